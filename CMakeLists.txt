@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+project(pharos VERSION 0.1.0 LANGUAGES C)
+
+set(SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE PHAROS_VERSION="${PROJECT_VERSION}")
+# No contraction, so that every processor rounds alike. No traps or errno, so that loops vectorise.
+add_compile_options(-g -ffp-contract=off -fno-trapping-math -fno-math-errno -fopenmp-simd
+                    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla $<$<BOOL:${WERROR}>:-Werror>)
+if(SANITIZE)
+    add_compile_options(-O1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${SANITIZE})
+else()
+    add_compile_options(-O3)
+endif()
+
+include(cmake/libraries.cmake)
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
+list(FILTER SOURCES EXCLUDE REGEX "/src/cli/")
+add_library(core STATIC ${SOURCES})
+target_include_directories(core PUBLIC src ${CMAKE_BINARY_DIR}/generated)
+target_link_libraries(core PUBLIC libraries)
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+if(CLI_SOURCES)
+    add_executable(pharos ${CLI_SOURCES})
+    target_link_libraries(pharos $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)
+endif()
+
+enable_testing()
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/test_*.c)
+foreach(source ${UNIT_TESTS})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} core PkgConfig::cmocka)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,32 @@
+BUILD_ENV := $(CURDIR)/.deps/build
+TEST_ENV := $(CURDIR)/.deps/test
+PYTHON := $(TEST_ENV)/bin/python
+WITH_TOOLS := PATH="$(BUILD_ENV)/bin:$$PATH"
+
+.PHONY: all sanitized test clean
+
+all: build/build.ninja
+	@$(WITH_TOOLS) ninja -C build
+
+sanitized: build/sanitized/build.ninja
+	@$(WITH_TOOLS) ninja -C build/sanitized
+
+test: all .deps/test.done
+	$(WITH_TOOLS) ctest --test-dir build --output-on-failure
+	$(PYTHON) -m pytest
+
+clean:
+	rm -rf build
+
+build/build.ninja: | .deps/build.done
+	$(WITH_TOOLS) cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$(BUILD_ENV)"
+
+build/sanitized/build.ninja: | .deps/build.done
+	$(WITH_TOOLS) cmake -B build/sanitized -G Ninja -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" -DSANITIZE=address,undefined
+
+# Each stamp is a copy of its package list, so only a changed list installs again.
+.deps/build.done: environment.yml
+	@cmp -s $< $@ || { scripts/setup build && cp $< $@; }
+
+.deps/test.done: tests/environment.yml
+	@cmp -s $< $@ || { scripts/setup test && cp $< $@; }

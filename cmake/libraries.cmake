@@ -1,0 +1,36 @@
+# Libraries that every query needs are linked. The rest are loaded on first use (base/library.h).
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(libraries INTERFACE)
+pkg_check_modules(linked REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 jansson libsodium)
+find_library(DUCKDB_LIBRARY duckdb REQUIRED)
+find_path(DUCKDB_INCLUDE duckdb.h REQUIRED)
+target_include_directories(libraries SYSTEM INTERFACE ${DUCKDB_INCLUDE})
+target_link_libraries(libraries INTERFACE PkgConfig::linked ${DUCKDB_LIBRARY} Threads::Threads
+                      ${CMAKE_DL_LIBS} m)
+# RPATH rather than RUNPATH, because it also holds for dlopen under a sanitizer.
+target_link_options(libraries INTERFACE -Wl,--disable-new-dtags)
+
+function(lazy_library name library header)
+    find_library(${name}_LIBRARY ${library} REQUIRED)
+    find_path(${name}_INCLUDE ${header} REQUIRED)
+    target_include_directories(libraries SYSTEM INTERFACE ${${name}_INCLUDE})
+    execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${${name}_LIBRARY} OUTPUT_VARIABLE dump)
+    string(REGEX MATCH "SONAME +([^\n]+)" match "${dump}")
+    set(SONAMES "${SONAMES}#define SONAME_${name} \"${CMAKE_MATCH_1}\"\n" PARENT_SCOPE)
+endfunction()
+
+lazy_library(blosc blosc blosc.h)
+lazy_library(bzip2 bz2 bzlib.h)
+lazy_library(curl curl curl/curl.h)
+lazy_library(expat expat expat.h)
+lazy_library(geos geos_c geos_c.h)
+lazy_library(microhttpd microhttpd microhttpd.h)
+lazy_library(netcdf netcdf netcdf.h)
+lazy_library(szip sz szlib.h)
+lazy_library(libtiff tiff tiffio.h)
+lazy_library(udunits udunits2 udunits2.h)
+lazy_library(libzip zip zip.h)
+
+file(CONFIGURE OUTPUT generated/sonames.h CONTENT "#pragma once\n${SONAMES}")

@@ -1,0 +1,29 @@
+# Everything that the build needs. Tests and benchmarks add tests/environment.yml.
+name: pharos
+channels:
+  - conda-forge
+dependencies:
+  - c-compiler
+  - cmake
+  - ninja
+  - pkg-config
+  - nodejs
+  - cmocka
+  - libduckdb=1.5.1
+  - duckdb-extension-httpfs=1.5.1
+  - libdeflate
+  - zstd
+  - lz4-c
+  - blosc
+  - libaec
+  - bzip2
+  - expat
+  - libtiff
+  - libnetcdf
+  - libmicrohttpd
+  - libcurl
+  - jansson
+  - libsodium
+  - geos
+  - udunits2
+  - libzip

@@ -1,0 +1,43 @@
+/* chunks.h: reading a box from chunked or contiguous storage, for every format. */
+#pragma once
+
+#include "array/dataset.h"
+
+/* The largest chunk, decoded, that a file may declare. */
+#define MAX_CHUNK_BYTES (UINT64_C(4) << 30)
+
+typedef struct Chunked Chunked;
+
+/* `position` counts chunks along each axis. */
+struct Chunked {
+    uint64_t dataset_id; /* with `context`, tells the reader's kept chunks apart */
+    const void *context;
+    size_t rank;
+    const uint64_t *shape; /* of one chunk; those at the edges are as large as the rest */
+    size_t cell_size;
+    /* Decodes one whole chunk into `out` in C order. An unwritten one is filled by the format. */
+    Status (*load)(const Chunked *chunked, const uint64_t *position, Reader *reader, void *out,
+                   Error *err);
+    /* Optional: where a chunk lies in the reader's source (size 0 if unwritten), so that a remote
+     * box is fetched at once. */
+    Status (*locate)(const Chunked *chunked, const uint64_t *position, Reader *reader, Extent *out,
+                     Error *err);
+};
+
+/* Decodes straight into `out` where it can. A chunk that the box only cuts is kept in the reader
+ * for the next box, within a bound. Counts reader->chunks_read and polls for cancellation. */
+Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void *out, Error *err);
+
+/* Reads a box of cells that lie `strides[d]` bytes apart from `offset` in the reader's source,
+ * merging reads across small gaps. */
+Status strided_read(uint64_t offset, const uint64_t *strides, size_t cell_size, const Box *box,
+                    Reader *reader, void *out, Error *err);
+
+/* Copies `counts` cells along each axis between arrays with the given strides in bytes. A source
+ * stride may be 0. */
+void cells_copy(size_t rank, const uint64_t *counts, size_t cell_size, const void *from,
+                const uint64_t *from_strides, void *to, const uint64_t *to_strides);
+void cells_fill(void *cells, size_t count, const void *value, size_t cell_size);
+
+/* Scratch for a chunk's stored bytes, valid until the next call; NULL when out of memory. */
+void *reader_buffer(Reader *reader, size_t size);

@@ -1,0 +1,122 @@
+/* dataset.h: what every array format is read into: dimensions, variables and attributes as stored,
+ * with no conventions applied. A dataset holds no open file, and threads and queries may share it.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "array/type.h"
+#include "base/map.h"
+#include "codec/codec.h"
+#include "store/source.h"
+
+enum { MAX_RANK = 16 };
+
+/* Cells start[d] .. start[d] + count[d] along each axis; rank 0 is one cell. */
+typedef struct {
+    size_t rank;
+    uint64_t start[MAX_RANK], count[MAX_RANK];
+} Box;
+
+static inline uint64_t box_cells(const Box *box) {
+    uint64_t cells = 1;
+    for (size_t d = 0; d < box->rank; d++) cells *= box->count[d];
+    return cells;
+}
+
+typedef struct {
+    const char *name; /* with its group's path: "a/b/x" */
+    uint64_t length;
+    bool has_no_index; /* the rows of a table, or an axis that other variables locate */
+} Dimension;
+
+/* Text is one TYPE_TEXT cell for each string. Numbers are in host order, and NaN stays. */
+typedef struct {
+    const char *name;
+    Values values;
+} Attribute;
+
+typedef struct {
+    const Attribute *items;
+    size_t count;
+} Attributes;
+
+typedef struct {
+    const char *name; /* with its group's path, and "/member" for a member of a compound */
+    Type type;
+    size_t rank;
+    const uint32_t *dimensions; /* positions in the dataset's */
+    const uint64_t *chunk;      /* the shape that is stored as one; NULL if any box is cheap */
+    Attributes attributes;
+    const void *fill;        /* a cell that means missing although no attribute says so, or NULL */
+    bool has_default_fill;   /* NetCDF: the type's default fill is missing if none is declared */
+    const char *unsupported; /* why it cannot be read, or NULL */
+    void *storage;           /* the format's own */
+} Variable;
+
+typedef struct {
+    const char *path; /* "" for the root, else "a/b" */
+    Attributes attributes;
+} Group;
+
+typedef struct Dataset Dataset;
+
+/* One thread's means to read one dataset. */
+typedef struct {
+    Access *access;
+    const Entry *entry;
+    Source *source; /* NULL for a folder */
+    Codecs codecs;
+    struct ChunkScratch *scratch; /* see chunks.h; made on first use */
+    uint64_t chunks_read;
+} Reader;
+
+/* Frees codecs and scratch, which may serve many datasets in turn. The rest is borrowed. */
+void reader_free(Reader *reader);
+
+/* Fills `out` with the cells of a non-empty box that lies inside the variable, in C order and host
+ * byte order. Long text goes into `arena`, or borrows from the dataset. */
+typedef Status VariableRead(Dataset *dataset, const Variable *variable, const Box *box,
+                            Reader *reader, Arena *arena, void *out, Error *err);
+
+/* Names are valid UTF-8, and the order of variables depends on the file alone. */
+struct Dataset {
+    Dimension *dimensions;
+    size_t dimension_count;
+    Variable *variables;
+    size_t variable_count;
+    Group *groups;
+    size_t group_count;
+
+    VariableRead *read;
+    void (*release)(Dataset *dataset); /* frees what the arena does not hold; may be NULL */
+    void *storage;                     /* the format's own */
+
+    uint64_t id;          /* never repeats in this process */
+    pthread_mutex_t lock; /* guards the arena and whatever the format parses after opening */
+    Arena arena;
+    atomic_size_t references;
+};
+
+/* The names that a query uses, folded to lower case. Where a `const Wanted *` is NULL, all are. */
+typedef struct {
+    Map names;
+    Arena arena;
+} Wanted;
+
+/* Adds a column's name, and the variable whose attribute or bound it may be ("TEMP.units"). */
+Status wanted_add(Wanted *wanted, const char *name, Error *err);
+bool wanted_has(const Wanted *wanted, const char *name);
+void wanted_free(Wanted *wanted);
+/* Whether an attribute shapes the table, so that it must be kept for unwanted variables too. */
+bool attribute_is_structural(const char *name, size_t length);
+
+/* An empty dataset with one reference; NULL when out of memory. */
+Dataset *dataset_create(void);
+Dataset *dataset_retain(Dataset *dataset);
+/* Accepts NULL. */
+void dataset_release(Dataset *dataset);
+/* NULL if there is no such attribute. */
+const Attribute *attributes_find(Attributes attributes, const char *name);
+/* Copies bytes from a file as a name: text that is not UTF-8 is taken as Latin-1. */
+char *name_copy(Arena *arena, const char *bytes, size_t size);

@@ -1,0 +1,124 @@
+/* type.h: the types of cells, and arrays of decoded cells. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+
+// clang-format off
+#define INTEGER_TYPES(X) \
+    X(I8, int8_t) X(U8, uint8_t) X(I16, int16_t) X(U16, uint16_t) \
+    X(I32, int32_t) X(U32, uint32_t) X(I64, int64_t) X(U64, uint64_t)
+#define FLOAT_TYPES(X) X(F32, float) X(F64, double)
+#define NUMERIC_TYPES(X) INTEGER_TYPES(X) FLOAT_TYPES(X)
+// clang-format on
+
+/* The file index stores these numbers: add new ones at the end. */
+typedef enum {
+    TYPE_I8,
+    TYPE_U8,
+    TYPE_I16,
+    TYPE_U16,
+    TYPE_I32,
+    TYPE_U32,
+    TYPE_I64,
+    TYPE_U64,
+    TYPE_F32,
+    TYPE_F64,
+    TYPE_BOOL,     /* one byte, 0 or 1 */
+    TYPE_TIME,     /* int64_t microseconds since 1970 */
+    TYPE_TIME_NS,  /* int64_t nanoseconds since 1970 */
+    TYPE_TEXT,     /* Text; valid UTF-8 once decoded */
+    TYPE_CALENDAR, /* Text: an ISO-8601 time in a calendar that no timestamp holds */
+    TYPE_BLOB,     /* Text: any bytes */
+    TYPE_CHAR,     /* one byte; only in files, where decoding turns it into text */
+    TYPE_COUNT,
+} Type;
+
+static inline bool type_is_integer(Type type) {
+    return type <= TYPE_U64;
+}
+static inline bool type_is_float(Type type) {
+    return type == TYPE_F32 || type == TYPE_F64;
+}
+static inline bool type_is_numeric(Type type) {
+    return type <= TYPE_F64;
+}
+static inline bool type_is_time(Type type) {
+    return type == TYPE_TIME || type == TYPE_TIME_NS;
+}
+/* Whether its cells are Text. */
+static inline bool type_is_text(Type type) {
+    return type >= TYPE_TEXT && type <= TYPE_BLOB;
+}
+
+static inline size_t type_size(Type type) {
+    static const uint8_t sizes[TYPE_COUNT] = {1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 1, 8, 8, 16, 16, 16, 1};
+    return sizes[type];
+}
+
+enum { TEXT_INLINE = 12 };
+
+/* Laid out like the engine's strings, so that short ones pass as they are. Up to TEXT_INLINE bytes
+ * lie inside, padded with zeros; longer text is borrowed. Not NUL-terminated. */
+typedef union {
+    struct {
+        uint32_t size;
+        char bytes[TEXT_INLINE];
+    };
+    struct {
+        uint32_t size;
+        char prefix[4];
+        const char *data;
+    } far;
+} Text;
+
+static inline Text text_borrow(const char *bytes, uint32_t size) {
+    Text text = {.size = size};
+    if (size) memcpy(text.bytes, bytes, size <= TEXT_INLINE ? size : sizeof text.far.prefix);
+    if (size > TEXT_INLINE) text.far.data = bytes;
+    return text;
+}
+
+/* Copies long text into the arena; false when out of memory. */
+static inline bool text_copy(Arena *arena, const char *bytes, uint32_t size, Text *out) {
+    if (size > TEXT_INLINE && !(bytes = arena_copy(arena, bytes, size))) return false;
+    *out = text_borrow(bytes, size);
+    return true;
+}
+
+static inline const char *text_data(const Text *text) {
+    return text->size <= TEXT_INLINE ? text->bytes : text->far.data;
+}
+
+/* Bytewise, as the engine orders text. */
+static inline int text_compare(const Text *a, const Text *b) {
+    int order = memcmp(text_data(a), text_data(b), MIN(a->size, b->size));
+    return order ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+/* One cell in the widest type of its family: `u` for TYPE_U64, `i` for the other integers, booleans
+ * and times, `f` for floats. */
+typedef union {
+    int64_t i;
+    uint64_t u;
+    double f;
+    Text text;
+} Scalar;
+
+/* Decoded cells. No valid cell is NaN, and a missing one holds harmless bytes of its type. */
+typedef struct {
+    Type type;
+    size_t count;
+    void *data;
+    uint8_t *valid; /* 1 or 0 for each cell; NULL if all are valid */
+} Values;
+
+Scalar values_get(const Values *values, size_t index);
+/* The narrowest type that holds both, as columns merge across files; text if nothing else does. */
+Type type_merge(Type a, Type b);
+/* Converts in place to a type that type_merge gave for this one. New cells die with arena. */
+Status values_cast(Values *values, Type to, Arena *arena, Error *err);

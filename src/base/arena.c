@@ -1,0 +1,162 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Under ASan each allocation is fenced, so that overruns inside a block are caught too. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define FENCE 16
+#else
+#define FENCE 0
+#define ASAN_POISON_MEMORY_REGION(at, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(at, size) ((void)0)
+#endif
+
+enum { FIRST_BLOCK = 4 << 10, HUGE_PAGE = 2 << 20, LARGEST_STEP = 2 * HUGE_PAGE };
+
+struct ArenaBlock {
+    ArenaBlock *next;
+    size_t used, capacity;
+    _Alignas(16) unsigned char bytes[];
+};
+
+static void free_blocks(Arena *arena, ArenaBlock *block) {
+    while (block) {
+        ArenaBlock *next = block->next;
+        arena->reserved -= block->capacity;
+        free(block);
+        block = next;
+    }
+}
+
+static ArenaBlock *take_spare(Arena *arena, size_t size) {
+    for (ArenaBlock **link = &arena->spare; *link; link = &(*link)->next) {
+        ArenaBlock *block = *link;
+        if (block->capacity < size) continue;
+        *link = block->next;
+        return block;
+    }
+    /* All are too small: keeping them would let a loop over growing sizes hoard memory. */
+    free_blocks(arena, arena->spare);
+    arena->spare = NULL;
+    return NULL;
+}
+
+static ArenaBlock *new_block(Arena *arena, size_t size) {
+    size_t step = MIN(MAX(arena->reserved, (size_t)FIRST_BLOCK), (size_t)LARGEST_STEP);
+    size_t total = MAX(size + sizeof(ArenaBlock), step);
+    void *memory = NULL;
+    if (total < HUGE_PAGE) {
+        memory = malloc(total);
+    } else if (posix_memalign(&memory, HUGE_PAGE, total) == 0) {
+        madvise(memory, total, MADV_HUGEPAGE); /* one fault instead of 512 */
+    }
+    if (!memory) return NULL;
+    ArenaBlock *block = memory;
+    block->capacity = total - sizeof(ArenaBlock);
+    arena->reserved += block->capacity;
+    return block;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4) return NULL;
+    size_t padded = (bytes + FENCE + 15) & ~(size_t)15;
+    ArenaBlock *block = arena->blocks;
+    if (!block || block->capacity - block->used < padded) {
+        block = take_spare(arena, padded);
+        if (!block && !(block = new_block(arena, padded))) return NULL;
+        ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
+        block->used = 0;
+        /* The block with more room left stays in front. */
+        ArenaBlock *front = arena->blocks;
+        ArenaBlock **link = front && front->capacity - front->used > block->capacity - padded
+                                ? &front->next
+                                : &arena->blocks;
+        block->next = *link;
+        *link = block;
+    }
+    void *result = block->bytes + block->used;
+    block->used += padded;
+    ASAN_UNPOISON_MEMORY_REGION(result, bytes);
+    return result;
+}
+
+void *arena_zero(Arena *arena, size_t count, size_t size) {
+    void *result = arena_alloc(arena, count, size);
+    return result ? memset(result, 0, count * size) : NULL;
+}
+
+void *arena_copy(Arena *arena, const void *bytes, size_t size) {
+    void *result = arena_alloc(arena, size, 1);
+    return result && size ? memcpy(result, bytes, size) : result;
+}
+
+char *arena_strndup(Arena *arena, const char *text, size_t length) {
+    char *result = arena_alloc(arena, length + 1, 1);
+    if (!result) return NULL;
+    if (length) memcpy(result, text, length);
+    result[length] = '\0';
+    return result;
+}
+
+char *arena_strdup(Arena *arena, const char *text) {
+    return arena_strndup(arena, text, strlen(text));
+}
+
+char *arena_printf(Arena *arena, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    char *result = length < 0 ? NULL : arena_alloc(arena, (size_t)length + 1, 1);
+    if (!result) return NULL;
+    va_start(args, format);
+    vsnprintf(result, (size_t)length + 1, format, args);
+    va_end(args);
+    return result;
+}
+
+void *arena_grow(Arena *arena, void *items, size_t count, size_t size) {
+    /* The capacity is implied: 4, then each power of two. */
+    if (count == 0 || (count >= 4 && (count & (count - 1)) == 0)) {
+        void *larger = arena_alloc(arena, MAX(count * 2, 4), size);
+        if (!larger) return NULL;
+        items = count ? memcpy(larger, items, count * size) : larger;
+    }
+    memset((char *)items + count * size, 0, size);
+    return items;
+}
+
+static void move_blocks(ArenaBlock **to, ArenaBlock **from) {
+    while (*from) {
+        ArenaBlock *block = *from;
+        *from = block->next;
+        block->next = *to;
+        *to = block;
+    }
+}
+
+void arena_reset(Arena *arena) {
+    for (ArenaBlock *block = arena->blocks; block; block = block->next)
+        ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
+    move_blocks(&arena->spare, &arena->blocks);
+}
+
+void arena_adopt(Arena *to, Arena *from) {
+    move_blocks(&to->blocks, &from->blocks);
+    move_blocks(&to->spare, &from->spare);
+    to->reserved += from->reserved;
+    from->reserved = 0;
+}
+
+void arena_free(Arena *arena) {
+    free_blocks(arena, arena->blocks);
+    free_blocks(arena, arena->spare);
+    *arena = (Arena){0};
+}

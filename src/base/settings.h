@@ -1,0 +1,74 @@
+/* settings.h: the one table of settings. It yields the struct, the environment variables, the
+ * command-line flags, --help and docs/settings.md. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* X(kind, field, variable, default, meaning). A TEXT with the default "" is NULL when unset. */
+// clang-format off
+#define SETTINGS(X) \
+    X(TEXT, host, "BEACON_HOST", "127.0.0.1", "Address to listen on") \
+    X(NUMBER, port, "BEACON_PORT", "5001", "HTTP port; 0 picks a free one") \
+    X(TEXT, data_dir, "BEACON_DATA_DIR", "./data", "Folder of the server's datasets and state") \
+    X(TEXT, log_level, "BEACON_LOG_LEVEL", "info", "trace, debug, info, warn, error or off") \
+    X(NUMBER, worker_threads, "BEACON_WORKER_THREADS", "0", "Threads for queries; 0 is one per processor") \
+    X(NUMBER, api_threads, "BEACON_API_THREADS", "4", "Threads that serve connections") \
+    X(NUMBER, vm_memory_size, "BEACON_VM_MEMORY_SIZE", "8192", "Query memory in MB; the excess spills to disk") \
+    X(NUMBER, batch_size, "BEACON_BATCH_SIZE", "64000", "Most rows in a result batch") \
+    X(TEXT, admin_username, "BEACON_ADMIN_USERNAME", "beacon-admin", "Name of the super-user") \
+    X(SECRET, admin_password, "BEACON_ADMIN_PASSWORD", "", "The super-user's password; if unset, the first start makes one") \
+    X(FLAG, auth_enforce, "BEACON_AUTH_ENFORCE", "false", "Reads need a grant") \
+    X(FLAG, auth_anonymous_enabled, "BEACON_AUTH_ANONYMOUS_ENABLED", "true", "A request without credentials reads as the user anonymous") \
+    X(SECRET, secrets_key, "BEACON_SECRETS_KEY", "", "Base64 of the 32 bytes that encrypt stored secrets") \
+    X(FLAG, enable_sql, "BEACON_ENABLE_SQL", "true", "Accept sql bodies over HTTP") \
+    X(TEXT, default_table, "BEACON_DEFAULT_TABLE", "default", "Source of a JSON query without from") \
+    X(FLAG, crawler_enable, "BEACON_CRAWLER_ENABLE", "true", "Run crawlers on their schedules") \
+    X(NUMBER, crawler_default_interval_secs, "BEACON_CRAWLER_DEFAULT_INTERVAL_SECS", "900", "Period of event_driven crawlers with no schedule") \
+    X(FLAG, s3_datasets, "BEACON_S3_DATASETS", "false", "The datasets root is a bucket") \
+    X(TEXT, s3_bucket, "BEACON_S3_BUCKET", "", "That bucket's name") \
+    X(FLAG, s3_enable_virtual_hosting, "BEACON_S3_ENABLE_VIRTUAL_HOSTING", "false", "Put the bucket in the host name, not the path") \
+    X(FLAG, s3_allow_http, "BEACON_S3_ALLOW_HTTP", "true", "Permit an http:// endpoint") \
+    X(TEXT, aws_endpoint, "AWS_ENDPOINT", "", "URL of the S3 service") \
+    X(TEXT, aws_region, "AWS_REGION", "us-east-1", "Region to sign S3 requests for") \
+    X(SECRET, aws_access_key_id, "AWS_ACCESS_KEY_ID", "", "S3 key") \
+    X(SECRET, aws_secret_access_key, "AWS_SECRET_ACCESS_KEY", "", "S3 secret") \
+    X(SECRET, aws_session_token, "AWS_SESSION_TOKEN", "", "Token of temporary S3 credentials") \
+    X(FLAG, aws_skip_signature, "AWS_SKIP_SIGNATURE", "false", "Send S3 requests unsigned") \
+    X(TEXT, gcs_endpoint, "GCS_ENDPOINT", "https://storage.googleapis.com", "URL of the S3-compatible interface of GCS") \
+    X(SECRET, gcs_access_key_id, "GCS_ACCESS_KEY_ID", "", "GCS HMAC key") \
+    X(SECRET, gcs_secret_access_key, "GCS_SECRET_ACCESS_KEY", "", "GCS HMAC secret") \
+    X(TEXT, azure_storage_endpoint, "AZURE_STORAGE_ENDPOINT", "", "URL of the Azure account, if not the usual one") \
+    X(TEXT, azure_storage_account_name, "AZURE_STORAGE_ACCOUNT_NAME", "", "Azure account") \
+    X(SECRET, azure_storage_account_key, "AZURE_STORAGE_ACCOUNT_KEY", "", "Azure shared key") \
+    X(FLAG, file_stats_enable, "BEACON_FILE_STATS_ENABLE", "true", "Use and fill the file index") \
+    X(NUMBER, file_stats_interval_secs, "BEACON_FILE_STATS_INTERVAL_SECS", "900", "Period of the server's indexing pass") \
+    X(FLAG, file_stats_on_startup, "BEACON_FILE_STATS_ON_STARTUP", "false", "Also run a pass at start") \
+    X(NUMBER, file_stats_concurrency, "BEACON_FILE_STATS_CONCURRENCY", "0", "Files that a pass reads at once; 0 is a quarter of the processors, at least 2") \
+    X(NUMBER, file_stats_batch_files, "BEACON_FILE_STATS_BATCH_FILES", "10000", "Most files that one pass reads") \
+    X(TEXT, file_stats_scan_prefix, "BEACON_FILE_STATS_SCAN_PREFIX", "", "A pass covers only this folder") \
+    X(FLAG, file_stats_schema_cache, "BEACON_FILE_STATS_SCHEMA_CACHE", "true", "Bind from stored schemas") \
+    X(FLAG, netcdf_enable_statistics, "BEACON_NETCDF_ENABLE_STATISTICS", "true", "Keep value ranges of NetCDF files") \
+    X(FLAG, hdf5_enable_statistics, "BEACON_HDF5_ENABLE_STATISTICS", "true", "Keep value ranges of HDF5 files") \
+    X(FLAG, zarr_enable_statistics, "BEACON_ZARR_ENABLE_STATISTICS", "true", "Keep value ranges of Zarr stores") \
+    X(FLAG, netcdf_use_rust_reader, "BEACON_NETCDF_USE_RUST_READER", "true", "Read NetCDF with the built-in reader; false uses netCDF-C") \
+    X(FLAG, hdf5_use_rust_reader, "BEACON_HDF5_USE_RUST_READER", "true", "Read HDF5 with the built-in reader; false uses netCDF-C") \
+    X(FLAG, enable_pruning, "PHAROS_ENABLE_PRUNING", "true", "Apply filters inside the scan; answers are the same either way") \
+    X(FLAG, enable_reductions, "PHAROS_ENABLE_REDUCTIONS", "true", "Aggregate inside the scan; answers are the same either way")
+// clang-format on
+
+#define SETTING_TEXT const char *
+#define SETTING_SECRET const char * /* text that has no flag and is never shown */
+#define SETTING_NUMBER uint64_t
+#define SETTING_FLAG bool
+#define SETTING_MEMBER(kind, field, variable, fallback, meaning) SETTING_##kind field;
+
+/* Read once at start and constant after. Text borrows from the environment and the arguments. */
+typedef struct {
+    SETTINGS(SETTING_MEMBER)
+} Settings;
+
+/* Fills in the defaults, then the environment. Afterwards worker_threads is never 0. */
+Status settings_load(Settings *out, Error *err);

@@ -1,0 +1,58 @@
+/* codec.h: the one table of byte filters, shared by every format. */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef enum {
+    CODEC_ZLIB,
+    CODEC_GZIP, /* one or more members */
+    CODEC_ZSTD,
+    CODEC_BLOSC,
+    CODEC_LZ4_BLOCK,
+    CODEC_LZ4_SIZED, /* a block after its size in 4 little-endian bytes (numcodecs) */
+    CODEC_LZ4_FRAME,
+    CODEC_LZ4_HDF5,
+    CODEC_LZF,
+    CODEC_BZIP2,
+    CODEC_SZIP,
+    CODEC_SHUFFLE,
+    CODEC_BITSHUFFLE,
+    CODEC_NBIT,
+    CODEC_SCALE_OFFSET,
+    CODEC_FLETCHER32,
+    CODEC_CRC32C, /* 4 little-endian bytes after the data */
+    CODEC_COUNT,
+} CodecId;
+
+typedef struct {
+    CodecId id;
+    size_t element_size;        /* for the shuffles */
+    const uint32_t *parameters; /* as HDF5 stores them */
+    size_t parameter_count;
+} Filter;
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Bytes;
+
+/* One thread's decompressors and scratch space, made on first use. Zero-initialise to start. */
+typedef struct {
+    struct CodecState *state;
+} Codecs;
+
+void codecs_free(Codecs *codecs);
+
+/* Undoes filters that were applied first to last. The result must be exactly `size` bytes. */
+Status codec_decode(Codecs *codecs, const Filter *filters, size_t count, Bytes in, void *out,
+                    size_t size, Error *err);
+/* The same where the size is unknown: appends to `out`, and is ST_LIMIT past `limit` bytes. */
+Status codec_decode_unsized(Codecs *codecs, const Filter *filters, size_t count, Bytes in,
+                            size_t limit, Buffer *out, Error *err);
+/* Appends `in` compressed with CODEC_ZSTD, CODEC_LZ4_BLOCK or CODEC_LZ4_FRAME. */
+Status codec_compress(Codecs *codecs, CodecId id, int level, Bytes in, Buffer *out, Error *err);
+
+/* Reverses the bytes of each element in place. */
+void swap_bytes(void *elements, size_t count, size_t width);
+/* IEEE half precision to single. */
+void widen_halves(const uint16_t *in, size_t count, float *out);

@@ -1,0 +1,78 @@
+/* engine.h: SQL in the engine's own dialect, with the array formats as table functions.
+ * The engine trusts its callers: query/ decides what a user may run. */
+#pragma once
+
+#include <jansson.h>
+
+#include "index/index.h"
+#include "wire/arrow.h"
+
+typedef struct Engine Engine;   /* thread-safe */
+typedef struct Session Session; /* one thread at a time, except where noted */
+typedef struct Result Result;
+
+typedef struct {
+    const Settings *settings;
+    Store *store;
+    Index *index;          /* may be NULL */
+    const char *tables;    /* an absolute folder whose databases may be attached, or NULL */
+    const char *temporary; /* an absolute folder for spills and staging, made on first need */
+    /* A server: the engine itself reaches only the root and these two folders, its configuration is
+     * locked, and parsed headers are kept between queries. */
+    bool is_server;
+} EngineOptions;
+
+/* Its own database lies in memory. Borrows all that the options point to until engine_close. */
+Status engine_open(const EngineOptions *options, Engine **out, Error *err);
+/* Accepts NULL. Close its sessions first. */
+void engine_close(Engine *engine);
+
+/* Functions are installed when a statement first names them. A view may name any, so whoever
+ * attaches stored views calls this. A server has them all from the start. */
+Status engine_install_all(Engine *engine, Error *err);
+
+/* Every file that the session reads goes through `access`, which it borrows. */
+Status session_open(Engine *engine, Access *access, Session **out, Error *err);
+/* Accepts NULL. Close its result first. */
+void session_close(Session *session);
+/* From any thread. Every later statement of the session fails too. */
+void session_cancel(Session *session);
+
+/* Starts one statement, with pruning and reductions, and streams its rows. EXPLAIN and EXPLAIN
+ * ANALYZE give `plan_type, plan` and describe the scans. One result at a time. */
+Status session_query(Session *session, const char *sql, Result **out, Error *err);
+/* Runs one statement of ours to its end, with text parameters $1.. (NULL for NULL) and no planning
+ * of scans. If `rows` is given, it receives an array of rows, each an array of strings and nulls.
+ */
+Status session_execute(Session *session, const char *sql, const char *const *parameters,
+                       size_t count, json_t **rows, Error *err);
+
+/* The syntax tree of one SELECT-like statement, as json_serialize_sql gives it, and back. A number
+ * that jansson cannot hold exactly appears as {"#": "digits"}. The caller owns *out. Other kinds
+ * of statement are ST_UNSUPPORTED, and bad syntax is ST_INVALID. */
+Status session_parse(Session *session, const char *sql, json_t **out, Error *err);
+Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err);
+
+typedef struct {
+    uint64_t files, files_read;
+    uint64_t chunks_read, chunks_skipped;
+    uint64_t bytes_read, rows;
+    double fraction; /* of the scans' work that is done; negative if nothing has been scanned */
+} ScanTotals;
+
+/* Of the current or last statement. From any thread. */
+ScanTotals session_totals(Session *session);
+/* What skip_errors left out of the current or last statement, one "path: cause" a line. */
+void session_skipped(Session *session, Buffer *out);
+
+/* A struct with a child for each column, borrowed until result_close. */
+const ArrowSchema *result_schema(const Result *result);
+/* The next rows, at most the engine's vector of 2,048; out->release is NULL at the end.
+ * The caller releases *out, on any thread. */
+Status result_next(Result *result, ArrowArray *out, Error *err);
+/* For each column of a SELECT that is a variable of an array source, unchanged: that variable's
+ * attributes in the first file that has it. Other columns get none. *out dies with arena. */
+Status session_column_attributes(Session *session, const char *sql, Arena *arena,
+                                 const Attributes **out, size_t *count, Error *err);
+/* Stops the statement if it is still running. Accepts NULL. */
+void result_close(Result *result);

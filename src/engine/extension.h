@@ -1,0 +1,54 @@
+/* extension.h: how files in this folder add SQL functions. Not for other layers. */
+#pragma once
+
+#include <duckdb.h>
+
+#include "engine/engine.h"
+
+/* A family of functions, installed once, when a statement first names one of them. */
+typedef struct {
+    const char *const *names; /* lower case; ends with NULL; a final '*' matches any ending */
+    /* Macros go into memory.main. No other install runs at the same time. */
+    Status (*install)(Engine *engine, duckdb_connection connection, Error *err);
+} Extension;
+
+typedef struct {
+    const char *name;
+    duckdb_type type; /* DUCKDB_TYPE_ANY takes lists too */
+} NamedParameter;
+
+typedef struct {
+    const char *name;
+    size_t least, most;          /* positional arguments, of any type */
+    const NamedParameter *named; /* ends with a NULL name; may be NULL */
+    duckdb_table_function_bind_t bind;
+    duckdb_table_function_init_t init, init_thread; /* the second may be NULL */
+    duckdb_table_function_t produce;
+    bool takes_projection;
+    const void *context;
+} TableFunction;
+
+/* Copies *function; what it points to must outlive the engine. */
+Status engine_add_table_function(Engine *engine, duckdb_connection connection,
+                                 const TableFunction *function, Error *err);
+/* Runs statements of ours, such as CREATE MACRO. */
+Status connection_run(duckdb_connection connection, const char *sql, Error *err);
+
+const EngineOptions *engine_options(const Engine *engine);
+/* The session that a bind runs for. Takes the context, and destroys it. */
+Session *engine_session(Engine *engine, duckdb_client_context context);
+Session *bind_session(duckdb_bind_info info);
+const void *bind_context(duckdb_bind_info info);
+/* An argument that is a string or a list of them; NULL gives none. Takes the value, and destroys
+ * it. */
+Status value_strings(duckdb_value value, Arena *arena, const char ***out, size_t *count,
+                     Error *err);
+
+Engine *session_engine(const Session *session);
+Access *session_access(const Session *session);
+duckdb_connection session_connection(const Session *session);
+/* Lasts until the session closes. For use while binding. */
+Arena *session_arena(Session *session);
+/* The stream behind a result, for writers that read the engine's vectors as they are. The caller
+ * destroys *out, which is NULL at the end. */
+Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err);

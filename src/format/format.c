@@ -1,0 +1,68 @@
+#include "format/format.h"
+
+#include <strings.h>
+
+#define FORMAT extern const Format __attribute__((weak))
+FORMAT format_netcdf;
+FORMAT format_hdf5;
+FORMAT format_zarr;
+FORMAT format_tiff;
+FORMAT format_odv;
+FORMAT format_atlas;
+FORMAT format_bbf;
+
+const Format *const formats[] = {&format_netcdf, &format_hdf5,  &format_zarr, &format_tiff,
+                                 &format_odv,    &format_atlas, &format_bbf,  NULL};
+
+const Format *format_named(const char *name) {
+    for (size_t i = 0; i + 1 < COUNT_OF(formats); i++)
+        if (formats[i] && !strcmp(formats[i]->name, name)) return formats[i];
+    return NULL;
+}
+
+static bool ends_with_any(const char *path, size_t length, const char *const *endings) {
+    for (; endings && *endings; endings++) {
+        size_t size = strlen(*endings);
+        if (size <= length && !strncasecmp(path + length - size, *endings, size)) return true;
+    }
+    return false;
+}
+
+const Format *format_of_path(const char *path) {
+    size_t length = strlen(path);
+    while (length && path[length - 1] == '/') length--;
+    for (size_t i = 0; i + 1 < COUNT_OF(formats); i++) {
+        const Selector *selector = formats[i] ? &formats[i]->selector : NULL;
+        if (selector && (ends_with_any(path, length, selector->extensions) ||
+                         ends_with_any(path, length, selector->markers)))
+            return formats[i];
+    }
+    return NULL;
+}
+
+bool format_uses_library(const Format *format, const Settings *settings) {
+    if (format == &format_netcdf) return !settings->netcdf_use_rust_reader;
+    return format == &format_hdf5 && !settings->hdf5_use_rust_reader;
+}
+
+Status reader_attach(Reader *reader, Access *access, const Entry *entry, Error *err) {
+    reader->access = access;
+    reader->entry = entry;
+    reader->source = NULL;
+    return entry->is_folder ? ST_OK : source_open(access, entry, &reader->source, err);
+}
+
+void reader_detach(Reader *reader) {
+    source_close(reader->source);
+    reader->source = NULL;
+}
+
+Status format_open(const Format *format, Reader *reader, const OpenOptions *options, Dataset **out,
+                   Error *err) {
+    Dataset *dataset = dataset_create();
+    if (!dataset) return error_nomem(err);
+    Status st = format->open(reader, options, dataset, err);
+    if (st) dataset_release(dataset);
+    *out = st ? NULL : dataset;
+    return st;
+}

@@ -1,0 +1,26 @@
+# Reference readers, peers, real servers and linters for tests and benchmarks.
+name: pharos-test
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytest
+  - pytest-xdist
+  - xarray
+  - dask
+  - netcdf4
+  - h5py
+  - hdf5plugin
+  - zarr
+  - rasterio
+  - pyarrow
+  - libarrow-flight
+  - cftime
+  - cdo
+  - minio-server
+  - s3fs
+  - geopandas
+  - scipy
+  - requests
+  - ruff
+  - mypy
