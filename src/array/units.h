@@ -1,0 +1,20 @@
+/* units.h: units of measure, through UDUNITS, which is loaded on first need. Thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* Whether the same quantity has different numbers in the two units, as in kelvin and Celsius.
+ * False for two spellings of one unit, for units that do not convert, and for unknown ones. */
+Status units_need_conversion(const char *a, const char *b, bool *out, Error *err);
+
+typedef struct UnitConverter UnitConverter;
+
+/* ST_INVALID, with the cause, if a unit is unknown or the two measure different things. */
+Status unit_converter_create(const char *from, const char *to, UnitConverter **out, Error *err);
+void unit_converter_apply(const UnitConverter *converter, const double *in, size_t count,
+                          double *out);
+/* Accepts NULL. */
+void unit_converter_destroy(UnitConverter *converter);
