@@ -3,7 +3,9 @@ TEST_ENV := $(CURDIR)/.deps/test
 PYTHON := $(TEST_ENV)/bin/python
 WITH_TOOLS := PATH="$(BUILD_ENV)/bin:$$PATH"
 
-.PHONY: all sanitized test clean
+C_FILES = $(shell find src tests bench -name '*.[ch]')
+
+.PHONY: all sanitized test lint bench clean
 
 all: build/build.ninja
 	@$(WITH_TOOLS) ninja -C build
@@ -14,6 +16,19 @@ sanitized: build/sanitized/build.ninja
 test: all .deps/test.done
 	$(WITH_TOOLS) ctest --test-dir build --output-on-failure
 	$(PYTHON) -m pytest
+
+lint: build/build.ninja .deps/test.done
+	@$(WITH_TOOLS) ninja -C build build.ninja
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+# For instance: make bench ARGS="grids.daily_mean --pharos-only". See ARGS=--help.
+bench: all .deps/test.done
+	@$(PYTHON) -m bench $(ARGS)
 
 clean:
 	rm -rf build

@@ -24,3 +24,5 @@ dependencies:
   - requests
   - ruff
   - mypy
+  - types-requests
+  - time
