@@ -27,6 +27,13 @@ Status engine_open(const EngineOptions *options, Engine **out, Error *err);
 /* Accepts NULL. Close its sessions first. */
 void engine_close(Engine *engine);
 
+/* Gives the files of read_<format>(paths, kept_listing := 'name'), which then lists nothing. The
+ * engine leaves out those that access->may_read refuses. *out dies with arena. */
+typedef Status ListingLookup(void *context, const char *name, Access *access, Arena *arena,
+                             EntryList *out, Error *err);
+/* Call before the engine is shared between threads. */
+void engine_set_listings(Engine *engine, ListingLookup *lookup, void *context);
+
 /* Functions are installed when a statement first names them. A view may name any, so whoever
  * attaches stored views calls this. A server has them all from the start. */
 Status engine_install_all(Engine *engine, Error *err);

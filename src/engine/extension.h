@@ -34,6 +34,14 @@ Status engine_add_table_function(Engine *engine, duckdb_connection connection,
 /* Runs statements of ours, such as CREATE MACRO. */
 Status connection_run(duckdb_connection connection, const char *sql, Error *err);
 
+/* Runs a statement with text parameters $1.. on any connection; *out is the caller's to destroy,
+ * also on failure. */
+Status connection_query(duckdb_connection connection, const char *sql,
+                        const char *const *parameters, size_t count, duckdb_result *out,
+                        Error *err);
+/* Another connection, for a function that runs SQL while it binds; duckdb_disconnect it. */
+Status engine_connect(Engine *engine, duckdb_connection *out, Error *err);
+
 const EngineOptions *engine_options(const Engine *engine);
 /* The session that a bind runs for. Takes the context, and destroys it. */
 Session *engine_session(Engine *engine, duckdb_client_context context);
@@ -47,6 +55,8 @@ Status value_strings(duckdb_value value, Arena *arena, const char ***out, size_t
 Engine *session_engine(const Session *session);
 Access *session_access(const Session *session);
 duckdb_connection session_connection(const Session *session);
+/* True while the statement is bound only to read its plan. Nothing bound then is run. */
+bool session_is_planning(const Session *session);
 /* Lasts until the session closes. For use while binding. */
 Arena *session_arena(Session *session);
 /* The stream behind a result, for writers that read the engine's vectors as they are. The caller

@@ -1,0 +1,140 @@
+#include <stdlib.h>
+#include <strings.h>
+
+#include "engine/internal.h"
+#include "engine/token.h"
+
+#define EXTENSION extern const Extension __attribute__((weak))
+EXTENSION extension_arrays;
+EXTENSION extension_tabular;
+EXTENSION extension_arrow;
+EXTENSION extension_datasets;
+EXTENSION extension_units;
+EXTENSION extension_statistics;
+EXTENSION extension_dialect;
+EXTENSION extension_functions;
+EXTENSION extension_spatial;
+
+static const Extension *const extensions[] = {
+    &extension_arrays,   &extension_tabular,   &extension_arrow,
+    &extension_datasets, &extension_units,     &extension_statistics,
+    &extension_dialect,  &extension_functions, &extension_spatial,
+};
+
+enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
+
+static Status install(Engine *engine, unsigned wanted, Error *err) {
+    if (!(wanted & ~engine->installed)) return ST_OK;
+    Status st = ST_OK;
+    pthread_mutex_lock(&engine->install_lock);
+    for (size_t i = 0; !st && i < COUNT_OF(extensions); i++) {
+        if (!(wanted & ~engine->installed & 1u << i)) continue;
+        if (extensions[i]) st = extensions[i]->install(engine, engine->installer, err);
+        if (!st) engine->installed |= 1u << i;
+    }
+    pthread_mutex_unlock(&engine->install_lock);
+    return st;
+}
+
+Status engine_install_all(Engine *engine, Error *err) {
+    return install(engine, ALL_EXTENSIONS, err);
+}
+
+static bool offers(const Extension *extension, const char *word, size_t length) {
+    for (const char *const *name = extension->names; *name; name++) {
+        size_t fixed = strcspn(*name, "*");
+        bool fits = (*name)[fixed] ? length >= fixed : length == fixed;
+        if (fits && !strncasecmp(*name, word, fixed)) return true;
+    }
+    return false;
+}
+
+Status engine_require(Engine *engine, const char *sql, Error *err) {
+    if (engine->installed == ALL_EXTENSIONS) return ST_OK;
+    unsigned wanted = 0;
+    for (Token token; (token = token_next(&sql)).kind != TOKEN_END;) {
+        size_t quote = token.kind == TOKEN_NAME;
+        if (token.kind != TOKEN_WORD && !quote) continue;
+        for (size_t i = 0; i < COUNT_OF(extensions); i++)
+            if (extensions[i] &&
+                offers(extensions[i], token.start + quote, token.length - 2 * quote))
+                wanted |= 1u << i;
+    }
+    return install(engine, wanted, err);
+}
+
+typedef struct {
+    Engine *engine;
+    const void *context;
+} FunctionInfo;
+
+static bool add_overload(Engine *engine, duckdb_connection connection, const TableFunction *from,
+                         size_t arity) {
+    FunctionInfo *info = malloc(sizeof *info);
+    if (!info) return false;
+    *info = (FunctionInfo){engine, from->context};
+    duckdb_table_function function = duckdb_create_table_function();
+    duckdb_table_function_set_extra_info(function, info, free);
+    duckdb_table_function_set_name(function, from->name);
+    duckdb_logical_type type = duckdb_create_logical_type(DUCKDB_TYPE_ANY);
+    for (size_t i = 0; i < arity; i++) duckdb_table_function_add_parameter(function, type);
+    duckdb_destroy_logical_type(&type);
+    for (const NamedParameter *named = from->named; named && named->name; named++) {
+        type = duckdb_create_logical_type(named->type);
+        duckdb_table_function_add_named_parameter(function, named->name, type);
+        duckdb_destroy_logical_type(&type);
+    }
+    duckdb_table_function_set_bind(function, from->bind);
+    duckdb_table_function_set_init(function, from->init);
+    if (from->init_thread) duckdb_table_function_set_local_init(function, from->init_thread);
+    duckdb_table_function_set_function(function, from->produce);
+    duckdb_table_function_supports_projection_pushdown(function, from->takes_projection);
+    bool added = duckdb_register_table_function(connection, function) == DuckDBSuccess;
+    duckdb_destroy_table_function(&function);
+    return added;
+}
+
+Status engine_add_table_function(Engine *engine, duckdb_connection connection,
+                                 const TableFunction *function, Error *err) {
+    for (size_t arity = function->least; arity <= function->most; arity++)
+        if (!add_overload(engine, connection, function, arity))
+            return error_set(err, ST_INVALID, "cannot add the function %s", function->name);
+    return ST_OK;
+}
+
+Session *bind_session(duckdb_bind_info info) {
+    duckdb_client_context context;
+    duckdb_table_function_get_client_context(info, &context);
+    return engine_session(((FunctionInfo *)duckdb_bind_get_extra_info(info))->engine, context);
+}
+
+const void *bind_context(duckdb_bind_info info) {
+    return ((FunctionInfo *)duckdb_bind_get_extra_info(info))->context;
+}
+
+static Status value_string(duckdb_value value, Arena *arena, const char **out, Error *err) {
+    if (duckdb_is_null_value(value) ||
+        duckdb_get_type_id(duckdb_get_value_type(value)) != DUCKDB_TYPE_VARCHAR)
+        return error_set(err, ST_INVALID, "expected a string or a list of strings");
+    char *text = duckdb_get_varchar(value);
+    *out = text ? arena_strdup(arena, text) : NULL;
+    duckdb_free(text);
+    return *out ? ST_OK : error_nomem(err);
+}
+
+Status value_strings(duckdb_value value, Arena *arena, const char ***out, size_t *count,
+                     Error *err) {
+    bool is_absent = !value || duckdb_is_null_value(value);
+    bool is_list =
+        !is_absent && duckdb_get_type_id(duckdb_get_value_type(value)) == DUCKDB_TYPE_LIST;
+    *count = is_list ? duckdb_get_list_size(value) : !is_absent;
+    *out = is_absent ? NULL : ARENA_NEW(arena, const char *, *count + 1);
+    Status st = is_absent || *out ? ST_OK : error_nomem(err);
+    for (size_t i = 0; !st && i < *count; i++) {
+        duckdb_value item = is_list ? duckdb_get_list_child(value, i) : NULL;
+        st = value_string(is_list ? item : value, arena, &(*out)[i], err);
+        duckdb_destroy_value(&item);
+    }
+    duckdb_destroy_value(&value);
+    return st;
+}

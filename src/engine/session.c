@@ -1,0 +1,132 @@
+#include <stdlib.h>
+
+#include "engine/internal.h"
+#include "engine/token.h"
+
+static Status enrol(Session *session, Error *err) {
+    Engine *engine = session->engine;
+    TRY(engine_connect(engine, &session->connection, err));
+    duckdb_client_context context;
+    duckdb_connection_get_client_context(session->connection, &context);
+    session->id = duckdb_client_context_get_connection_id(context);
+    duckdb_destroy_client_context(&context);
+    pthread_mutex_lock(&engine->sessions_lock);
+    MapSlot *slot = map_put(&engine->sessions, NULL, &session->id, sizeof session->id);
+    if (slot) slot->value = session;
+    pthread_mutex_unlock(&engine->sessions_lock);
+    return slot ? ST_OK : error_nomem(err);
+}
+
+Status session_open(Engine *engine, Access *access, Session **out, Error *err) {
+    Session *session = calloc(1, sizeof *session);
+    if (!session) return error_nomem(err);
+    *session = (Session){.engine = engine, .access = access, .id = (idx_t)-1};
+    Status st = enrol(session, err);
+    if (st) session_close(session);
+    *out = st ? NULL : session;
+    return st;
+}
+
+void session_close(Session *session) {
+    if (!session) return;
+    Engine *engine = session->engine;
+    pthread_mutex_lock(&engine->sessions_lock);
+    map_remove(&engine->sessions, &session->id, sizeof session->id);
+    pthread_mutex_unlock(&engine->sessions_lock);
+    duckdb_disconnect(&session->connection);
+    arena_free(&session->arena);
+    free(session);
+}
+
+Session *engine_session(Engine *engine, duckdb_client_context context) {
+    idx_t id = duckdb_client_context_get_connection_id(context);
+    duckdb_destroy_client_context(&context);
+    pthread_mutex_lock(&engine->sessions_lock);
+    Session *session = map_get(&engine->sessions, &id, sizeof id);
+    pthread_mutex_unlock(&engine->sessions_lock);
+    return session;
+}
+
+void session_cancel(Session *session) {
+    session->access->cancelled = true;
+    duckdb_interrupt(session->connection);
+}
+
+Engine *session_engine(const Session *session) {
+    return session->engine;
+}
+
+Access *session_access(const Session *session) {
+    return session->access;
+}
+
+duckdb_connection session_connection(const Session *session) {
+    return session->connection;
+}
+
+bool session_is_planning(const Session *session) {
+    return session->is_planning;
+}
+
+Arena *session_arena(Session *session) {
+    return &session->arena;
+}
+
+Status session_begin(Session *session, const char *sql, Error *err) {
+    TRY(access_check_cancelled(session->access, err));
+    TRY(engine_require(session->engine, sql, err));
+    Token first = token_next(&sql);
+    if (token_is(first, "begin")) session->caller_has_transaction = true;
+    if (token_is(first, "commit") || token_is(first, "rollback"))
+        session->caller_has_transaction = false;
+    return ST_OK;
+}
+
+Status session_end(Session *session, Error *err) {
+    if (!session->has_own_transaction) return ST_OK;
+    session->has_own_transaction = false;
+    return connection_run(session->connection, "COMMIT", err); /* rolls a failed one back */
+}
+
+Status session_failure(Session *session, const char *message, Error *err) {
+    TRY(access_check_cancelled(session->access, err));
+    return error_set(err, ST_INVALID, "%s", message ? message : "the statement failed");
+}
+
+Status session_prepare(Session *session, const char *sql, duckdb_prepared_statement *out,
+                       Error *err) {
+    if (duckdb_prepare(session->connection, sql, out) == DuckDBSuccess) return ST_OK;
+    return session_failure(session, duckdb_prepare_error(*out), err);
+}
+
+static json_t *cell_of(duckdb_result *result, idx_t column, idx_t row) {
+    char *text = duckdb_value_varchar(result, column, row);
+    json_t *cell = text ? json_string(text) : json_null();
+    duckdb_free(text);
+    return cell;
+}
+
+static Status rows_of(duckdb_result *result, json_t **out, Error *err) {
+    json_t *rows = json_array();
+    bool failed = !rows;
+    for (idx_t r = 0; !failed && r < duckdb_row_count(result); r++) {
+        json_t *row = json_array();
+        for (idx_t c = 0; !failed && c < duckdb_column_count(result); c++)
+            failed = json_array_append_new(row, cell_of(result, c, r));
+        failed = json_array_append_new(rows, row) || failed;
+    }
+    if (failed) json_decref(rows);
+    *out = failed ? NULL : rows;
+    return failed ? error_nomem(err) : ST_OK;
+}
+
+Status session_execute(Session *session, const char *sql, const char *const *parameters,
+                       size_t count, json_t **rows, Error *err) {
+    TRY(session_begin(session, sql, err));
+    duckdb_result result;
+    Status st = connection_query(session->connection, sql, parameters, count, &result, err);
+    if (st) st = session_failure(session, err->text, err);
+    if (!st && rows) st = rows_of(&result, rows, err);
+    duckdb_destroy_result(&result);
+    return st;
+}

@@ -1,0 +1,136 @@
+/* Syntax trees and plans, as the engine serialises them. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "engine/internal.h"
+
+#define NUMBER_OPENING "{\"#\":\""
+
+static const char *skip_string(const char *at) {
+    for (at++; *at && *at != '"'; at++) at += *at == '\\' && at[1];
+    return at + (*at != '\0');
+}
+
+/* jansson refuses 2^64-1, Infinity and NaN, and would respell fractions. */
+static void box_numbers(const char *at, Buffer *out) {
+    static const char no_location[] = "\"query_location\":18446744073709551615,";
+    const char *copied = at;
+    while (*at) {
+        const char *start = at;
+        if (*at == '"' && !strncmp(at, no_location, sizeof no_location - 1)) {
+            buffer_append(out, copied, (size_t)(start - copied));
+            copied = at += sizeof no_location - 1;
+        } else if (*at == '"') {
+            at = skip_string(at);
+        } else if (isdigit((unsigned char)*at) || strchr("-IN", *at)) {
+            size_t length = strcspn(at, ",]}");
+            at += length;
+            if (length < 19 && strspn(start, "-0123456789") == length) continue;
+            buffer_append(out, copied, (size_t)(start - copied));
+            buffer_printf(out, NUMBER_OPENING "%.*s\"}", (int)length, start);
+            copied = at;
+        } else {
+            at++;
+        }
+    }
+    buffer_puts(out, copied);
+}
+
+/* Quotes inside strings are escaped, so a user's text cannot look like a boxed number. */
+static void unbox_numbers(const char *at, Buffer *out) {
+    for (const char *box; (box = strstr(at, NUMBER_OPENING));) {
+        buffer_append(out, at, (size_t)(box - at));
+        at = box + strlen(NUMBER_OPENING);
+        size_t length = strcspn(at, "\"");
+        buffer_append(out, at, length);
+        at += length + strlen("\"}");
+    }
+    buffer_puts(out, at);
+}
+
+/* The caller frees *out with duckdb_free. */
+static Status select_text(Session *session, const char *select, const char *argument, char **out,
+                          Error *err) {
+    duckdb_result result;
+    Status st = connection_query(session->connection, select, &argument, 1, &result, err);
+    *out = st ? NULL : duckdb_value_varchar(&result, 0, 0);
+    duckdb_destroy_result(&result);
+    if (st) return session_failure(session, err->text, err);
+    return *out ? ST_OK : error_nomem(err);
+}
+
+static Status take_first(json_t *reply, const char *member, json_t **out, Error *err) {
+    const char *message = json_string_value(json_object_get(reply, "error_message"));
+    const char *kind = json_string_value(json_object_get(reply, "error_type"));
+    if (message && kind && !strcmp(kind, "parser"))
+        return error_set(err, ST_INVALID, "Parser Error: %s", message);
+    if (message) return error_set(err, ST_UNSUPPORTED, "%s", message);
+    json_t *items = json_object_get(reply, member);
+    if (json_array_size(items) != 1)
+        return error_set(err, ST_INVALID, "expected one statement, found %zu",
+                         json_array_size(items));
+    *out = json_incref(json_array_get(items, 0));
+    return ST_OK;
+}
+
+Status session_serialize(Session *session, const char *select, const char *sql, const char *member,
+                         json_t **out, Error *err) {
+    char *text;
+    *out = NULL;
+    TRY(select_text(session, select, sql, &text, err));
+    Buffer boxed = {0};
+    box_numbers(text, &boxed);
+    duckdb_free(text);
+    json_error_t problem;
+    json_t *reply = json_loads(buffer_text(&boxed), JSON_ALLOW_NUL, &problem);
+    Status st = reply ? take_first(reply, member, out, err)
+                      : error_set(err, ST_LIMIT, "the statement is too complex: %s", problem.text);
+    json_decref(reply);
+    buffer_free(&boxed);
+    return st;
+}
+
+Status session_parse(Session *session, const char *sql, json_t **out, Error *err) {
+    return session_serialize(session, "SELECT system.main.json_serialize_sql($1::VARCHAR)::VARCHAR",
+                             sql, "statements", out, err);
+}
+
+/* The engine prints a DOUBLE literal as digits that read back as a DECIMAL, so each becomes a cast
+ * of text. */
+static bool protect_doubles(json_t *node) {
+    json_t *value = json_object_get(node, "value"), *type = json_object_get(value, "type"), *child;
+    const char *id = json_string_value(json_object_get(type, "id"));
+    const char *digits = json_string_value(json_object_get(json_object_get(value, "value"), "#"));
+    if (json_object_get(node, "class") && id && digits && !strcmp(id, "DOUBLE"))
+        return !json_object_update_new(
+                   node,
+                   json_pack("{s:s,s:s,s:O,s:b,s:{s:s,s:s,s:{s:{s:s},s:b,s:s}}}", "class", "CAST",
+                             "type", "OPERATOR_CAST", "cast_type", type, "try_cast", 0, "child",
+                             "class", "CONSTANT", "type", "VALUE_CONSTANT", "value", "type", "id",
+                             "VARCHAR", "is_null", 0, "value", digits)) &&
+               !json_object_del(node, "value");
+    const char *key;
+    size_t index;
+    json_object_foreach(node, key, child) if (!protect_doubles(child)) return false;
+    json_array_foreach(node, index, child) if (!protect_doubles(child)) return false;
+    return true;
+}
+
+Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err) {
+    json_t *whole = json_pack("{s:b,s:[o]}", "error", 0, "statements", json_deep_copy(statement));
+    char *dumped = whole && protect_doubles(whole) ? json_dumps(whole, JSON_COMPACT) : NULL;
+    json_decref(whole);
+    if (!dumped) return error_nomem(err);
+    Buffer plain = {0};
+    unbox_numbers(dumped, &plain);
+    free(dumped);
+    char *text = NULL;
+    Status st = buffer_status(&plain, err);
+    if (!st)
+        st = select_text(session, "SELECT system.main.json_deserialize_sql($1::VARCHAR)",
+                         buffer_text(&plain), &text, err);
+    if (!st) buffer_puts(sql, text);
+    duckdb_free(text);
+    buffer_free(&plain);
+    return st ? st : buffer_status(sql, err);
+}
