@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -68,14 +69,14 @@ typedef struct {
     const void *context;
 } FunctionInfo;
 
-static bool add_overload(Engine *engine, duckdb_connection connection, const TableFunction *from,
-                         size_t arity) {
+static bool add_function(Engine *engine, duckdb_connection connection, const TableFunction *from,
+                         const char *name, size_t arity) {
     FunctionInfo *info = malloc(sizeof *info);
     if (!info) return false;
     *info = (FunctionInfo){engine, from->context};
     duckdb_table_function function = duckdb_create_table_function();
     duckdb_table_function_set_extra_info(function, info, free);
-    duckdb_table_function_set_name(function, from->name);
+    duckdb_table_function_set_name(function, name);
     duckdb_logical_type type = duckdb_create_logical_type(DUCKDB_TYPE_ANY);
     for (size_t i = 0; i < arity; i++) duckdb_table_function_add_parameter(function, type);
     duckdb_destroy_logical_type(&type);
@@ -94,12 +95,46 @@ static bool add_overload(Engine *engine, duckdb_connection connection, const Tab
     return added;
 }
 
+static void write_overload(Buffer *sql, const TableFunction *function, const char *target,
+                           size_t arity) {
+    for (int is_call = 0; is_call < 2; is_call++) {
+        buffer_printf(sql, is_call ? ") AS TABLE FROM %s(" : "(", target);
+        const char *comma = "";
+        for (size_t i = 0; i < arity; i++, comma = ", ") buffer_printf(sql, "%sp%zu", comma, i);
+        for (const NamedParameter *named = function->named; named && named->name;
+             named++, comma = ", ")
+            buffer_printf(sql, is_call ? "%s\"%s\" := \"%s\"" : "%s\"%s\" := NULL", comma,
+                          named->name, named->name);
+    }
+    buffer_puts(sql, ")");
+}
+
 Status engine_add_table_function(Engine *engine, duckdb_connection connection,
                                  const TableFunction *function, Error *err) {
-    for (size_t arity = function->least; arity <= function->most; arity++)
-        if (!add_overload(engine, connection, function, arity))
-            return error_set(err, ST_INVALID, "cannot add the function %s", function->name);
-    return ST_OK;
+    if (function->least == function->most)
+        return add_function(engine, connection, function, function->name, function->most)
+                   ? ST_OK
+                   : error_nomem(err);
+    /* The C API gives a name one signature, but a macro may have several. */
+    Buffer sql = {0};
+    buffer_printf(&sql, "CREATE MACRO memory.main.%s", function->name);
+    for (size_t arity = function->least; arity <= function->most; arity++) {
+        char target[96];
+        snprintf(target, sizeof target, "pharos_%s_%zu", function->name, arity);
+        sql.failed |= !add_function(engine, connection, function, target, arity);
+        buffer_puts(&sql, arity > function->least ? ", " : "");
+        write_overload(&sql, function, target, arity);
+    }
+    Status st = buffer_status(&sql, err);
+    if (!st) st = connection_run(connection, buffer_text(&sql), err);
+    buffer_free(&sql);
+    return st;
+}
+
+duckdb_value bind_named(duckdb_bind_info info, const char *name) {
+    duckdb_value value = duckdb_bind_get_named_parameter(info, name);
+    if (value && duckdb_is_null_value(value)) duckdb_destroy_value(&value);
+    return value;
 }
 
 Session *bind_session(duckdb_bind_info info) {
