@@ -98,7 +98,7 @@ static bool add_function(Engine *engine, duckdb_connection connection, const Tab
 static void write_overload(Buffer *sql, const TableFunction *function, const char *target,
                            size_t arity) {
     for (int is_call = 0; is_call < 2; is_call++) {
-        buffer_printf(sql, is_call ? ") AS TABLE FROM %s(" : "(", target);
+        buffer_printf(sql, is_call ? ") AS TABLE (FROM %s(" : "(", target);
         const char *comma = "";
         for (size_t i = 0; i < arity; i++, comma = ", ") buffer_printf(sql, "%sp%zu", comma, i);
         for (const NamedParameter *named = function->named; named && named->name;
@@ -106,7 +106,7 @@ static void write_overload(Buffer *sql, const TableFunction *function, const cha
             buffer_printf(sql, is_call ? "%s\"%s\" := \"%s\"" : "%s\"%s\" := NULL", comma,
                           named->name, named->name);
     }
-    buffer_puts(sql, ")");
+    buffer_puts(sql, "))");
 }
 
 Status engine_add_table_function(Engine *engine, duckdb_connection connection,
