@@ -80,7 +80,9 @@ typedef struct {
 } Selector;
 
 /* The datasets that a path, folder or glob names, sorted by path. `*`, `?`, `[a-z]` and `{a,b}`
- * stay within one level and `**` recurses. No match is an empty list. */
+ * stay within one level and `**` recurses; none matches a leading dot or `__beacon__`. A glob that
+ * ends in `/` or `**` names folders. With no selector, or neither list, a folder stands for every
+ * file below it. The root is ".". No match is an empty list. */
 Status store_glob(Access *access, const char *pattern, const Selector *selector, Arena *arena,
                   EntryList *out, Error *err);
 /* What lies directly in a folder, sorted by path; subfolders have is_folder set. */
@@ -95,4 +97,13 @@ Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out,
 Status store_local_path(Access *access, const Entry *entry, const char *staging, Arena *arena,
                         const char **out, Error *err);
 
+/* Copies the finished local `file` to `path`, making folders as needed. Readers see the old file or
+ * the new one, never a part, and on success it is durable. ST_EXISTS if something is there and
+ * `replace` is false. Whether the user may write is for the caller to decide. */
+Status store_put(Access *access, const char *file, const char *path, bool replace, Error *err);
+/* Removes one file. ST_NOT_FOUND if it is absent. */
+Status store_remove(Access *access, const char *path, Error *err);
+
+/* Matches a whole path, as store_glob does, except that wildcards match hidden names too: a rule
+ * that denies a folder must cover them. */
 bool glob_match(const char *pattern, const char *path);

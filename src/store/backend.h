@@ -1,0 +1,84 @@
+/* backend.h: what the files of store/ share. A backend is a kind of place that holds files. */
+#pragma once
+
+#include <limits.h>
+
+#include "store/source.h"
+
+typedef struct Backend Backend;
+typedef struct Remote Remote;
+
+struct Store {
+    const char *root;
+    int root_fd; /* negative if the root is remote */
+    const Settings *settings;
+    Pool *workers, *waiters;
+    Remote *remote;
+    SecretLookup *find_secret;
+    void *secrets;
+    Arena arena;
+};
+
+/* A path that the request may name, in its normal form, and who serves it. */
+typedef struct {
+    Access *access;
+    const Backend *backend;
+    char path[PATH_MAX];
+} Place;
+
+typedef struct {
+    Entry entry; /* a folder's version is its identity, or 0 where there are no links */
+    uint64_t tag;
+    bool is_link;
+} Child;
+
+typedef struct {
+    const char *prefix; /* no name that starts otherwise is wanted */
+    /* 0 for a name that is of no use, which then costs no stat. */
+    uint64_t (*tag)(const void *context, const char *name, size_t length, bool may_be_folder);
+    const void *context;
+    Arena *arena;     /* for paths */
+    Buffer *children; /* gains a Child for each tagged file and folder, in any order */
+} Listing;
+
+/* One version of a file, as its backend holds it open. */
+typedef struct {
+    Access *access;
+    const Entry *entry;
+    int fd;
+} Handle;
+
+struct Backend {
+    /* source_view reads files up to the first size whole, and others in windows of the second. */
+    size_t small_file, window;
+    /* Fills all of *out but its path. Finds a folder only if `or_folder`, or if that is free. */
+    Status (*stat)(const Place *place, bool or_folder, Entry *out, Error *err);
+    Status (*list)(const Place *folder, const Listing *listing, Error *err);
+    Status (*read_all)(const Place *place, uint64_t limit, Buffer *out, Error *err);
+    Status (*open)(const Place *place, Handle *handle, Error *err);
+    Status (*read)(const Handle *handle, Extent extent, void *out, Error *err);
+    Status (*check_unchanged)(const Handle *handle, Error *err);
+    Status (*put)(const Place *place, int fd, uint64_t size, bool replace, Error *err);
+    Status (*remove)(const Place *place, Error *err);
+};
+
+extern const Backend backend_local;
+
+/* Applies the fence to the text of a path. */
+Status place_resolve(Access *access, const char *path, Place *out, Error *err);
+/* The same for a file, which access->may_read must allow too. */
+Status place_resolve_file(Access *access, const char *path, Place *out, Error *err);
+/* Appends a Child that has only its path and tag; NULL when out of memory. */
+Child *listing_add(const Listing *listing, const char *folder, const char *name, size_t length,
+                   uint64_t tag);
+/* The length of "scheme://" at the start of `path`, or 0. */
+size_t url_scheme_length(const char *path);
+
+static inline bool access_may_read(const Access *access, const char *path) {
+    return !access->may_read || access->may_read(access->context, path);
+}
+
+#define error_absent(err) error_set(err, ST_NOT_FOUND, "no such file")
+#define error_changed(err) error_set(err, ST_IO, "the file changed while it was being read")
+#define error_too_large(err, limit) \
+    error_set(err, ST_LIMIT, "larger than the limit of %llu bytes", (unsigned long long)(limit))

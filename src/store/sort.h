@@ -1,0 +1,7 @@
+/* sort.h: putting entries in the order of strcmp. */
+#pragma once
+
+#include "store/store.h"
+
+/* Copies the entries, sorted by path, into `arena`. */
+Status entries_sort(const Entry *items, size_t count, Arena *arena, EntryList *out, Error *err);
