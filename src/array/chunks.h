@@ -18,6 +18,9 @@ struct Chunked {
     /* Decodes one whole chunk into `out` in C order. An unwritten one is filled by the format. */
     Status (*load)(const Chunked *chunked, const uint64_t *position, Reader *reader, void *out,
                    Error *err);
+    /* Instead of `load`: need fill only `part` of `out`, and widens it to what it has filled. */
+    Status (*load_part)(const Chunked *chunked, const uint64_t *position, Reader *reader, void *out,
+                        ByteRange *part, Error *err);
     /* Optional: where a chunk lies in the reader's source (size 0 if unwritten), so that a remote
      * box is fetched at once. */
     Status (*locate)(const Chunked *chunked, const uint64_t *position, Reader *reader, Extent *out,
@@ -38,6 +41,15 @@ Status strided_read(uint64_t offset, const uint64_t *strides, size_t cell_size, 
 void cells_copy(size_t rank, const uint64_t *counts, size_t cell_size, const void *from,
                 const uint64_t *from_strides, void *to, const uint64_t *to_strides);
 void cells_fill(void *cells, size_t count, const void *value, size_t cell_size);
+/* The strides in bytes of an array in C order. */
+void cells_strides(size_t rank, const uint64_t *shape, size_t cell_size, uint64_t *out);
 
 /* Scratch for a chunk's stored bytes, valid until the next call; NULL when out of memory. */
 void *reader_buffer(Reader *reader, size_t size);
+
+/* Bytes that a format needs for many boxes, such as a node of a chunk index. The reader keeps a few
+ * by key, and calls `load` to fill an empty buffer if it lacks these. The key must hold the
+ * dataset's id. *out lasts until the next call. */
+typedef Status BlockLoad(const void *context, Buffer *out, Error *err);
+Status reader_block(Reader *reader, Bytes key, BlockLoad *load, const void *context, Bytes *out,
+                    Error *err);

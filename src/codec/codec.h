@@ -20,7 +20,9 @@ typedef enum {
     CODEC_NBIT,
     CODEC_SCALE_OFFSET,
     CODEC_FLETCHER32,
-    CODEC_CRC32C, /* 4 little-endian bytes after the data */
+    CODEC_CRC32C, /* these three: 4 little-endian bytes after the data */
+    CODEC_CRC32,
+    CODEC_ADLER32,
     CODEC_COUNT,
 } CodecId;
 
@@ -29,12 +31,20 @@ typedef struct {
     size_t element_size;        /* for the shuffles */
     const uint32_t *parameters; /* as HDF5 stores them */
     size_t parameter_count;
+    bool is_sum_first; /* a checksum lies before the data instead */
 } Filter;
+
+enum { MAX_FILTERS = 32 };
 
 typedef struct {
     const uint8_t *data;
     size_t size;
 } Bytes;
+
+/* The bytes from `start` up to `end`. */
+typedef struct {
+    size_t start, end;
+} ByteRange;
 
 /* One thread's decompressors and scratch space, made on first use. Zero-initialise to start. */
 typedef struct {
@@ -46,6 +56,10 @@ void codecs_free(Codecs *codecs);
 /* Undoes filters that were applied first to last. The result must be exactly `size` bytes. */
 Status codec_decode(Codecs *codecs, const Filter *filters, size_t count, Bytes in, void *out,
                     size_t size, Error *err);
+/* The same, but may decode little more than `part`, where that skips no checksum. Widens `part` to
+ * what it has filled. */
+Status codec_decode_part(Codecs *codecs, const Filter *filters, size_t count, Bytes in, void *out,
+                         size_t size, ByteRange *part, Error *err);
 /* The same where the size is unknown: appends to `out`, and is ST_LIMIT past `limit` bytes. */
 Status codec_decode_unsized(Codecs *codecs, const Filter *filters, size_t count, Bytes in,
                             size_t limit, Buffer *out, Error *err);
