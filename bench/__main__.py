@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 import time
 import traceback
 
 import bench.jobs
-from bench.measure import CORES
+from bench.measure import CORES, TOOLS
 from bench.report import JOBS, Job, Report
 
 
@@ -51,6 +52,7 @@ def run_jobs(jobs: list[Job], report: Report) -> int:
 
 def main() -> int:
     arguments = parse_arguments()
+    os.environ["PATH"] += f":{TOOLS}"
     jobs = find_jobs(arguments.names)
     if arguments.list:
         print("\n".join(job.name for job in jobs))

@@ -26,3 +26,4 @@ dependencies:
   - mypy
   - types-requests
   - time
+  - attr # netCDF-C 4.9 runs getfattr on each file that it opens

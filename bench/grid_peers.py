@@ -1,0 +1,103 @@
+"""Hand-tuned means over the generated grids: h5py and integer sums in a warm process pool.
+
+They know the packing and the coordinates beforehand, which Pharos reads from each file.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from h5py import h5d
+
+from bench.grids import DAYS, FILL, FIRST_DAY, LAT, LON, SCALE
+from bench.measure import pool_map, shares
+from bench.raw_hdf5 import open_file, read_variable, read_window
+
+Window = tuple[slice, slice]
+Steps = Sequence[tuple[Path, int]]
+Sums = tuple[np.ndarray, np.ndarray]  # of stored values, fills included; and of fills
+
+GLOBE: Window = (slice(0, LAT.size), slice(0, LON.size))
+
+
+def _shared_steps(files: Sequence[Path]) -> list[Steps]:
+    return shares([(path, step) for path in files for step in range(DAYS // len(files))])
+
+
+def _days(steps: Steps, window: Window) -> Iterator[tuple[int, np.ndarray]]:
+    """Each day and its stored values, in one buffer that is used again."""
+    cells = np.empty((1, LAT[window[0]].size, LON[window[1]].size), np.int16)
+    for path, group in itertools.groupby(steps, key=lambda step: step[0]):
+        file = open_file(path)
+        time, sst = read_variable(file, "time", np.float64), h5d.open(file, b"sst")
+        for _, step in group:
+            read_window(sst, (step, window[0].start, window[1].start), cells)
+            yield int(time[step]), cells[0]
+
+
+def _mean(total: np.ndarray, fills: np.ndarray, count: float) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (total - np.int32(FILL) * fills) * SCALE / (count - fills)
+
+
+def _daily_sums(window: Window, steps: Steps) -> list[tuple[int, int]]:
+    return [
+        (np.einsum("ij->i", cells, dtype=np.int32).sum(), int(np.count_nonzero(cells == FILL)))
+        for _, cells in _days(steps, window)
+    ]
+
+
+def daily_mean(files: Sequence[Path], window: Window = GLOBE) -> np.ndarray:
+    parts = pool_map(functools.partial(_daily_sums, window), _shared_steps(files))
+    total, fills = np.concatenate(parts).T
+    return _mean(total, fills, LAT[window[0]].size * LON[window[1]].size)
+
+
+def _row_sums(steps: Steps) -> list[Sums]:
+    return [
+        (
+            np.einsum("ij->i", cells, dtype=np.int32),
+            np.einsum("ij->i", (cells == FILL).view(np.uint8), dtype=np.int16),
+        )
+        for _, cells in _days(steps, GLOBE)
+    ]
+
+
+def weighted_daily_mean(files: Sequence[Path]) -> np.ndarray:
+    weights = np.cos(np.radians(LAT.astype(np.float64)))
+    total, fills = (np.concatenate(pool_map(_row_sums, _shared_steps(files))) @ weights).T
+    return _mean(total, fills, weights.sum() * LON.size)
+
+
+def month_of(day: int) -> int:
+    return int((FIRST_DAY + day).item().month)
+
+
+def all_time(_: int) -> int:
+    return 0
+
+
+def _cell_sums(period_of: Callable[[int], int], steps: Steps) -> list[tuple[int, int, Sums]]:
+    results = []
+    for period, days in itertools.groupby(_days(steps, GLOBE), key=lambda day: period_of(day[0])):
+        total = np.zeros((LAT.size, LON.size), np.int32)
+        fills, count = np.zeros(total.shape, np.uint8), 0
+        for _, cells in days:
+            total += cells
+            fills += (cells == FILL).view(np.uint8)
+            count += 1
+        results.append((period, count, (total, fills)))
+    return results
+
+
+def cell_mean(files: Sequence[Path], period_of: Callable[[int], int]) -> list[np.ndarray]:
+    parts = pool_map(functools.partial(_cell_sums, period_of), _shared_steps(files))
+    means = []
+    for _, group in itertools.groupby(itertools.chain(*parts), key=lambda part: part[0]):
+        _, count, (total, fills) = next(group)
+        for _, more, (more_total, more_fills) in group:  # noqa: B031
+            count, total, fills = count + more, total + more_total, fills + more_fills
+        means.append(_mean(total, fills, count))
+    return means

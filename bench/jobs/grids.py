@@ -1,0 +1,170 @@
+"""Means over 100 days of 720 x 1440 packed, deflated cells, where inflating is the cost."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+
+from bench import grid_peers
+from bench.floor import inflating
+from bench.grid_peers import GLOBE, Window
+from bench.grids import DAYS, LAT, LON, daily_grids, large_grid
+from bench.measure import CORES, TOOLS, Timing, scratch, time_program, timed
+from bench.pharos import command
+from bench.report import Report, job, numbers
+
+BOX: Window = (slice(440, 600), slice(1160, 1360))
+POINT: Window = (slice(460, 461), slice(1300, 1301))
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question in the words of each contender."""
+
+    title: str
+    sql: str  # with {} for the source
+    by_hand: Callable[[Sequence[Path]], Any]
+    xarray: Callable[[xr.DataArray], xr.DataArray]
+    cdo: str
+    window: Window = GLOBE
+
+
+def daily_mean_in(title: str, window: Window) -> Question:
+    (south, north), (west, east) = LAT[window[0]][[0, -1]], LON[window[1]][[0, -1]]
+    return Question(
+        title,
+        f"""SELECT time, avg(sst) FROM {{}}
+            WHERE lat BETWEEN {south} AND {north} AND lon BETWEEN {west} AND {east}
+            GROUP BY time""",
+        functools.partial(grid_peers.daily_mean, window=window),
+        lambda sst: sst.isel(lat=window[0], lon=window[1]).mean(["lat", "lon"]),
+        f"-fldmean,weights=FALSE -sellonlatbox,{west},{east},{south},{north}",
+        window,
+    )
+
+
+DAILY_MEAN = Question(
+    "mean per day",
+    "SELECT time, avg(sst) FROM {} GROUP BY time",
+    grid_peers.daily_mean,
+    lambda sst: sst.mean(["lat", "lon"]),
+    "-fldmean,weights=FALSE",
+)
+WEIGHTED_MEAN = Question(
+    "area-weighted mean per day",
+    """SELECT time, sum(sst * cos(radians(lat))) / sum(cos(radians(lat))) FROM {}
+       WHERE sst IS NOT NULL GROUP BY time""",
+    grid_peers.weighted_daily_mean,
+    lambda sst: sst.weighted(np.cos(np.radians(sst.lat))).mean(["lat", "lon"]),
+    "-fldmean",
+)
+BOX_MEAN = daily_mean_in("mean per day in a box", BOX)
+POINT_SERIES = replace(
+    daily_mean_in("one point's time series", POINT),
+    sql=f"SELECT time, sst FROM {{}} WHERE lat = {LAT[POINT[0]][0]} AND lon = {LON[POINT[1]][0]}",
+    cdo="-selindexbox,{0.stop},{0.stop},{1.stop},{1.stop}".format(POINT[1], POINT[0]),
+)
+CELL_MEAN = Question(
+    "mean per cell",
+    "SELECT lat, lon, avg(sst) FROM {} GROUP BY lat, lon",
+    functools.partial(grid_peers.cell_mean, period_of=grid_peers.all_time),
+    lambda sst: sst.mean("time"),
+    "-timmean",
+)
+CLIMATOLOGY = Question(
+    "monthly climatology",
+    "SELECT month(time), lat, lon, avg(sst) FROM {} GROUP BY month(time), lat, lon",
+    functools.partial(grid_peers.cell_mean, period_of=grid_peers.month_of),
+    lambda sst: sst.groupby("time.month").mean(),
+    "-ymonmean",
+)
+
+
+def with_xarray(question: Question, files: Sequence[Path]) -> np.ndarray:
+    trusting: dict[str, Any] = {"coords": "minimal", "compat": "override", "join": "override"}
+    chunks = {"time": 5, "lat": -1, "lon": -1}
+    with xr.open_mfdataset(
+        files, chunks=chunks, combine="nested", concat_dim="time", data_vars="minimal", **trusting
+    ) as dataset:
+        return question.xarray(dataset.sst).values
+
+
+def with_cdo(question: Question, files: Sequence[Path]) -> Timing:
+    result = scratch() / "result.nc"
+    cdo: list[str | Path] = [TOOLS / "cdo", "-s", "-O", "-P", str(CORES), "-f", "nc", "-b", "F64"]
+    timing = time_program(
+        [*cdo, *question.cdo.split(), "-mergetime", *files, result],
+        [*cdo, "-const,0,r1x1", result],
+    )
+    with netCDF4.Dataset(result) as file:
+        return replace(timing, answer=file["sst"][:].filled(np.nan))
+
+
+def same_means(ours: pa.Table, theirs: Any) -> bool:
+    """Peers give cells in the order of the keys. The bound is a fiftieth of the packing's step."""
+    a = numbers(ours.sort_by([(name, "ascending") for name in ours.column_names[:-1]]))
+    b = numbers(theirs)
+    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=2e-4, equal_nan=True)
+
+
+def race(report: Report, question: Question, folder: Path) -> None:
+    files = sorted(folder.glob("*.nc"))
+    source = f"{len(files)} daily files" if len(files) > 1 else f"one file of {DAYS} days"
+    report.race(
+        f"{question.title} over {source}",
+        command(folder, question.sql.format("read_netcdf('*.nc')")),
+        {
+            "h5py pool": timed(lambda: question.by_hand(files)),
+            "xarray with dask": timed(lambda: with_xarray(question, files)),
+            "CDO": lambda: with_cdo(question, files),
+        },
+        goal=2,
+        floor=inflating(files, ["sst"], (slice(0, DAYS // len(files)), *question.window)),
+        agree=same_means,
+    )
+
+
+@job(daily_grids)
+def daily_mean(report: Report) -> None:
+    race(report, DAILY_MEAN, daily_grids())
+
+
+@job(daily_grids)
+def weighted_mean(report: Report) -> None:
+    race(report, WEIGHTED_MEAN, daily_grids())
+
+
+@job(daily_grids)
+def box_mean(report: Report) -> None:
+    race(report, BOX_MEAN, daily_grids())
+
+
+@job(daily_grids)
+def point_series(report: Report) -> None:
+    race(report, POINT_SERIES, daily_grids())
+
+
+@job(daily_grids)
+def cell_mean(report: Report) -> None:
+    race(report, CELL_MEAN, daily_grids())
+
+
+@job(daily_grids)
+def climatology(report: Report) -> None:
+    race(report, CLIMATOLOGY, daily_grids())
+
+
+@job(large_grid)
+def large_daily_mean(report: Report) -> None:
+    race(report, DAILY_MEAN, large_grid())
+
+
+@job(large_grid)
+def large_cell_mean(report: Report) -> None:
+    race(report, CELL_MEAN, large_grid())
