@@ -70,7 +70,7 @@ typedef struct {
 } FunctionInfo;
 
 static bool add_function(Engine *engine, duckdb_connection connection, const TableFunction *from,
-                         const char *name, size_t arity) {
+                         const char *name) {
     FunctionInfo *info = malloc(sizeof *info);
     if (!info) return false;
     *info = (FunctionInfo){engine, from->context};
@@ -78,7 +78,7 @@ static bool add_function(Engine *engine, duckdb_connection connection, const Tab
     duckdb_table_function_set_extra_info(function, info, free);
     duckdb_table_function_set_name(function, name);
     duckdb_logical_type type = duckdb_create_logical_type(DUCKDB_TYPE_ANY);
-    for (size_t i = 0; i < arity; i++) duckdb_table_function_add_parameter(function, type);
+    for (size_t i = 0; i < from->most; i++) duckdb_table_function_add_parameter(function, type);
     duckdb_destroy_logical_type(&type);
     for (const NamedParameter *named = from->named; named && named->name; named++) {
         type = duckdb_create_logical_type(named->type);
@@ -95,46 +95,48 @@ static bool add_function(Engine *engine, duckdb_connection connection, const Tab
     return added;
 }
 
-static void write_overload(Buffer *sql, const TableFunction *function, const char *target,
-                           size_t arity) {
-    for (int is_call = 0; is_call < 2; is_call++) {
-        buffer_printf(sql, is_call ? ") AS TABLE (FROM %s(" : "(", target);
-        const char *comma = "";
-        for (size_t i = 0; i < arity; i++, comma = ", ") buffer_printf(sql, "%sp%zu", comma, i);
-        for (const NamedParameter *named = function->named; named && named->name;
-             named++, comma = ", ")
-            buffer_printf(sql, is_call ? "%s\"%s\" := \"%s\"" : "%s\"%s\" := NULL", comma,
-                          named->name, named->name);
+static void write_parameters(Buffer *sql, const TableFunction *function, bool is_call) {
+    const char *comma = "";
+    for (size_t i = 0; i < function->most; i++, comma = ", ")
+        buffer_printf(sql, "%sp%zu%s", comma, i, is_call || i < function->least ? "" : " := NULL");
+    for (const NamedParameter *named = function->named; named && named->name; named++) {
+        buffer_printf(sql, ", \"%s\" := ", named->name);
+        buffer_printf(sql, is_call ? "\"%s\"" : "NULL", named->name);
     }
-    buffer_puts(sql, "))");
 }
 
 Status engine_add_table_function(Engine *engine, duckdb_connection connection,
                                  const TableFunction *function, Error *err) {
     if (function->least == function->most)
-        return add_function(engine, connection, function, function->name, function->most)
-                   ? ST_OK
-                   : error_nomem(err);
-    /* The C API gives a name one signature, but a macro may have several. */
+        return add_function(engine, connection, function, function->name) ? ST_OK
+                                                                          : error_nomem(err);
+    /* The C API has no optional positional arguments, but a macro has. */
+    char target[96];
+    snprintf(target, sizeof target, "pharos_%s", function->name);
+    if (!add_function(engine, connection, function, target)) return error_nomem(err);
     Buffer sql = {0};
-    buffer_printf(&sql, "CREATE MACRO memory.main.%s", function->name);
-    for (size_t arity = function->least; arity <= function->most; arity++) {
-        char target[96];
-        snprintf(target, sizeof target, "pharos_%s_%zu", function->name, arity);
-        sql.failed |= !add_function(engine, connection, function, target, arity);
-        buffer_puts(&sql, arity > function->least ? ", " : "");
-        write_overload(&sql, function, target, arity);
-    }
+    buffer_printf(&sql, "CREATE MACRO memory.main.%s(", function->name);
+    write_parameters(&sql, function, false);
+    buffer_printf(&sql, ") AS TABLE FROM %s(", target);
+    write_parameters(&sql, function, true);
+    buffer_puts(&sql, ")");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(connection, buffer_text(&sql), err);
     buffer_free(&sql);
     return st;
 }
 
-duckdb_value bind_named(duckdb_bind_info info, const char *name) {
-    duckdb_value value = duckdb_bind_get_named_parameter(info, name);
+static duckdb_value unless_null(duckdb_value value) {
     if (value && duckdb_is_null_value(value)) duckdb_destroy_value(&value);
     return value;
+}
+
+duckdb_value bind_argument(duckdb_bind_info info, size_t position) {
+    return unless_null(duckdb_bind_get_parameter(info, position));
+}
+
+duckdb_value bind_named(duckdb_bind_info info, const char *name) {
+    return unless_null(duckdb_bind_get_named_parameter(info, name));
 }
 
 Session *bind_session(duckdb_bind_info info) {

@@ -47,8 +47,9 @@ const EngineOptions *engine_options(const Engine *engine);
 Session *engine_session(Engine *engine, duckdb_client_context context);
 Session *bind_session(duckdb_bind_info info);
 const void *bind_context(duckdb_bind_info info);
-/* A named argument, to destroy after use; NULL if it is absent or SQL's NULL. Where least < most,
+/* An argument, to destroy after use; NULL if it is absent or SQL's NULL. Where least < most,
  * the function is called through a macro that passes NULL for each absent one. */
+duckdb_value bind_argument(duckdb_bind_info info, size_t position);
 duckdb_value bind_named(duckdb_bind_info info, const char *name);
 /* An argument that is a string or a list of them; NULL gives none. Takes the value, and destroys
  * it. */
