@@ -18,6 +18,8 @@ typedef struct {
 Status lake_open(const LakeOptions *options, Lake **out, Error *err);
 /* Accepts NULL. Close its queries first. */
 void lake_close(Lake *lake);
+/* An absolute folder for scratch files. Whoever needs it first makes it. */
+const char *lake_temporary(const Lake *lake);
 
 typedef enum {
     CALLER_READER, /* anonymous, or a user made in SQL */
@@ -48,6 +50,8 @@ Status query_start(Query *query, const char *sql, Result **out, Error *err);
  * a COPY) and run it on query_session. Other statements are ST_UNSUPPORTED. */
 Status query_translate(Query *query, const char *sql, Buffer *out, Error *err);
 Session *query_session(Query *query);
+/* The files that the caller may reach by path. */
+Access *query_access(Query *query);
 
 /* Both from any thread. Progress is from 0 to 1, or negative while unknown. */
 void query_cancel(Query *query);
