@@ -34,3 +34,22 @@ Status index_analyze(Index *index, Access *access, const char *prefix, bool forc
 Status index_start_background(Index *index, Error *err);
 /* Says that a query had to open these entries, so that they are indexed soon. Never blocks. */
 void index_suggest(Index *index, const Format *format, const Entry *entries, size_t count);
+
+typedef enum { FILE_PENDING, FILE_ANALYZED, FILE_FAILED, FILE_STALE, FILE_DELETED } FileState;
+
+typedef struct {
+    Entry entry; /* of a deleted file: its path and last size */
+    const Format *format;
+    FileState state;
+    const char *segment; /* the index file that holds its record, or NULL */
+    uint64_t epoch;      /* how many times it has been read */
+    Summary summary;     /* zeroed unless analyzed */
+    int64_t rows;        /* on its own grid; negative if unknown */
+    Bytes failure;       /* the cause, if failed */
+} FileReport;
+
+/* Tells what is known of each dataset that a path, folder or glob names ("" for all), folder by
+ * folder. A report lasts for the call. */
+typedef Status FileVisitor(void *context, const FileReport *report, Error *err);
+Status index_report(Index *index, Access *access, const char *pattern, FileVisitor *visit,
+                    void *context, Error *err);

@@ -1,0 +1,18 @@
+#include "base/folder.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+Status folder_make(const char *path, Error *err) {
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        char part[PATH_MAX];
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        if (mkdir(part, 0777) && errno != EEXIST)
+            return error_set(err, ST_IO, "%s", strerror(errno));
+    }
+    return ST_OK;
+}

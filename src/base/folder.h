@@ -1,0 +1,7 @@
+/* folder.h: local folders of the program's own. */
+#pragma once
+
+#include "base/error.h"
+
+/* Makes a folder and any that are missing above it. The message leaves the path to the caller. */
+Status folder_make(const char *path, Error *err);
