@@ -2,10 +2,10 @@ BUILD_ENV := $(CURDIR)/.deps/build
 TEST_ENV := $(CURDIR)/.deps/test
 PYTHON := $(TEST_ENV)/bin/python
 WITH_TOOLS := PATH="$(BUILD_ENV)/bin:$$PATH"
+CONFIGURE := $(WITH_TOOLS) cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(BUILD_ENV)"
+C_FILES = $(shell find src tests/unit -name '*.[ch]')
 
-C_FILES = $(shell find src tests bench -name '*.[ch]')
-
-.PHONY: all sanitized test lint bench clean
+.PHONY: all sanitized run test test-sanitized lint bench clean
 
 all: build/build.ninja
 	@$(WITH_TOOLS) ninja -C build
@@ -13,31 +13,43 @@ all: build/build.ninja
 sanitized: build/sanitized/build.ninja
 	@$(WITH_TOOLS) ninja -C build/sanitized
 
-test: all .deps/test.done
-	$(WITH_TOOLS) ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest
+run: all
+	@echo; cat examples/first-query.sql; echo
+	@build/pharos query --datasets examples "$$(cat examples/first-query.sql)"
+	@echo; exec build/pharos serve --datasets examples
+
+# ARGS go to pytest, as in: make test ARGS="-n 2 -k zarr"
+test: all .deps/test.done .deps/azurite.done
+	@$(call run_tests,build)
+
+test-sanitized: sanitized .deps/test.done .deps/azurite.done
+	@$(call run_tests,build/sanitized)
+
+run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
+	$(WITH_TOOLS) PHAROS_BINARY="$(CURDIR)/$(1)/pharos" "$(PYTHON)" -m pytest $(ARGS)
 
 lint: build/build.ninja .deps/test.done
+	@scripts/setup lint
 	@$(WITH_TOOLS) ninja -C build build.ninja
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics
-	$(PYTHON) -m ruff check
-	$(PYTHON) -m ruff format --check
-	$(PYTHON) -m mypy
+	"$(PYTHON)" -m ruff check
+	"$(PYTHON)" -m ruff format --check
+	"$(PYTHON)" -m mypy
 
-# For instance: make bench ARGS="grids.daily_mean --pharos-only". See ARGS=--help.
+# As in: make bench ARGS="grids.daily_mean --pharos-only". See ARGS=--help.
 bench: all .deps/test.done
-	@$(PYTHON) -m bench $(ARGS)
+	@"$(PYTHON)" -m bench $(ARGS)
 
 clean:
 	rm -rf build
 
 build/build.ninja: | .deps/build.done
-	$(WITH_TOOLS) cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$(BUILD_ENV)"
+	@$(CONFIGURE) -B build $(CMAKE_OPTIONS)
 
 build/sanitized/build.ninja: | .deps/build.done
-	$(WITH_TOOLS) cmake -B build/sanitized -G Ninja -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" -DSANITIZE=address,undefined
+	@$(CONFIGURE) -B build/sanitized -DSANITIZE=address,undefined
 
 # Each stamp is a copy of its package list, so only a changed list installs again.
 .deps/build.done: environment.yml
@@ -45,3 +57,6 @@ build/sanitized/build.ninja: | .deps/build.done
 
 .deps/test.done: tests/environment.yml
 	@cmp -s $< $@ || { scripts/setup test && cp $< $@; }
+
+.deps/azurite.done: tests/package.json | .deps/build.done
+	@cmp -s $< $@ || { scripts/setup azurite && cp $< $@; }
