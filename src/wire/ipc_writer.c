@@ -169,17 +169,18 @@ static Piece whole(const ArrowArray *array) {
     return (Piece){array, array->offset, array->length};
 }
 
-/* Readers need a dictionary's own dictionaries before it. */
+/* Readers need a dictionary's own dictionaries before it. With no array, all are empty. */
 static Status add_dictionaries(const ArrowSchema *field, const ArrowArray *array, int64_t *next_id,
                                Body *body, Buffer *out, Error *err) {
     if (field->dictionary) {
-        Piece values = whole(array->dictionary);
-        Rows rows = {(*next_id)++, field->dictionary, &values, 1};
-        TRY(add_dictionaries(field->dictionary, array->dictionary, next_id, body, out, err));
+        Piece values = array ? whole(array->dictionary) : (Piece){0};
+        Rows rows = {(*next_id)++, field->dictionary, &values, array != NULL};
+        TRY(add_dictionaries(field->dictionary, values.array, next_id, body, out, err));
         return add_message(&rows, body, out, err);
     }
     for (int64_t i = 0; i < field->n_children; i++)
-        TRY(add_dictionaries(field->children[i], array->children[i], next_id, body, out, err));
+        TRY(add_dictionaries(field->children[i], array ? array->children[i] : NULL, next_id, body,
+                             out, err));
     return ST_OK;
 }
 
@@ -192,8 +193,8 @@ Status ipc_encode(const IpcWriter *writer, const ArrowArray *arrays, size_t coun
     for (size_t i = 0; i < count; i++) pieces[i] = whole(&arrays[i]);
     batch->dictionaries.size = batch->records.size = 0;
     int64_t next_id = 0;
-    Status st =
-        add_dictionaries(writer->schema, arrays, &next_id, &body, &batch->dictionaries, err);
+    Status st = add_dictionaries(writer->schema, count ? arrays : NULL, &next_id, &body,
+                                 &batch->dictionaries, err);
     if (!st)
         st = add_message(&(Rows){-1, writer->schema, pieces, count}, &body, &batch->records, err);
     arena_free(&body.arena);

@@ -31,7 +31,7 @@ Status ipc_writer_create(const ArrowSchema *schema, IpcOptions options, IpcWrite
 void ipc_writer_destroy(IpcWriter *writer);
 
 Status ipc_write_start(IpcWriter *writer, Buffer *out, Error *err);
-/* Joins struct arrays, at least one, into one record batch, replacing what `batch` held. They must
+/* Joins any number of struct arrays into one record batch, replacing what `batch` held. They must
  * have equal dictionaries, as the engine's do. Thread-safe. */
 Status ipc_encode(const IpcWriter *writer, const ArrowArray *arrays, size_t count, IpcBatch *batch,
                   Error *err);
