@@ -55,14 +55,18 @@ struct Backend {
     Status (*stat)(const Place *place, bool or_folder, Entry *out, Error *err);
     Status (*list)(const Place *folder, const Listing *listing, Error *err);
     Status (*read_all)(const Place *place, uint64_t limit, Buffer *out, Error *err);
-    Status (*open)(const Place *place, Handle *handle, Error *err);
     Status (*read)(const Handle *handle, Extent extent, void *out, Error *err);
+    /* Both are NULL where each read checks the version. */
+    Status (*open)(const Place *place, Handle *handle, Error *err);
     Status (*check_unchanged)(const Handle *handle, Error *err);
     Status (*put)(const Place *place, int fd, uint64_t size, bool replace, Error *err);
     Status (*remove)(const Place *place, Error *err);
 };
 
-extern const Backend backend_local;
+extern const Backend backend_local, backend_remote;
+
+/* Longer reads are split, since several connections move more than one. */
+enum { LONGEST_REQUEST = 2 << 20 };
 
 /* Applies the fence to the text of a path. */
 Status place_resolve(Access *access, const char *path, Place *out, Error *err);
@@ -71,14 +75,21 @@ Status place_resolve_file(Access *access, const char *path, Place *out, Error *e
 /* Appends a Child that has only its path and tag; NULL when out of memory. */
 Child *listing_add(const Listing *listing, const char *folder, const char *name, size_t length,
                    uint64_t tag);
+Status read_exactly(int fd, Extent extent, void *out, Error *err);
+/* Writes the normal form of a URL into `out`, which has room for all of it. */
+Status url_normalise(const char *url, char *out, Error *err);
 /* The length of "scheme://" at the start of `path`, or 0. */
 size_t url_scheme_length(const char *path);
+bool url_is_web(const char *path);
+/* Puts the path before the message, without a password that it may hold. */
+Status error_in_path(Error *err, Status status, const char *path);
 
 static inline bool access_may_read(const Access *access, const char *path) {
     return !access->may_read || access->may_read(access->context, path);
 }
 
 #define error_absent(err) error_set(err, ST_NOT_FOUND, "no such file")
+#define error_exists(err) error_set(err, ST_EXISTS, "the file already exists")
 #define error_changed(err) error_set(err, ST_IO, "the file changed while it was being read")
 #define error_too_large(err, limit) \
     error_set(err, ST_LIMIT, "larger than the limit of %llu bytes", (unsigned long long)(limit))

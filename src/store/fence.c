@@ -63,7 +63,7 @@ Status fence_error(int number, Error *err) {
     case ENOTDIR:
     case ENAMETOOLONG: return error_absent(err);
     case EXDEV: return error_set(err, ST_DENIED, "a link leads outside the datasets root");
-    case EEXIST: return error_set(err, ST_EXISTS, "the file already exists");
+    case EEXIST: return error_exists(err);
     default: return error_set(err, ST_IO, "%s", strerror(number));
     }
 }

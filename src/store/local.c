@@ -138,16 +138,20 @@ static Status local_check_unchanged(const Handle *handle, Error *err) {
     return now.version == handle->entry->version ? ST_OK : error_changed(err);
 }
 
-static Status local_read(const Handle *handle, Extent extent, void *out, Error *err) {
+Status read_exactly(int fd, Extent extent, void *out, Error *err) {
     for (uint64_t done = 0; done < extent.size;) {
-        ssize_t got = pread(handle->fd, (char *)out + done, extent.size - done,
-                            (off_t)(extent.offset + done));
+        ssize_t got =
+            pread(fd, (char *)out + done, extent.size - done, (off_t)(extent.offset + done));
         if (got == 0) return error_changed(err);
         if (got < 0 && errno != EINTR) return fence_error(errno, err);
         done += (uint64_t)MAX(got, 0);
     }
-    handle->access->bytes_read += extent.size;
     return ST_OK;
+}
+
+static Status local_read(const Handle *handle, Extent extent, void *out, Error *err) {
+    handle->access->bytes_read += extent.size;
+    return read_exactly(handle->fd, extent, out, err);
 }
 
 static Status local_read_all(const Place *place, uint64_t limit, Buffer *out, Error *err) {

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "store/backend.h"
+#include "store/prefetch.h"
 
 enum { PAGE = 4 << 10, MOST_RECYCLED = 2 << 20, MOST_VIEWED = 1 << 30 };
 
@@ -16,6 +16,8 @@ typedef struct {
 struct Source {
     const Backend *backend;
     Handle handle;
+    pthread_mutex_t fetching; /* guards prefetch */
+    Prefetch prefetch;
     pthread_mutex_t lock; /* guards the rest, and is not held while reading */
     Arena arena;          /* the bytes of every block there has been */
     Buffer blocks;        /* of Block. None lies within another, so both ends ascend */
@@ -27,6 +29,7 @@ static pthread_key_t recycled;
 
 static void destroy(void *memory) {
     Source *source = memory;
+    pthread_mutex_destroy(&source->fetching);
     pthread_mutex_destroy(&source->lock);
     arena_free(&source->arena);
     buffer_free(&source->blocks);
@@ -44,6 +47,7 @@ static Source *create(void) {
     if (source) {
         pthread_setspecific(recycled, NULL);
     } else if ((source = calloc(1, sizeof *source))) {
+        pthread_mutex_init(&source->fetching, NULL);
         pthread_mutex_init(&source->lock, NULL);
     }
     return source;
@@ -57,7 +61,7 @@ Status source_open(Access *access, const Entry *entry, Source **out, Error *err)
     if (!source) return error_nomem(err);
     source->backend = place.backend;
     source->handle = (Handle){.access = access, .entry = entry, .fd = -1};
-    Status st = place.backend->open(&place, &source->handle, err);
+    Status st = place.backend->open ? place.backend->open(&place, &source->handle, err) : ST_OK;
     if (st) source_close(source);
     *out = st ? NULL : source;
     return st;
@@ -66,6 +70,7 @@ Status source_open(Access *access, const Entry *entry, Source **out, Error *err)
 void source_close(Source *source) {
     if (!source) return;
     if (source->handle.fd >= 0) close(source->handle.fd);
+    prefetch_free(&source->prefetch);
     arena_reset(&source->arena);
     source->blocks.size = source->viewed = 0;
     if (source->arena.reserved > MOST_RECYCLED || source->blocks.failed ||
@@ -78,11 +83,12 @@ uint64_t source_size(const Source *source) {
 }
 
 bool source_is_remote(const Source *source) {
-    return source->backend != &backend_local;
+    return source->backend == &backend_remote;
 }
 
 Status source_check_unchanged(Source *source, Error *err) {
-    return source->backend->check_unchanged(&source->handle, err);
+    const Backend *backend = source->backend;
+    return backend->check_unchanged ? backend->check_unchanged(&source->handle, err) : ST_OK;
 }
 
 static Status check_extent(const Source *source, Extent extent, Error *err) {
@@ -171,12 +177,28 @@ Status source_read(Source *source, Extent extent, void *out, Error *err) {
     TRY(check_extent(source, extent, err));
     if (!extent.size) return ST_OK;
     const uint8_t *held = find_held(source, extent);
-    if (!held) return source->backend->read(&source->handle, extent, out, err);
-    memcpy(out, held, extent.size);
-    return ST_OK;
+    if (held) memcpy(out, held, extent.size);
+    bool served = held;
+    if (!served && source_is_remote(source)) {
+        pthread_mutex_lock(&source->fetching);
+        Status st = prefetch_read(&source->prefetch, &source->handle, extent, out, &served, err);
+        pthread_mutex_unlock(&source->fetching);
+        TRY(st);
+    }
+    return served ? ST_OK : source->backend->read(&source->handle, extent, out, err);
 }
 
 Status source_prefetch(Source *source, const Extent *extents, size_t count, Error *err) {
-    (void)source, (void)extents, (void)count, (void)err;
-    return ST_OK;
+    if (!source_is_remote(source)) return ST_OK;
+    Buffer needed = {0};
+    /* A bad extent is left for its read to report, where the message gains its context. */
+    for (size_t i = 0; i < count; i++)
+        if (!check_extent(source, extents[i], err) && !find_held(source, extents[i]))
+            buffer_append(&needed, &extents[i], sizeof *extents);
+    pthread_mutex_lock(&source->fetching);
+    Status st =
+        prefetch_plan(&source->prefetch, (Extent *)needed.data, needed.size / sizeof *extents, err);
+    pthread_mutex_unlock(&source->fetching);
+    buffer_free(&needed);
+    return st;
 }

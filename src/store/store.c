@@ -5,8 +5,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/backend.h"
+#include "store/service.h"
 #include "store/sort.h"
+
+enum { REQUESTS_AT_ONCE = 32 };
+
+static Status open_url(Store *store, const char *root, Error *err) {
+    char *normal = arena_strdup(&store->arena, root);
+    store->root = normal;
+    TRY_IN(normal ? url_normalise(root, normal, err) : error_nomem(err), err, "the datasets root");
+    return ST_OK;
+}
 
 static Status open_folder(Store *store, const char *root, Error *err) {
     char real[PATH_MAX];
@@ -23,7 +32,11 @@ Status store_open(const char *root, const Settings *settings, Pool *workers, Sto
     Store *store = malloc(sizeof *store);
     if (!store) return error_nomem(err);
     *store = (Store){.root_fd = -1, .settings = settings, .workers = workers};
-    Status st = open_folder(store, root, err);
+    store->waiters = pool_create(MAX(REQUESTS_AT_ONCE, 2 * pool_size(workers)));
+    store->remote = remote_create();
+    Status st =
+        url_scheme_length(root) ? open_url(store, root, err) : open_folder(store, root, err);
+    if (!st && (!store->waiters || !store->remote)) st = error_nomem(err);
     if (st) store_close(store);
     *out = st ? NULL : store;
     return st;
@@ -31,6 +44,8 @@ Status store_open(const char *root, const Settings *settings, Pool *workers, Sto
 
 void store_close(Store *store) {
     if (!store) return;
+    pool_destroy(store->waiters);
+    remote_destroy(store->remote);
     if (store->root_fd >= 0) close(store->root_fd);
     arena_free(&store->arena);
     free(store);
@@ -60,9 +75,9 @@ static uint64_t tag_all(const void *context, const char *name, size_t length, bo
 
 Status store_list(Access *access, const char *folder, Arena *arena, EntryList *out, Error *err) {
     Place place;
-    TRY_IN(place_resolve(access, folder, &place, err), err, "%s", folder);
     Buffer children = {0}, entries = {0};
-    Status st = place.backend->list(&place, &(Listing){"", tag_all, NULL, arena, &children}, err);
+    Status st = place_resolve(access, folder, &place, err);
+    if (!st) st = place.backend->list(&place, &(Listing){"", tag_all, NULL, arena, &children}, err);
     if (st == ST_NOT_FOUND) st = ST_OK; /* as in a bucket, where a folder is only a prefix */
     for (size_t at = 0; !st && at < children.size; at += sizeof(Child)) {
         const Child *child = (const Child *)(children.data + at);
@@ -74,7 +89,7 @@ Status store_list(Access *access, const char *folder, Arena *arena, EntryList *o
         st = entries_sort((Entry *)entries.data, entries.size / sizeof(Entry), arena, out, err);
     buffer_free(&children);
     buffer_free(&entries);
-    return st ? error_wrap(err, st, "%s", folder) : ST_OK;
+    return st ? error_in_path(err, st, folder) : ST_OK;
 }
 
 Status store_stat(Access *access, const char *path, Arena *arena, Entry *out, Error *err) {
@@ -93,18 +108,6 @@ Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out,
     Status st = place.backend->read_all(&place, limit, out, err);
     if (st) out->size = before;
     return st;
-}
-
-Status store_local_path(Access *access, const Entry *entry, const char *staging, Arena *arena,
-                        const char **out, Error *err) {
-    (void)staging;
-    Place place;
-    Entry now;
-    TRY(place_resolve_file(access, entry->path, &place, err));
-    TRY(place.backend->stat(&place, true, &now, err));
-    *out = place.path[0] == '/' ? arena_strdup(arena, place.path)
-                                : arena_printf(arena, "%s/%s", access->store->root, place.path);
-    return *out ? ST_OK : error_nomem(err);
 }
 
 Status store_put(Access *access, const char *file, const char *path, bool replace, Error *err) {

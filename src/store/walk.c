@@ -113,25 +113,6 @@ static Status probe(const Visit *visit, const char *folder, const char *name, si
     return st == ST_NOT_FOUND || st == ST_DENIED ? ST_OK : st;
 }
 
-static Status find_children(const Visit *visit, const Place *folder, Lane *lane, Error *err) {
-    const Walk *walk = visit->walk;
-    uint64_t pending = visit->states & (walk->named - 1);
-    const Step *only = pending && !(pending & (pending - 1)) && !walk->marker_count
-                           ? &walk->steps[__builtin_ctzll(pending)]
-                           : NULL;
-    Listing listing = {"", tag_name, visit, &lane->arena, &lane->children};
-    lane->children.size = 0;
-    if (only && (pending & walk->plain) && folder->backend == &backend_local)
-        return probe(visit, folder->path, only->text, only->length, &listing, err);
-    if (only) {
-        size_t length = MIN(strcspn(only->text, GLOB_SPECIALS), only->length);
-        if (!(listing.prefix = arena_strndup(&lane->arena, only->text, length)))
-            return error_nomem(err);
-    }
-    Status st = folder->backend->list(folder, &listing, err);
-    return st == ST_NOT_FOUND ? ST_OK : st;
-}
-
 /* The child that marks its folder as a dataset, the selector's first if several do; or NULL. */
 static const Child *find_marker(const Lane *lane) {
     const Child *children = (const Child *)lane->children.data, *best = NULL;
@@ -152,6 +133,30 @@ static bool names_dataset(const Walk *walk, uint64_t states) {
     return states & walk->named;
 }
 
+/* Lists no more than it must, since a folder may hold millions of names. */
+static Status find_children(const Visit *visit, const Place *folder, Lane *lane, Error *err) {
+    const Walk *walk = visit->walk;
+    uint64_t pending = visit->states & (walk->named - 1);
+    Listing listing = {"", tag_name, visit, &lane->arena, &lane->children};
+    lane->children.size = 0;
+    if (!pending) {
+        for (const char *const *marker = walk->selector.markers; *marker && !find_marker(lane);
+             marker++)
+            TRY(probe(visit, folder->path, *marker, strlen(*marker), &listing, err));
+        return ST_OK;
+    }
+    if (!(pending & (pending - 1)) && !(walk->marker_count && names_dataset(walk, visit->states))) {
+        const Step *only = &walk->steps[__builtin_ctzll(pending)];
+        if ((pending & walk->plain) && folder->backend == &backend_local)
+            return probe(visit, folder->path, only->text, only->length, &listing, err);
+        size_t length = MIN(strcspn(only->text, GLOB_SPECIALS), only->length);
+        if (!(listing.prefix = arena_strndup(&lane->arena, only->text, length)))
+            return error_nomem(err);
+    }
+    Status st = folder->backend->list(folder, &listing, err);
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
 static Status visit_folder(void *context, size_t item, size_t lane_index, Error *err) {
     const Walk *walk = context;
     const char *path = walk->level[item].entry.path;
@@ -160,7 +165,9 @@ static Status visit_folder(void *context, size_t item, size_t lane_index, Error 
     Place folder;
     TRY(place_resolve(walk->access, path, &folder, err));
     Status st = find_children(&visit, &folder, lane, err);
-    if (st) return access_may_read(walk->access, path) ? error_wrap(err, st, "%s", path) : st;
+    if (st && folder.backend == &backend_local && access_may_read(walk->access, path))
+        return error_wrap(err, st, "folder %s", path);
+    TRY(st);
 
     const Child *marker = find_marker(lane);
     if (marker && names_dataset(walk, visit.states)) {
@@ -307,30 +314,50 @@ static const char *marked_folder(const Walk *walk, const char *path, Arena *aren
     return NULL;
 }
 
-/* What a path without wildcards names by itself: a file, or a dataset that is a folder. */
-static Status find_exact(const Walk *walk, const Place *place, Entry *base, Arena *arena,
-                         EntryList *out, Error *err) {
-    Entry *entry = ARENA_NEW(arena, Entry, 1);
-    if (!entry) return error_nomem(err);
-    Status st = place->backend->stat(place, false, base, err);
-    if (st && st != ST_NOT_FOUND) return access_may_read(walk->access, base->path) ? st : ST_OK;
-    if (!st && !base->is_folder) {
-        const char *folder = marked_folder(walk, base->path, arena);
-        *entry = *base;
-        if (folder) entry->path = folder;
-        entry->is_folder = folder;
-        *out = (EntryList){entry, access_may_read(walk->access, base->path)};
-        return ST_OK;
+typedef struct {
+    Access *access;
+    Entry entry;
+    Status status;
+    Error err;
+} Guess;
+
+static Status check_guess(void *context, size_t item, size_t lane, Error *err) {
+    (void)lane, (void)err;
+    Guess *guess = (Guess *)context + item;
+    Place place;
+    guess->status = place_resolve_file(guess->access, guess->entry.path, &place, &guess->err);
+    if (!guess->status)
+        guess->status = place.backend->stat(&place, false, &guess->entry, &guess->err);
+    if (!guess->status && guess->entry.is_folder) guess->status = ST_NOT_FOUND;
+    return ST_OK;
+}
+
+/* What a path without wildcards names by itself: a dataset that is a folder, or a file. Markers
+ * come first, since a web server may answer for a folder with a page. */
+static Status find_exact(const Walk *walk, const char *path, Arena *arena, EntryList *out,
+                         Error *err) {
+    Store *store = walk->access->store;
+    const char *folder = marked_folder(walk, path, arena);
+    size_t markers = folder ? 0 : walk->marker_count;
+    Guess guesses[MAX_MARKERS + 1];
+    for (size_t i = 0; i <= markers; i++) {
+        guesses[i].access = walk->access;
+        guesses[i].entry.path =
+            i < markers ? arena_printf(arena, "%s/%s", path, walk->selector.markers[i]) : path;
+        if (!guesses[i].entry.path) return error_nomem(err);
     }
-    for (size_t i = 0; i < walk->marker_count; i++) {
-        const char *marker = arena_printf(arena, "%s/%s", base->path, walk->selector.markers[i]);
-        st = marker ? store_stat(walk->access, marker, arena, entry, err) : error_nomem(err);
-        if (st == ST_NOT_FOUND) continue;
-        entry->path = base->path;
-        entry->is_folder = true;
-        *out = (EntryList){entry, 1};
-        return st;
+    Pool *pool = store_is_remote(store, path) ? store->waiters : NULL;
+    TRY(pool_for(pool, markers + 1, check_guess, guesses, err));
+    for (size_t i = 0; i <= markers; i++) {
+        if (guesses[i].status) continue;
+        guesses[i].entry.path = folder ? folder : path;
+        guesses[i].entry.is_folder = folder || i < markers;
+        *out = (EntryList){arena_copy(arena, &guesses[i].entry, sizeof(Entry)), 1};
+        return out->items ? ST_OK : error_nomem(err);
     }
+    for (size_t i = 0; i <= markers; i++)
+        if (guesses[i].status != ST_NOT_FOUND)
+            return error_set(err, guesses[i].status, "%s", guesses[i].err.text);
     return ST_OK;
 }
 
@@ -339,11 +366,11 @@ static Status expand(Walk *walk, const char *pattern, Arena *arena, EntryList *o
     TRY(place_resolve(walk->access, pattern, &place, err));
     const char *whole = arena_strdup(arena, place.path);
     if (!whole) return error_nomem(err);
-    const char *wildcards = cut_base(&place, whole);
+    const char *wildcards = url_is_web(whole) ? "" : cut_base(&place, whole);
     Child base = {.entry.path = arena_strdup(arena, place.path)};
     if (!base.entry.path) return error_nomem(err);
     if (!*wildcards) {
-        TRY(find_exact(walk, &place, &base.entry, arena, out, err));
+        TRY(find_exact(walk, base.entry.path, arena, out, err));
         if (out->items) return ST_OK;
     }
     TRY(add_steps(walk, wildcards, err));
@@ -364,6 +391,6 @@ Status store_glob(Access *access, const char *pattern, const Selector *selector,
     while (markers && walk.marker_count < MAX_MARKERS && markers[walk.marker_count])
         walk.marker_count++;
     *out = (EntryList){0};
-    TRY_IN(expand(&walk, pattern, arena, out, err), err, "%s", pattern);
-    return ST_OK;
+    Status st = expand(&walk, pattern, arena, out, err);
+    return st ? error_in_path(err, st, pattern) : ST_OK;
 }
