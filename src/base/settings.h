@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -18,6 +19,12 @@
     X(NUMBER, api_threads, "BEACON_API_THREADS", "4", "Threads that serve connections") \
     X(NUMBER, vm_memory_size, "BEACON_VM_MEMORY_SIZE", "8192", "Query memory in MB; the excess spills to disk") \
     X(NUMBER, batch_size, "BEACON_BATCH_SIZE", "64000", "Most rows in a result batch") \
+    X(TEXT, base_path, "BEACON_BASE_PATH", "", "Prefix of every URL") \
+    X(TEXT, web_ui_dir, "BEACON_WEB_UI_DIR", "web", "Folder of static files to serve at /admin/") \
+    X(FLAG, enable_sys_info, "BEACON_ENABLE_SYS_INFO", "false", "Describe the host in /api/info") \
+    X(NUMBER, max_upload_bytes, "BEACON_MAX_UPLOAD_BYTES", "5368709120", "Largest upload; 0 is no limit") \
+    X(NUMBER, max_queries, "PHAROS_MAX_QUERIES", "64", "Queries that the server runs at once; others wait their turn") \
+    X(NUMBER, query_timeout_secs, "PHAROS_QUERY_TIMEOUT_SECS", "0", "The server cancels a query after this long; 0 is never") \
     X(TEXT, admin_username, "BEACON_ADMIN_USERNAME", "beacon-admin", "Name of the super-user") \
     X(SECRET, admin_password, "BEACON_ADMIN_PASSWORD", "", "The super-user's password; if unset, the first start makes one") \
     X(FLAG, auth_enforce, "BEACON_AUTH_ENFORCE", "false", "Reads need a grant") \
@@ -55,6 +62,21 @@
     X(FLAG, zarr_enable_statistics, "BEACON_ZARR_ENABLE_STATISTICS", "true", "Keep value ranges of Zarr stores") \
     X(FLAG, netcdf_use_rust_reader, "BEACON_NETCDF_USE_RUST_READER", "true", "Read NetCDF with the built-in reader; false uses netCDF-C") \
     X(FLAG, hdf5_use_rust_reader, "BEACON_HDF5_USE_RUST_READER", "true", "Read HDF5 with the built-in reader; false uses netCDF-C") \
+    X(TEXT, cors_allowed_origins, "BEACON_CORS_ALLOWED_ORIGINS", "*", "Origins whose pages may call the server, with commas between") \
+    X(TEXT, cors_allowed_methods, "BEACON_CORS_ALLOWED_METHODS", "GET,POST,PUT,DELETE,OPTIONS", "Methods that they may use") \
+    X(TEXT, cors_allowed_headers, "BEACON_CORS_ALLOWED_HEADERS", "Content-Type,Authorization", "Headers that they may send") \
+    X(TEXT, cors_expose_headers, "BEACON_CORS_EXPOSE_HEADERS", "x-beacon-query-id", "Headers that they may read") \
+    X(FLAG, cors_allowed_credentials, "BEACON_CORS_ALLOWED_CREDENTIALS", "false", "They may send the browser's credentials; needs named origins") \
+    X(NUMBER, cors_max_age, "BEACON_CORS_MAX_AGE", "3600", "Seconds for which a browser may keep these answers") \
+    X(TEXT, api_title, "BEACON_API_TITLE", "Pharos HTTP API", "Title in /openapi.json") \
+    X(TEXT, api_description, "BEACON_API_DESCRIPTION", "SQL over scientific files.", "Its description") \
+    X(TEXT, api_terms_of_service, "BEACON_API_TERMS_OF_SERVICE", "", "URL of its terms of service") \
+    X(TEXT, api_contact_name, "BEACON_API_CONTACT_NAME", "", "Name of its contact") \
+    X(TEXT, api_contact_url, "BEACON_API_CONTACT_URL", "", "URL of its contact") \
+    X(TEXT, api_contact_email, "BEACON_API_CONTACT_EMAIL", "", "Address of its contact") \
+    X(TEXT, api_license_name, "BEACON_API_LICENSE_NAME", "", "Name of its licence") \
+    X(TEXT, api_license_url, "BEACON_API_LICENSE_URL", "", "URL of its licence") \
+    X(TEXT, api_license_identifier, "BEACON_API_LICENSE_IDENTIFIER", "", "SPDX name of its licence") \
     X(FLAG, enable_pruning, "PHAROS_ENABLE_PRUNING", "true", "Apply filters inside the scan; answers are the same either way") \
     X(FLAG, enable_reductions, "PHAROS_ENABLE_REDUCTIONS", "true", "Aggregate inside the scan; answers are the same either way")
 // clang-format on
@@ -70,5 +92,21 @@ typedef struct {
     SETTINGS(SETTING_MEMBER)
 } Settings;
 
-/* Fills in the defaults, then the environment. Afterwards worker_threads is never 0. */
-Status settings_load(Settings *out, Error *err);
+typedef enum { KIND_TEXT, KIND_SECRET, KIND_NUMBER, KIND_FLAG } SettingKind;
+
+typedef struct {
+    SettingKind kind;
+    size_t offset;
+    const char *field, *variable, *fallback, *meaning;
+} Setting;
+
+/* Ends with a row that has no field. */
+extern const Setting settings_table[];
+
+/* Fills in the defaults, then the environment, then `overrides`: NULL, or for each row of the table
+ * its text or NULL. Afterwards worker_threads is never 0. */
+Status settings_load_with(const char *const *overrides, Settings *out, Error *err);
+
+static inline Status settings_load(Settings *out, Error *err) {
+    return settings_load_with(NULL, out, err);
+}

@@ -1,0 +1,178 @@
+/* The engine streams on one thread, so that thread only gathers rows and sends bytes. Encoding runs
+ * on the workers, a ring of batches ahead. */
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "query/output/writer.h"
+#include "wire/ipc_writer.h"
+
+/* Together these bound the memory of a result, whatever its size and the number of workers. */
+enum { BATCH_BYTES = 6 << 20, MOST_SLOTS = 6 };
+
+typedef struct Ring Ring;
+
+typedef struct {
+    Job job;
+    Ring *ring;
+    Batch batch;
+    Buffer parts;
+    bool is_submitted;
+    sem_t encoded;
+    Status status;
+    Error error;
+} Slot;
+
+struct Ring {
+    Output *output;
+    const BatchSteps *steps;
+    void *context;
+    Pool *workers;
+    IpcWriter *gauge; /* knows how many bytes an array holds */
+    ArrowArray rest;  /* rows that no batch has taken yet */
+    bool has_ended;
+    uint64_t rows_gathered;
+    size_t size, gathered, emitted; /* the last two count batches */
+    Slot slots[MOST_SLOTS];
+};
+
+/* An array that is cut in two stays with the later part, since batches are released in order. */
+static ArrowArray take_rows(ArrowArray *from, uint64_t most) {
+    ArrowArray part = *from;
+    if ((uint64_t)from->length <= most) {
+        from->release = NULL;
+        return part;
+    }
+    part.release = NULL;
+    part.length = (int64_t)most;
+    from->offset += part.length;
+    from->length -= part.length;
+    return part;
+}
+
+static Status gather(Ring *ring, Slot *slot, Error *err) {
+    Batch *batch = &slot->batch;
+    uint64_t most_rows = ring->output->settings->batch_size;
+    batch->first_row = ring->rows_gathered;
+    batch->rows = batch->bytes.size = 0;
+    for (size_t bytes = 0; batch->rows < most_rows && bytes < BATCH_BYTES;) {
+        if (!ring->rest.release) TRY(result_next(ring->output->result, &ring->rest, err));
+        if ((ring->has_ended = !ring->rest.release)) break;
+        ArrowArray *part = buffer_extend(&slot->parts, sizeof *part);
+        if (!part) return error_nomem(err);
+        *part = take_rows(&ring->rest, most_rows - batch->rows);
+        bytes += ipc_encoded_size(ring->gauge, part);
+        batch->rows += (uint64_t)part->length;
+    }
+    batch->parts = (ArrowArray *)slot->parts.data;
+    batch->part_count = slot->parts.size / sizeof *batch->parts;
+    ring->rows_gathered += batch->rows;
+    return ST_OK;
+}
+
+static void release_parts(Slot *slot) {
+    ArrowArray *parts = (ArrowArray *)slot->parts.data;
+    for (size_t i = 0; i < slot->parts.size / sizeof *parts; i++)
+        if (parts[i].release) parts[i].release(&parts[i]);
+    slot->parts.size = 0;
+}
+
+static void encode(Job *job) {
+    Slot *slot = (Slot *)job;
+    BatchStep *step = slot->ring->steps->encode;
+    slot->status = step ? step(slot->ring->context, &slot->batch, &slot->error) : ST_OK;
+    sem_post(&slot->encoded);
+}
+
+/* Whether the slot's encoding has not started, and now falls to the caller. */
+static bool claim(Ring *ring, Slot *slot) {
+    bool is_claimed = slot->is_submitted && pool_withdraw(ring->workers, &slot->job);
+    slot->is_submitted = false;
+    return is_claimed;
+}
+
+static void await(Slot *slot) {
+    while (sem_wait(&slot->encoded)) continue; /* interrupted by a signal */
+}
+
+/* Works on batches that no worker has reached, rather than sleep until the oldest is done. */
+static void await_oldest(Ring *ring, Slot *oldest) {
+    for (size_t i = ring->emitted; i < ring->gathered; i++) {
+        if (sem_trywait(&oldest->encoded) == 0) return;
+        Slot *slot = &ring->slots[i % ring->size];
+        if (claim(ring, slot)) encode(&slot->job);
+    }
+    await(oldest);
+}
+
+static Status emit_oldest(Ring *ring, Error *err) {
+    Slot *slot = &ring->slots[ring->emitted % ring->size];
+    await_oldest(ring, slot);
+    ring->emitted++;
+    Status st = slot->status;
+    if (st) *err = slot->error;
+    if (!st) st = access_check_cancelled(ring->output->access, err);
+    if (!st)
+        st = ring->steps->emit ? ring->steps->emit(ring->context, &slot->batch, err)
+                               : output_send(ring->output, &slot->batch.bytes, err);
+    if (!st) ring->output->rows += slot->batch.rows;
+    release_parts(slot);
+    return st;
+}
+
+static bool oldest_is_encoded(Ring *ring) {
+    int value = 0;
+    if (ring->emitted < ring->gathered)
+        sem_getvalue(&ring->slots[ring->emitted % ring->size].encoded, &value);
+    return value > 0;
+}
+
+static Status turn(Ring *ring, Error *err) {
+    while (!ring->has_ended) {
+        Slot *slot = &ring->slots[ring->gathered % ring->size];
+        TRY(gather(ring, slot, err));
+        if (!slot->batch.rows) break;
+        ring->gathered++;
+        slot->is_submitted =
+            ring->steps->encode && !ring->has_ended && pool_submit(ring->workers, &slot->job);
+        if (!slot->is_submitted) encode(&slot->job);
+        while (ring->gathered - ring->emitted == ring->size || oldest_is_encoded(ring))
+            TRY(emit_oldest(ring, err));
+    }
+    while (ring->emitted < ring->gathered) TRY(emit_oldest(ring, err));
+    return ST_OK;
+}
+
+static void ring_free(Ring *ring) {
+    for (size_t i = ring->emitted; i < ring->gathered; i++) {
+        Slot *slot = &ring->slots[i % ring->size];
+        if (!claim(ring, slot)) await(slot);
+    }
+    for (Slot *slot = ring->slots; slot < ring->slots + ring->size; slot++) {
+        release_parts(slot);
+        if (slot->batch.state && ring->steps->free_state)
+            ring->steps->free_state(slot->batch.state);
+        buffer_free(&slot->batch.bytes);
+        buffer_free(&slot->parts);
+        sem_destroy(&slot->encoded);
+    }
+    if (ring->rest.release) ring->rest.release(&ring->rest);
+    ipc_writer_destroy(ring->gauge);
+}
+
+Status output_batches(Output *output, const BatchSteps *steps, void *context, Error *err) {
+    if (!output->result) return ST_OK;
+    Ring ring = {.output = output, .steps = steps, .context = context};
+    ring.workers = store_pool(output->access->store, "");
+    ring.size = MIN(output->settings->worker_threads + 2, MOST_SLOTS);
+    Status st = ipc_writer_create(result_schema(output->result), (IpcOptions){0}, &ring.gauge, err);
+    for (Slot *slot = ring.slots; slot < ring.slots + ring.size; slot++) {
+        slot->job.run = encode;
+        slot->ring = &ring;
+        sem_init(&slot->encoded, 0, 0);
+        if (!(slot->batch.state = arena_zero(&output->arena, 1, steps->state_size)))
+            st = error_nomem(err);
+    }
+    if (!st) st = turn(&ring, err);
+    ring_free(&ring);
+    return st;
+}

@@ -1,0 +1,126 @@
+/* Output into files: the sink, and the scratch files of writers that cannot stream. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/folder.h"
+#include "query/output/writer.h"
+
+enum { COPY_BYTES = 1 << 20 };
+
+static Status system_error(const char *name, Error *err) {
+    return error_set(err, ST_IO, "%s: %s", name, strerror(errno));
+}
+
+Status file_write_all(int file, const void *bytes, size_t size, Error *err) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file, (const char *)bytes + done, size - done);
+        if (count < 0 && errno != EINTR) return system_error("cannot write", err);
+        done += (size_t)MAX(count, 0);
+    }
+    return ST_OK;
+}
+
+static Status write_to_file(Sink *sink, Buffer *bytes, Error *err) {
+    FileSink *self = (FileSink *)sink;
+    TRY_IN(file_write_all(self->file, bytes->data, bytes->size, err), err, "%s", self->name);
+    return ST_OK;
+}
+
+FileSink file_sink_over(int file, const char *name) {
+    return (FileSink){.sink.write = write_to_file, .file = file, .name = name};
+}
+
+/* The draft lies beside the target, since a rename is atomic only within one file system. */
+static int open_draft(FileSink *sink, const struct stat *old) {
+    sink->target = old ? realpath(sink->name, NULL) : strdup(sink->name);
+    if (!sink->target) return -1;
+    const char *slash = strrchr(sink->target, '/');
+    int folder_length = slash ? (int)(slash + 1 - sink->target) : 0;
+    char *draft;
+    if (asprintf(&draft, "%.*s.pharos-%08x", folder_length, sink->target, randombytes_random()) < 0)
+        return -1;
+    sink->sink.path = sink->draft = draft;
+    return open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+}
+
+Status file_sink_open(const char *path, FileSink *out, Error *err) {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    *out = file_sink_over(-1, path);
+    out->file = exists && !S_ISREG(old.st_mode) ? open(path, O_WRONLY | O_CLOEXEC)
+                                                : open_draft(out, exists ? &old : NULL);
+    if (out->file >= 0) return ST_OK;
+    Status st = system_error(path, err);
+    free(out->draft);
+    free(out->target);
+    return st;
+}
+
+Status file_sink_close(FileSink *sink, Status outcome, Error *err) {
+    if (close(sink->file) && !outcome) outcome = system_error(sink->name, err);
+    if (sink->draft && !outcome && rename(sink->draft, sink->target))
+        outcome = system_error(sink->name, err);
+    if (sink->draft && outcome) unlink(sink->draft);
+    free(sink->draft);
+    free(sink->target);
+    return outcome;
+}
+
+static Status create_temporary(Output *output, char **path, int *file, Error *err) {
+    if (!(*path = arena_printf(&output->arena, "%s/output-XXXXXX", output->temporary)))
+        return error_nomem(err);
+    TRY_IN(folder_make(output->temporary, err), err, "the temporary folder");
+    *file = mkostemp(*path, O_CLOEXEC);
+    return *file < 0 ? system_error("cannot make a temporary file", err) : ST_OK;
+}
+
+Status output_scratch(Output *output, int *file, Error *err) {
+    char *path;
+    TRY(create_temporary(output, &path, file, err));
+    unlink(path);
+    return ST_OK;
+}
+
+static Status copy_to_sink(Output *output, int file, Error *err) {
+    Buffer bytes = {0};
+    Status st = ST_OK;
+    for (ssize_t count = 1; !st && count;) {
+        void *room = buffer_extend(&bytes, COPY_BYTES);
+        count = room ? read(file, room, COPY_BYTES) : 0;
+        bytes.size = (size_t)MAX(count, 0);
+        st = count < 0 ? system_error("cannot read a temporary file", err)
+                       : output_send(output, &bytes, err);
+    }
+    buffer_free(&bytes);
+    return st;
+}
+
+static Status send_file(Output *output, const char *path, Error *err) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return system_error("cannot read a temporary file", err);
+    if (output->sink->adopt) {
+        output->bytes = (uint64_t)lseek(file, 0, SEEK_END);
+        return output->sink->adopt(output->sink, file, output->bytes, err);
+    }
+    Status st = copy_to_sink(output, file, err);
+    close(file);
+    return st;
+}
+
+Status output_through_file(Output *output, FileFill *fill, void *context, Error *err) {
+    if (output->sink->path) return fill(context, output->sink->path, err);
+    char *path;
+    int file;
+    TRY(create_temporary(output, &path, &file, err));
+    close(file);
+    Status st = fill(context, path, err);
+    if (!st) st = send_file(output, path, err);
+    unlink(path);
+    return st;
+}

@@ -1,0 +1,154 @@
+#include "query/output/output.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "query/output/writer.h"
+
+const Writer writers[] = {
+    {{"table"}, {"txt"}, "text/plain; charset=utf-8", .write = write_table},
+    {{"csv"}, {"csv"}, "text/csv", .write = write_csv},
+    {{"spreadsheet"}, {"csv"}, "text/csv", .write = write_spreadsheet},
+    {{"json"}, {"json"}, "application/json", .write = write_json},
+    {{"jsonl", "ndjson"}, {"jsonl", "ndjson"}, "application/x-ndjson", .write = write_json_lines},
+    {{"arrow", "ipc"},
+     {"arrow", "ipc", "feather"},
+     "application/vnd.apache.arrow.file",
+     write_arrow_file,
+     .is_binary = true},
+    {{"arrows"},
+     {"arrows"},
+     "application/vnd.apache.arrow.stream",
+     write_arrow_stream,
+     .is_binary = true},
+    {{"parquet"}, {"parquet"}, "application/vnd.apache.parquet", write_parquet, .is_binary = true},
+    {{"geoparquet"},
+     {"parquet", "geoparquet"},
+     "application/vnd.apache.parquet",
+     write_geoparquet,
+     "longitude_column latitude_column",
+     .is_binary = true},
+    {.write = NULL},
+};
+
+/* The writer that has `word` among its names, or among its extensions. */
+static const Writer *find_writer(const char *word, bool is_extension, Buffer *known) {
+    for (const Writer *writer = writers; writer->write; writer++) {
+        const char *const *words = is_extension ? writer->extensions : writer->names;
+        for (size_t i = 0; i < COUNT_OF(writer->names) && words[i]; i++)
+            if (!strcasecmp(words[i], word)) return writer;
+        buffer_printf(known, "%s%s", known->size ? ", " : "", writer->names[0]);
+    }
+    return NULL;
+}
+
+Status writer_named(const char *name, const Writer **out, Error *err) {
+    Buffer known = {0};
+    if (!(*out = find_writer(name, false, &known)))
+        error_format(err, "unknown output format '%s'; the formats are %s", name,
+                     buffer_text(&known));
+    buffer_free(&known);
+    return *out ? ST_OK : ST_INVALID;
+}
+
+Status writer_of_path(const char *path, const Writer **out, Error *err) {
+    Buffer known = {0};
+    const char *dot = strrchr(path, '.');
+    if (!(*out = find_writer(dot ? dot + 1 : "", true, &known)))
+        error_format(err, "%s: its extension names no format; choose one of %s", path,
+                     buffer_text(&known));
+    buffer_free(&known);
+    return *out ? ST_OK : ST_INVALID;
+}
+
+Status writer_check_options(const Writer *writer, json_t *options, Error *err) {
+    if (!options) return ST_OK;
+    TRY_IN(members_check(options, writer->option_keys ? writer->option_keys : "", err), err, "%s",
+           writer->names[0]);
+    return ST_OK;
+}
+
+static Status send_buffer(Output *output, Buffer *bytes, Error *err) {
+    TRY(buffer_status(bytes, err));
+    if (!bytes->size) return ST_OK;
+    output->bytes += bytes->size;
+    Status st = output->sink->write(output->sink, bytes, err);
+    bytes->size = 0;
+    return st;
+}
+
+Status output_send(Output *output, Buffer *bytes, Error *err) {
+    TRY(send_buffer(output, &output->preamble, err));
+    return bytes ? send_buffer(output, bytes, err) : ST_OK;
+}
+
+Status output_find_column(const Output *output, const char *name, size_t *out, Error *err) {
+    size_t matches = 0;
+    for (size_t i = 0; i < output->column_count; i++) {
+        if (strcasecmp(output->columns[i].name, name)) continue;
+        *out = i;
+        if (!strcmp(output->columns[i].name, name)) return ST_OK;
+        matches++;
+    }
+    if (matches == 1) return ST_OK;
+    return error_set(err, ST_INVALID, "the result has no column named '%s'", name);
+}
+
+Status output_require_distinct_names(const Output *output, Error *err) {
+    Map seen = {0};
+    Status st = ST_OK;
+    for (size_t i = 0; !st && i < output->column_count; i++) {
+        const char *name = output->columns[i].name;
+        if (!map_put(&seen, NULL, name, strlen(name)))
+            st = error_nomem(err);
+        else if (seen.count == i)
+            st = error_set(err, ST_INVALID, "two columns are named '%s'; rename one with AS", name);
+    }
+    map_free(&seen);
+    return st;
+}
+
+Status output_write(Output *output, Error *err) {
+    Column row = {0};
+    Status st = ST_OK;
+    if (output->result) st = column_parse(result_schema(output->result), &output->arena, &row, err);
+    output->columns = row.children;
+    output->column_count = row.child_count;
+    if (!st) st = output->writer->write(output, err);
+    if (!st) st = output_send(output, NULL, err);
+    buffer_free(&output->preamble);
+    arena_free(&output->arena);
+    return st;
+}
+
+/* Only a SELECT has source variables, so a failure here is left for the statement to report. */
+static const Attributes *find_attributes(Query *query, const char *sql, Arena *arena,
+                                         size_t *count) {
+    Buffer translated = {0};
+    const Attributes *attributes = NULL;
+    Error ignored;
+    Status st = query_translate(query, sql, &translated, &ignored);
+    if (!st)
+        st = session_column_attributes(query_session(query), buffer_text(&translated), arena,
+                                       &attributes, count, &ignored);
+    buffer_free(&translated);
+    return st ? NULL : attributes;
+}
+
+Status output_query(Output *output, Query *query, const char *sql, Error *err) {
+    TRY(writer_check_options(output->writer, output->options, err));
+    Arena arena = {0};
+    size_t count = 0;
+    const Attributes *attributes =
+        output->writer->wants_attributes ? find_attributes(query, sql, &arena, &count) : NULL;
+    output->access = query_access(query);
+    Status st = query_start(query, sql, &output->result, err);
+    if (!st && output->result) {
+        if (count == (size_t)result_schema(output->result)->n_children)
+            output->attributes = attributes;
+        st = output_write(output, err);
+    }
+    output->attributes = NULL;
+    arena_free(&arena);
+    return st;
+}
