@@ -101,15 +101,21 @@ struct Dataset {
 /* The names that a query uses, folded to lower case. Where a `const Wanted *` is NULL, all are. */
 typedef struct {
     Map names;
+    uint64_t lengths;     /* bit (length % 64) of each name, which rules most others out at once */
+    bool has_dotted_name; /* without one, no attribute and no bound is wanted */
     Arena arena;
 } Wanted;
 
 /* Adds a column's name, and the variable whose attribute or bound it may be ("TEMP.units"). */
 Status wanted_add(Wanted *wanted, const char *name, Error *err);
+/* Also true if only the name's end is wanted, after a group's path. */
 bool wanted_has(const Wanted *wanted, const char *name);
 void wanted_free(Wanted *wanted);
 /* Whether an attribute shapes the table, so that it must be kept for unwanted variables too. */
 bool attribute_is_structural(const char *name, size_t length);
+/* Whether an attribute ties variables together. Where no variable of a file has one, unwanted
+ * variables need no attributes at all. */
+bool attribute_is_link(const char *name, size_t length);
 
 /* An empty dataset with one reference; NULL when out of memory. */
 Dataset *dataset_create(void);
@@ -118,5 +124,9 @@ Dataset *dataset_retain(Dataset *dataset);
 void dataset_release(Dataset *dataset);
 /* NULL if there is no such attribute. */
 const Attribute *attributes_find(Attributes attributes, const char *name);
+/* NULL unless there is such an attribute and it is one string. */
+const Text *attributes_text(Attributes attributes, const char *name);
 /* Copies bytes from a file as a name: text that is not UTF-8 is taken as Latin-1. */
 char *name_copy(Arena *arena, const char *bytes, size_t size);
+/* Lowers ASCII letters alone, as the engine does when it compares names. Adds no NUL. */
+void name_fold(const char *name, size_t length, char *out);

@@ -3,7 +3,7 @@
 
 #include "array/schema.h"
 
-enum { MAX_MISSING_VALUES = 4 };
+enum { MAX_MISSING_VALUES = 16 };
 
 /* How stored numbers become numbers or timestamps, cell by cell. */
 typedef struct {
@@ -21,6 +21,9 @@ typedef struct {
 bool decode_cells(const Decoding *decoding, const void *stored, size_t count, void *out,
                   uint8_t *valid);
 
+/* Sets `valid` alone, for cells that need no converting. Returns whether all are valid. */
+bool mask_cells(const Decoding *decoding, const void *stored, size_t count, uint8_t *valid);
+
 /* A field of one open dataset. Threads may share it, each with its own Reader. */
 typedef struct {
     Dataset *dataset;
@@ -32,7 +35,7 @@ typedef struct {
      * field: true for plain numbers and timestamps. */
     bool is_direct;
     Decoding decoding;
-    const struct FieldDetail *detail;
+    const Attribute *attribute; /* NULL unless the field is one */
 } FieldReader;
 
 /* `field` may come from any schema of this version of the file, provided that the dataset was

@@ -8,7 +8,7 @@ typedef enum {
     FIELD_VARIABLE,
     FIELD_ATTRIBUTE, /* of a variable or a group; constant, with rank 0 */
     FIELD_INDEX,     /* the position along a dimension that has no coordinate */
-    FIELD_LOWER,     /* the two sides of a bounds variable */
+    FIELD_LOWER,     /* the lesser and the greater side of a bounds variable */
     FIELD_UPPER,
 } FieldKind;
 
@@ -23,6 +23,8 @@ typedef struct {
     const char *unsupported;    /* why it cannot be read, or NULL */
     uint32_t owner;             /* position of its variable or group in the dataset */
     bool is_owned_by_group;
+    uint32_t bounded; /* for bounds: position of the variable that they bound; else the owner */
+    uint32_t group;   /* position of the group that holds it */
 } Field;
 
 typedef struct {
@@ -52,3 +54,5 @@ Status schema_of(SchemaSet *set, const Dataset *dataset, const Wanted *wanted, c
                  Error *err);
 /* The schema that untrusted bytes encode. */
 Status schema_decode(SchemaSet *set, Bytes encoded, const Schema **out, Error *err);
+/* NULL if no field has exactly this name. */
+const Field *schema_field(const Schema *schema, const char *name);

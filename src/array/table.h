@@ -19,7 +19,7 @@ typedef struct {
     Type type; /* merged; a field's cells reach it through values_cast */
     bool is_list;
     bool is_attribute;  /* in every file that has it */
-    bool has_case_twin; /* another column's name differs from this one's by case alone */
+    bool has_case_twin; /* a column or a withheld name differs from this one by case alone */
     /* Each distinct spelling of its units among the files. */
     const char *const *units;
     size_t unit_count;
@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *reason; /* a whole message, with the way out */
+    bool has_case_twin;
 } Withheld;
 
 typedef struct {

@@ -118,6 +118,12 @@ typedef struct {
 } Values;
 
 Scalar values_get(const Values *values, size_t index);
+/* Orders two cells of one type. */
+int scalar_compare(Type type, Scalar a, Scalar b);
+/* Leaves UTF-8 as it is, and takes anything else as Latin-1; false when out of memory. */
+bool text_make_utf8(Arena *arena, Text *text);
+/* The double that a float's shortest decimal form means: 0.01 for 0.01f. */
+double float_as_written(float value);
 /* The narrowest type that holds both, as columns merge across files; text if nothing else does. */
 Type type_merge(Type a, Type b);
 /* Converts in place to a type that type_merge gave for this one. New cells die with arena. */

@@ -1,0 +1,318 @@
+#include "array/ragged.h"
+
+#include <inttypes.h>
+
+#include "array/meaning.h"
+#include "array/shapes.h"
+
+enum { DEEPEST_NESTING = 8, PADDING = -1 };
+
+/* Of a ragged dimension, whose counts or indices are held in memory. */
+#define MOST_CELLS (UINT64_C(1) << 31)
+
+typedef struct {
+    int64_t *starts;    /* a child: where each instance's cells start, and the last one's end */
+    int64_t *order;     /* an indexed child: its positions, instance by instance */
+    int64_t *instances; /* an ancestor: its position for each cell of the step that it is from */
+    bool is_identity;
+} Mapping;
+
+struct Ragged {
+    const RaggedShape *shape;
+    Mapping *mappings; /* for each step */
+    uint64_t root_length, rows;
+    int64_t *first_rows; /* with children: of each cell of the root, and the end of the last */
+};
+
+/* ---- Which dimensions join ---- */
+
+typedef struct {
+    bool is_needed;
+    uint8_t depth;
+    size_t step; /* plus one; 0 until it has one */
+} Node;
+
+static void add_step(RaggedShape *shape, Node *nodes, RaggedStep step) {
+    if (nodes[step.dimension].step) return;
+    shape->steps[shape->step_count++] = step;
+    shape->child_count += step.role == STEP_CHILD;
+    nodes[step.dimension].step = shape->step_count;
+}
+
+/* An instance adds no rows to its observations, so it comes with them. Rounds bound any cycle. */
+static const Link *find_deepest(const SchemaShapes *shapes, Node *nodes) {
+    const Link *end = shapes->links + shapes->link_count, *deepest = NULL;
+    for (int round = 0; round < DEEPEST_NESTING; round++) {
+        for (const Link *link = shapes->links; link < end; link++) {
+            Node *parent = &nodes[link->parent], *child = &nodes[link->child];
+            parent->is_needed |= child->is_needed;
+            child->depth = MAX(child->depth, MIN(parent->depth + 1, DEEPEST_NESTING));
+        }
+    }
+    for (const Link *link = shapes->links; link < end; link++)
+        if (nodes[link->child].is_needed &&
+            (!deepest || nodes[link->parent].depth > nodes[deepest->parent].depth))
+            deepest = link;
+    return deepest;
+}
+
+static void add_steps(RaggedShape *shape, const SchemaShapes *shapes, const Link *deepest,
+                      Node *nodes) {
+    const Link *end = shapes->links + shapes->link_count;
+    bool keeps_file_order = deepest->is_indexed;
+    for (const Link *link = shapes->links; link < end; link++)
+        if (link->parent == deepest->parent && nodes[link->child].is_needed)
+            keeps_file_order &= link->child == deepest->child;
+    uint32_t root = keeps_file_order ? deepest->child : deepest->parent;
+    add_step(shape, nodes, (RaggedStep){.dimension = root, .role = STEP_ROOT});
+    for (const Link *link = shapes->links; link < end; link++)
+        if (link->parent == root && nodes[link->child].is_needed)
+            add_step(shape, nodes, (RaggedStep){link->child, STEP_CHILD, 0, *link});
+    for (int round = 0; round < DEEPEST_NESTING; round++) {
+        for (const Link *link = shapes->links; link < end; link++) {
+            size_t from = nodes[link->child].step;
+            if (from)
+                add_step(shape, nodes, (RaggedStep){link->parent, STEP_ANCESTOR, from - 1, *link});
+        }
+    }
+}
+
+Status ragged_plan(const Schema *schema, const bool *used, Arena *arena, const RaggedShape **out,
+                   Error *err) {
+    *out = NULL;
+    if (!schema->shapes->link_count) return ST_OK;
+    Node *nodes = ARENA_NEW(arena, Node, schema->dimension_count);
+    RaggedShape *shape = ARENA_NEW(arena, RaggedShape, 1);
+    RaggedStep *steps = ARENA_NEW(arena, RaggedStep, schema->shapes->link_count + 1);
+    if (!nodes || !shape || !steps) return error_nomem(err);
+    for (size_t d = 0; d < schema->dimension_count; d++) nodes[d].is_needed = used[d];
+    const Link *deepest = find_deepest(schema->shapes, nodes);
+    if (!deepest) return ST_OK;
+    shape->steps = steps;
+    add_steps(shape, schema->shapes, deepest, nodes);
+    *out = shape;
+    return ST_OK;
+}
+
+/* ---- Counts and indices ---- */
+
+/* The variable of one link. Links name no repeated dimension, so positions are the dataset's. */
+typedef struct {
+    Dataset *dataset;
+    const Variable *variable;
+    const Dimension *parent, *child;
+    Reader *reader;
+    Arena *arena;
+} LinkReader;
+
+/* Whole numbers below `limit`, with PADDING for missing ones, and room for one more. */
+static Status read_numbers(const LinkReader *link, const Dimension *along, const Dimension *limit,
+                           Arena *scratch, int64_t **out, Error *err) {
+    const Variable *variable = link->variable;
+    Meaning meaning = meaning_of(variable, variable);
+    if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
+    meaning.decoded = TYPE_F64;
+    meaning.is_packed = true;
+    meaning.is_time = false;
+    Decoding decoding;
+    TRY(decoding_of(variable, &meaning, NULL, &decoding, err));
+    size_t count = along->length;
+    void *stored = arena_alloc(scratch, count, type_size(variable->type));
+    double *numbers = arena_alloc(scratch, count, sizeof *numbers);
+    uint8_t *valid = arena_alloc(scratch, count, 1);
+    *out = arena_alloc(link->arena, count + 1, sizeof **out);
+    if (!stored || !numbers || !valid || !*out) return error_nomem(err);
+    Box box = {.rank = 1, .count = {count}};
+    if (count)
+        TRY(link->dataset->read(link->dataset, variable, &box, link->reader, scratch, stored, err));
+    decode_cells(&decoding, stored, count, numbers, valid);
+    bool is_index = limit == link->parent;
+    double greatest = (double)limit->length - is_index;
+    for (size_t i = 0; i < count; i++) {
+        double number = valid[i] ? numbers[i] : PADDING;
+        if (valid[i] && !(number >= 0 && number <= greatest && number == (double)(int64_t)number))
+            return error_set(err, ST_CORRUPT,
+                             "cell %zu holds the %s %.15g, but dimension %s has length %" PRIu64, i,
+                             is_index ? "index" : "count", number, limit->name, limit->length);
+        (*out)[i] = (int64_t)number;
+    }
+    return ST_OK;
+}
+
+/* Replaces counts by their running sum, which starts at 0 and has one more item. */
+static void accumulate(int64_t *counts, uint64_t length) {
+    int64_t sum = 0;
+    for (uint64_t i = 0; i < length; i++) {
+        int64_t count = MAX(counts[i], 0);
+        counts[i] = sum;
+        sum += count;
+    }
+    counts[length] = sum;
+}
+
+/* The inverse of `instances`, by a counting sort. Cells with no instance are left out. */
+static Status group_by_instance(const LinkReader *link, Mapping *mapping, Error *err) {
+    uint64_t parents = link->parent->length, children = link->child->length;
+    int64_t *starts = ARENA_NEW(link->arena, int64_t, parents + 2);
+    mapping->order = arena_alloc(link->arena, children, sizeof(int64_t));
+    if (!starts || !mapping->order) return error_nomem(err);
+    const int64_t *instances = mapping->instances;
+    for (uint64_t i = 0; i < children; i++)
+        if (instances[i] != PADDING) starts[instances[i] + 1]++;
+    accumulate(starts + 1, parents);
+    for (uint64_t i = 0; i < children; i++)
+        if (instances[i] != PADDING) mapping->order[starts[instances[i] + 1]++] = (int64_t)i;
+    starts[0] = 0;
+    mapping->starts = starts;
+    return ST_OK;
+}
+
+/* The inverse of `starts`. */
+static Status spread_instances(const LinkReader *link, Mapping *mapping, Error *err) {
+    mapping->instances = arena_alloc(link->arena, link->child->length, sizeof(int64_t));
+    if (!mapping->instances) return error_nomem(err);
+    int64_t cell = 0;
+    for (int64_t i = 0; i < (int64_t)link->parent->length; i++)
+        while (cell < mapping->starts[i + 1]) mapping->instances[cell++] = i;
+    while (cell < (int64_t)link->child->length) mapping->instances[cell++] = PADDING;
+    return ST_OK;
+}
+
+static Status map_link(const LinkReader *link, const RaggedStep *step, Arena *scratch,
+                       Mapping *mapping, Error *err) {
+    const Dimension *parent = link->parent, *child = link->child;
+    if (MAX(parent->length, child->length) >= MOST_CELLS)
+        return error_set(err, ST_LIMIT, "a ragged dimension holds fewer than 2^31 cells");
+    if (step->link.is_indexed) {
+        TRY(read_numbers(link, child, parent, scratch, &mapping->instances, err));
+        return step->role == STEP_CHILD ? group_by_instance(link, mapping, err) : ST_OK;
+    }
+    TRY(read_numbers(link, parent, child, scratch, &mapping->starts, err));
+    accumulate(mapping->starts, parent->length);
+    if ((uint64_t)mapping->starts[parent->length] > child->length)
+        return error_set(err, ST_CORRUPT,
+                         "the counts add up to %" PRId64 ", but dimension %s has length %" PRIu64,
+                         mapping->starts[parent->length], child->name, child->length);
+    return step->role == STEP_CHILD ? ST_OK : spread_instances(link, mapping, err);
+}
+
+static Status map_step(Dataset *dataset, const RaggedStep *step, Reader *reader, Arena *arena,
+                       Mapping *mapping, Error *err) {
+    const Link *link = &step->link;
+    const Variable *variable =
+        link->variable < dataset->variable_count ? &dataset->variables[link->variable] : NULL;
+    if (!variable || variable->rank != 1 || !type_is_numeric(variable->type) ||
+        MAX(link->parent, link->child) >= dataset->dimension_count ||
+        variable->dimensions[0] != (link->is_indexed ? link->child : link->parent))
+        return error_set(err, ST_CORRUPT, "the file no longer matches its schema");
+    LinkReader link_reader = {
+        dataset, variable, &dataset->dimensions[link->parent], &dataset->dimensions[link->child],
+        reader,  arena};
+    Arena scratch = {0};
+    Status st = map_link(&link_reader, step, &scratch, mapping, err);
+    arena_free(&scratch);
+    return st ? error_wrap(err, st, "variable %s", variable->name) : ST_OK;
+}
+
+static Status pad_children(Ragged *ragged, Arena *arena, Error *err) {
+    uint64_t length = ragged->root_length;
+    int64_t *rows = ragged->first_rows = ARENA_NEW(arena, int64_t, length + 1);
+    if (!rows) return error_nomem(err);
+    Mapping *children = ragged->mappings + 1, *end = children + ragged->shape->child_count;
+    for (const Mapping *child = children; child < end; child++)
+        for (uint64_t i = 0; i < length; i++)
+            rows[i] = MAX(rows[i], child->starts[i + 1] - child->starts[i]);
+    accumulate(rows, length);
+    ragged->rows = (uint64_t)rows[length];
+    for (Mapping *child = children; child < end; child++)
+        child->is_identity = !child->order && child->starts[length] == rows[length];
+    return ST_OK;
+}
+
+Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena *arena,
+                   const Ragged **out, Error *err) {
+    const RaggedShape *shape = layout->grid.ragged;
+    Ragged *ragged = ARENA_NEW(arena, Ragged, 1);
+    Mapping *mappings = ARENA_NEW(arena, Mapping, shape->step_count);
+    if (!ragged || !mappings) return error_nomem(err);
+    for (size_t i = 1; i < shape->step_count; i++)
+        TRY(map_step(dataset, &shape->steps[i], reader, arena, &mappings[i], err));
+    uint64_t length = dataset->dimensions[shape->steps[0].dimension].length;
+    *ragged = (Ragged){.shape = shape, .mappings = mappings, .root_length = length, .rows = length};
+    mappings[0].is_identity = !shape->child_count;
+    *out = ragged;
+    return shape->child_count ? pad_children(ragged, arena, err) : ST_OK;
+}
+
+/* ---- Rows ---- */
+
+static size_t step_of(const Ragged *ragged, uint32_t dimension) {
+    size_t step = ragged->shape->step_count - 1;
+    while (step && ragged->shape->steps[step].dimension != dimension) step--;
+    return step;
+}
+
+uint64_t ragged_rows(const Ragged *ragged) {
+    return ragged->rows;
+}
+
+bool ragged_is_instance(const Ragged *ragged, uint32_t dimension) {
+    size_t step = step_of(ragged, dimension), children = ragged->shape->child_count;
+    return step ? step > children : children > 0;
+}
+
+bool ragged_is_identity(const Ragged *ragged, uint32_t dimension) {
+    return ragged->mappings[step_of(ragged, dimension)].is_identity;
+}
+
+/* The last cell of the root that starts at or before the row. */
+static int64_t instance_at(const Ragged *ragged, int64_t row) {
+    uint64_t low = 0, high = ragged->root_length;
+    while (high - low > 1) {
+        uint64_t middle = low + (high - low) / 2;
+        if (ragged->first_rows[middle] <= row)
+            low = middle;
+        else
+            high = middle;
+    }
+    return (int64_t)low;
+}
+
+/* Of the root if `child` is NULL. */
+KERNEL static void padded_positions(const Ragged *ragged, const Mapping *child, int64_t row,
+                                    int64_t end, int64_t *out) {
+    for (int64_t instance = instance_at(ragged, row); row < end; instance++) {
+        int64_t run = MIN(ragged->first_rows[instance + 1], end) - row;
+        if (child) {
+            int64_t cell = child->starts[instance] + row - ragged->first_rows[instance];
+            int64_t past = child->starts[instance + 1];
+            for (int64_t i = 0; i < run; i++) out[i] = cell + i < past ? cell + i : PADDING;
+        } else {
+            for (int64_t i = 0; i < run; i++) out[i] = instance;
+        }
+        row += run;
+        out += run;
+    }
+}
+
+static void look_up(const int64_t *table, size_t count, int64_t *positions) {
+    for (size_t i = 0; i < count; i++)
+        if (positions[i] != PADDING) positions[i] = table[positions[i]];
+}
+
+void ragged_positions(const Ragged *ragged, uint32_t dimension, uint64_t first, size_t count,
+                      int64_t *out) {
+    size_t position = step_of(ragged, dimension);
+    const RaggedStep *steps = ragged->shape->steps, *step = &steps[position];
+    const Mapping *mapping = &ragged->mappings[position];
+    if (mapping->is_identity) {
+        for (size_t i = 0; i < count; i++) out[i] = (int64_t)(first + i);
+    } else if (step->role == STEP_ANCESTOR) {
+        ragged_positions(ragged, steps[step->from].dimension, first, count, out);
+        look_up(mapping->instances, count, out);
+    } else {
+        padded_positions(ragged, position ? mapping : NULL, (int64_t)first,
+                         (int64_t)(first + count), out);
+        if (mapping->order) look_up(mapping->order, count, out);
+    }
+}

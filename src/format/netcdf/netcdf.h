@@ -1,0 +1,8 @@
+/* netcdf.h: the second reader of NetCDF and HDF5, through netCDF-C. */
+#pragma once
+
+#include "format/format.h"
+
+/* Like Format.open. The library is not thread-safe, so its reads take turns. */
+Status netcdf_library_open(Reader *reader, const OpenOptions *options, Dataset *dataset,
+                           Error *err);
