@@ -26,7 +26,8 @@ test-sanitized: sanitized .deps/test.done .deps/azurite.done
 	@$(call run_tests,build/sanitized)
 
 run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
-	$(WITH_TOOLS) PHAROS_BINARY="$(CURDIR)/$(1)/pharos" "$(PYTHON)" -m pytest $(ARGS)
+	PATH="$(BUILD_ENV)/bin:$$PATH:$(TEST_ENV)/bin" PHAROS_BINARY="$(CURDIR)/$(1)/pharos" \
+	"$(PYTHON)" -m pytest $(ARGS)
 
 lint: build/build.ninja .deps/test.done
 	@scripts/setup lint

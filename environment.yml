@@ -12,6 +12,7 @@ dependencies:
   - libduckdb=1.5.1
   - duckdb-extension-httpfs=1.5.1
   - libdeflate
+  - zlib
   - zstd
   - lz4-c
   - blosc

@@ -6,7 +6,8 @@ add_library(libraries INTERFACE)
 pkg_check_modules(linked REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 jansson libsodium)
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE duckdb.h REQUIRED)
-target_include_directories(libraries SYSTEM INTERFACE ${DUCKDB_INCLUDE})
+# Spelled out, because CMake omits folders that conda's compiler knows and clang-tidy does not.
+target_compile_options(libraries INTERFACE -isystem${DUCKDB_INCLUDE})
 target_link_libraries(libraries INTERFACE PkgConfig::linked ${DUCKDB_LIBRARY} Threads::Threads
                       ${CMAKE_DL_LIBS} m)
 # RPATH rather than RUNPATH, because it also holds for dlopen under a sanitizer.
@@ -32,5 +33,6 @@ lazy_library(szip sz szlib.h)
 lazy_library(libtiff tiff tiffio.h)
 lazy_library(udunits udunits2 udunits2.h)
 lazy_library(libzip zip zip.h)
+lazy_library(zlib z zlib.h)
 
 file(CONFIGURE OUTPUT generated/sonames.h CONTENT "#pragma once\n${SONAMES}")
