@@ -44,19 +44,6 @@ void wanted_free(Wanted *wanted) {
     *wanted = (Wanted){0};
 }
 
-#define IS(literal) (length == sizeof(literal) - 1 && !memcmp(name, literal, sizeof(literal) - 1))
-
-bool attribute_is_link(const char *name, size_t length) {
-    return IS("bounds") || IS("climatology") || IS("cf_role") || IS("sample_dimension") ||
-           IS("instance_dimension");
-}
-
-/* Bounds, counts and indices are decoded for a query that does not name them. */
-bool attribute_is_structural(const char *name, size_t length) {
-    return attribute_is_link(name, length) || IS("units") || IS("calendar") || IS("_FillValue") ||
-           IS("missing_value") || IS("_Unsigned") || IS("scale_factor") || IS("add_offset");
-}
-
 Dataset *dataset_create(void) {
     static atomic_uint_fast64_t last_id;
     Dataset *dataset = calloc(1, sizeof *dataset);

@@ -88,7 +88,13 @@ struct Dataset {
     Group *groups;
     size_t group_count;
 
+    bool keeps_order; /* its columns come in the order of its variables, not by name */
+
     VariableRead *read;
+    /* Instead of `read`, where cells are stored decoded: no attribute then changes a value or a
+     * type. *out is read-only, and dies with arena or the dataset. */
+    Status (*read_decoded)(Dataset *dataset, const Variable *variable, const Box *box,
+                           Reader *reader, Arena *arena, Values *out, Error *err);
     void (*release)(Dataset *dataset); /* frees what the arena does not hold; may be NULL */
     void *storage;                     /* the format's own */
 
@@ -111,11 +117,25 @@ Status wanted_add(Wanted *wanted, const char *name, Error *err);
 /* Also true if only the name's end is wanted, after a group's path. */
 bool wanted_has(const Wanted *wanted, const char *name);
 void wanted_free(Wanted *wanted);
-/* Whether an attribute shapes the table, so that it must be kept for unwanted variables too. */
-bool attribute_is_structural(const char *name, size_t length);
+
+#define NAME_IS(literal) (length == sizeof(literal) - 1 && !memcmp(name, literal, length))
+
 /* Whether an attribute ties variables together. Where no variable of a file has one, unwanted
  * variables need no attributes at all. */
-bool attribute_is_link(const char *name, size_t length);
+static inline bool attribute_is_link(const char *name, size_t length) {
+    return NAME_IS("bounds") || NAME_IS("climatology") || NAME_IS("cf_role") ||
+           NAME_IS("sample_dimension") || NAME_IS("instance_dimension");
+}
+
+/* Whether an attribute must be kept for unwanted variables too: bounds, counts and indices are
+ * decoded for queries that do not name them. */
+static inline bool attribute_is_structural(const char *name, size_t length) {
+    return attribute_is_link(name, length) || NAME_IS("units") || NAME_IS("calendar") ||
+           NAME_IS("_FillValue") || NAME_IS("missing_value") || NAME_IS("_Unsigned") ||
+           NAME_IS("scale_factor") || NAME_IS("add_offset");
+}
+
+#undef NAME_IS
 
 /* An empty dataset with one reference; NULL when out of memory. */
 Dataset *dataset_create(void);

@@ -209,8 +209,7 @@ static void put_attributes(Describer *d, const char *owner, uint32_t position, b
 
 static void put_cells(Describer *d, const char *name, FieldKind kind, uint32_t owner,
                       uint32_t bounded) {
-    const Variable *variables = d->dataset->variables;
-    Meaning meaning = meaning_of(&variables[owner], &variables[bounded]);
+    Meaning meaning = meaning_of(d->dataset, owner, bounded);
     Field field = {.name = name,
                    .kind = kind,
                    .type = meaning.decoded,
@@ -224,7 +223,7 @@ static void put_sides(Describer *d, uint32_t position) {
     const Variable *variable = &d->dataset->variables[position];
     uint32_t owner = d->ties[position].bounds;
     const Variable *bounds = &d->dataset->variables[owner];
-    if (bounds->rank > MAX_RANK || !type_is_numeric(bounds->type)) return;
+    if (bounds->rank > MAX_RANK || bounds->type == TYPE_CHAR) return;
     if (d->dataset->dimensions[bounds->dimensions[variable->rank]].length != 2) return;
     for (FieldKind kind = FIELD_LOWER; kind <= FIELD_UPPER; kind++) {
         const char *name = join(d, variable->name, ".", kind == FIELD_LOWER ? "lower" : "upper");
@@ -258,6 +257,7 @@ static Status describe(Describer *d, Error *err) {
     d->out.size = 0;
     survey(d);
     buffer_le(&d->out, SCHEMA_VERSION, 4);
+    buffer_le(&d->out, dataset->keeps_order, 1);
     buffer_le(&d->out, dataset->group_count, 4);
     for (size_t g = 0; g < dataset->group_count; g++) put_string(&d->out, dataset->groups[g].path);
     put_dimensions(d, flags);

@@ -81,7 +81,7 @@ static Status open_variable(FieldReader *out, const Schema *schema, Reader *read
     const Field *field = out->field;
     if (MAX(field->owner, field->bounded) >= dataset->variable_count) return mismatch(err);
     const Variable *variable = out->variable = &dataset->variables[field->owner];
-    Meaning meaning = meaning_of(variable, &dataset->variables[field->bounded]);
+    Meaning meaning = meaning_of(dataset, field->owner, field->bounded);
     if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
     if (meaning.decoded != field->type || !shape_matches(out, schema)) return mismatch(err);
 
@@ -89,6 +89,7 @@ static Status open_variable(FieldReader *out, const Schema *schema, Reader *read
     if (width > LONGEST_STRING) return error_set(err, ST_LIMIT, "strings are longer than 1 GiB");
     out->stored_cell_size = type_size(variable->type) * width;
     if (variable->chunk) memcpy(out->chunk, variable->chunk, field->rank * sizeof *out->chunk);
+    if (dataset->read_decoded) return ST_OK;
     out->is_direct = field->kind == FIELD_VARIABLE && !type_is_text(field->type);
     if (variable->type == TYPE_CHAR || type_is_text(variable->type)) return ST_OK;
     return open_decoding(out, &meaning, reader, arena, err);
@@ -164,38 +165,50 @@ static Status decode(const FieldReader *field, Arena *arena, Values *out, Error 
     return ST_OK;
 }
 
+static Status read_stored(const FieldReader *field, const Box *box, size_t cells, Reader *reader,
+                          Arena *arena, Values *out, Error *err) {
+    size_t count = field->field->kind == FIELD_VARIABLE ? cells : 2 * cells;
+    *out = (Values){field->field->type, count, arena_alloc(arena, cells, field->stored_cell_size),
+                    arena_alloc(arena, count, 1)};
+    if (!out->data || !out->valid) return error_nomem(err);
+    if (field->stored_cell_size)
+        TRY(field->dataset->read(field->dataset, field->variable, box, reader, arena, out->data,
+                                 err));
+    return decode(field, arena, out, err);
+}
+
 /* Keeps one side of each pair. Bounds fall where their coordinate does, so the values decide. */
-static void keep_side(Values *pairs, bool is_upper) {
-    size_t size = type_size(pairs->type);
-    uint8_t *cells = pairs->data, *valid = pairs->valid;
-    pairs->count /= 2;
-    for (size_t i = 0; i < pairs->count; i++) {
-        bool falls =
-            (!valid || (valid[2 * i] && valid[2 * i + 1])) &&
-            scalar_compare(pairs->type, values_get(pairs, 2 * i), values_get(pairs, 2 * i + 1)) > 0;
+static Status keep_side(Values *values, bool is_upper, Arena *arena, Error *err) {
+    const Values pairs = *values;
+    size_t size = type_size(pairs.type), count = pairs.count / 2;
+    *values =
+        (Values){pairs.type, count, arena_alloc(arena, count, size), arena_alloc(arena, count, 1)};
+    if (!values->data || !values->valid) return error_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        bool falls = (!pairs.valid || (pairs.valid[2 * i] && pairs.valid[2 * i + 1])) &&
+                     scalar_compare(pairs.type, values_get(&pairs, 2 * i),
+                                    values_get(&pairs, 2 * i + 1)) > 0;
         size_t side = 2 * i + (is_upper != falls);
-        memmove(cells + i * size, cells + side * size, size);
-        if (valid) valid[i] = valid[side];
+        memcpy((char *)values->data + i * size, (const char *)pairs.data + side * size, size);
+        values->valid[i] = !pairs.valid || pairs.valid[side];
     }
+    return ST_OK;
 }
 
 static Status read_variable(const FieldReader *field, const Box *box, Reader *reader, Arena *arena,
                             Values *out, Error *err) {
+    Dataset *dataset = field->dataset;
     const Variable *variable = field->variable;
     FieldKind kind = field->field->kind;
     Box whole = *box;
     if (variable->rank > box->rank) { /* a string's characters, or both bounds */
         whole.start[box->rank] = 0;
-        whole.count[whole.rank++] = axis_length(field->dataset, variable, box->rank);
+        whole.count[whole.rank++] = axis_length(dataset, variable, box->rank);
     }
-    size_t cells = box_cells(box), count = kind == FIELD_VARIABLE ? cells : 2 * cells;
-    *out = (Values){field->field->type, count, arena_alloc(arena, cells, field->stored_cell_size),
-                    arena_alloc(arena, count, 1)};
-    if (!out->data || !out->valid) return error_nomem(err);
-    if (field->stored_cell_size)
-        TRY(field->dataset->read(field->dataset, variable, &whole, reader, arena, out->data, err));
-    TRY(decode(field, arena, out, err));
-    if (kind != FIELD_VARIABLE) keep_side(out, kind == FIELD_UPPER);
+    TRY(dataset->read_decoded
+            ? dataset->read_decoded(dataset, variable, &whole, reader, arena, out, err)
+            : read_stored(field, &whole, box_cells(box), reader, arena, out, err));
+    if (kind != FIELD_VARIABLE) TRY(keep_side(out, kind == FIELD_UPPER, arena, err));
     if (out->type == field->field->type) return ST_OK;
     return text_from_ticks(&field->decoding.time->units, arena, out, err);
 }

@@ -75,17 +75,20 @@ static bool take_time(const Variable *variable, const Variable *bounded, Meaning
     return outer && time_units_parse(outer, calendar, &meaning->time);
 }
 
-Meaning meaning_of(const Variable *variable, const Variable *bounded) {
-    Meaning meaning = {.stored = apply_unsigned(variable), .scale = 1};
-    meaning.unsupported = variable->unsupported;
+Meaning meaning_of(const Dataset *dataset, size_t position, size_t bounded_position) {
+    const Variable *variable = &dataset->variables[position];
+    const Variable *bounded = &dataset->variables[bounded_position];
+    Meaning meaning = {.scale = 1, .unsupported = variable->unsupported};
+    meaning.stored = dataset->read_decoded ? variable->type : apply_unsigned(variable);
     meaning.decoded = meaning.stored == TYPE_CHAR ? TYPE_TEXT : meaning.stored;
     if (!type_is_numeric(meaning.stored)) return meaning;
+    meaning.units = inherited(variable, bounded, "units");
+    if (dataset->read_decoded) return meaning;
 
     bool is_single = type_size(meaning.stored) <= 2;
     is_single &= take_packing(variable, "scale_factor", &meaning.scale, &meaning);
     is_single &= take_packing(variable, "add_offset", &meaning.offset, &meaning);
     if (meaning.is_packed) meaning.decoded = is_single ? TYPE_F32 : TYPE_F64;
-    meaning.units = inherited(variable, bounded, "units");
     meaning.is_time = take_time(variable, bounded, &meaning);
     if (meaning.is_time)
         meaning.decoded = meaning.time.type;

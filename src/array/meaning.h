@@ -22,9 +22,9 @@ typedef struct TimeDecoding {
     bool snaps_to_seconds;
 } TimeDecoding;
 
-/* Bounds take their units and calendar from the variable that they bound; any other variable passes
- * itself as `bounded`. */
-Meaning meaning_of(const Variable *variable, const Variable *bounded);
+/* Of the variable at `position`. Bounds take their units and calendar from the variable that they
+ * bound; any other variable passes its own position again. */
+Meaning meaning_of(const Dataset *dataset, size_t position, size_t bounded_position);
 /* For a variable that stores no text. `time` is filled in if out->time comes to point at it. */
 Status decoding_of(const Variable *variable, const Meaning *meaning, TimeDecoding *time,
                    Decoding *out, Error *err);

@@ -105,32 +105,46 @@ typedef struct {
     Arena *arena;
 } LinkReader;
 
-/* Whole numbers below `limit`, with PADDING for missing ones, and room for one more. */
-static Status read_numbers(const LinkReader *link, const Dimension *along, const Dimension *limit,
-                           Arena *scratch, int64_t **out, Error *err) {
+/* All of the variable's cells as doubles, whatever else its attributes would make of them. */
+static Status read_doubles(const LinkReader *link, size_t count, Arena *scratch, Values *out,
+                           Error *err) {
+    Dataset *dataset = link->dataset;
     const Variable *variable = link->variable;
-    Meaning meaning = meaning_of(variable, variable);
+    size_t position = (size_t)(variable - dataset->variables);
+    Meaning meaning = meaning_of(dataset, position, position);
     if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
+    Box box = {.rank = 1, .count = {count}};
+    if (dataset->read_decoded) {
+        TRY(dataset->read_decoded(dataset, variable, &box, link->reader, scratch, out, err));
+        return values_cast(out, TYPE_F64, scratch, err);
+    }
+    Decoding decoding;
     meaning.decoded = TYPE_F64;
     meaning.is_packed = true;
     meaning.is_time = false;
-    Decoding decoding;
     TRY(decoding_of(variable, &meaning, NULL, &decoding, err));
-    size_t count = along->length;
     void *stored = arena_alloc(scratch, count, type_size(variable->type));
-    double *numbers = arena_alloc(scratch, count, sizeof *numbers);
-    uint8_t *valid = arena_alloc(scratch, count, 1);
-    *out = arena_alloc(link->arena, count + 1, sizeof **out);
-    if (!stored || !numbers || !valid || !*out) return error_nomem(err);
-    Box box = {.rank = 1, .count = {count}};
-    if (count)
-        TRY(link->dataset->read(link->dataset, variable, &box, link->reader, scratch, stored, err));
-    decode_cells(&decoding, stored, count, numbers, valid);
+    *out = (Values){TYPE_F64, count, arena_alloc(scratch, count, sizeof(double)),
+                    arena_alloc(scratch, count, 1)};
+    if (!stored || !out->data || !out->valid) return error_nomem(err);
+    TRY(dataset->read(dataset, variable, &box, link->reader, scratch, stored, err));
+    decode_cells(&decoding, stored, count, out->data, out->valid);
+    return ST_OK;
+}
+
+/* Indices into `limit` or counts of its cells, with PADDING for missing ones and room for one more.
+ */
+static Status read_numbers(const LinkReader *link, const Dimension *along, const Dimension *limit,
+                           Arena *scratch, int64_t **out, Error *err) {
+    Values values = {.count = 0};
+    if (along->length) TRY(read_doubles(link, along->length, scratch, &values, err));
+    if (!(*out = arena_alloc(link->arena, values.count + 1, sizeof **out))) return error_nomem(err);
     bool is_index = limit == link->parent;
     double greatest = (double)limit->length - is_index;
-    for (size_t i = 0; i < count; i++) {
-        double number = valid[i] ? numbers[i] : PADDING;
-        if (valid[i] && !(number >= 0 && number <= greatest && number == (double)(int64_t)number))
+    for (size_t i = 0; i < values.count; i++) {
+        bool is_valid = !values.valid || values.valid[i];
+        double number = is_valid ? ((const double *)values.data)[i] : PADDING;
+        if (is_valid && !(number >= 0 && number <= greatest && number == (double)(int64_t)number))
             return error_set(err, ST_CORRUPT,
                              "cell %zu holds the %s %.15g, but dimension %s has length %" PRIu64, i,
                              is_index ? "index" : "count", number, limit->name, limit->length);

@@ -251,6 +251,7 @@ static Status decode(Decoder *d, Bytes encoded, Schema **out, Error *err) {
     d->c = cursor_over(encoded.data, encoded.size);
     if (cursor_le(&d->c, 4) != SCHEMA_VERSION)
         return error_set(err, ST_UNSUPPORTED, "schema of another version");
+    d->shapes->keeps_order = cursor_le(&d->c, 1);
     TRY(take_groups_and_dimensions(d, err));
     TRY(take_variables_and_links(d, err));
     while (d->c.left && !d->c.failed) TRY(take_field(d, err));

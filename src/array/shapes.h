@@ -5,7 +5,7 @@
 
 /* An encoded schema. Text ends with NUL, and numbers other than bytes take 4 bytes.
  *
- *     SCHEMA_VERSION
+ *     SCHEMA_VERSION, byte keeps_order
  *     count, then for each group:     path
  *     count, then for each dimension: name, byte of DIMENSION_ flags
  *     count, then for each variable:  byte Role, byte rank, group, dimensions
@@ -48,6 +48,7 @@ typedef struct SchemaShapes {
     DimensionList *lists;
     Link *links;
     size_t group_count, list_count, link_count;
+    bool keeps_order;
 } SchemaShapes;
 
 /* How one dimension maps onto a ragged axis. */

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "array/grid.h"
 
 /* A column, unless it comes to be withheld. */
@@ -142,7 +144,17 @@ static Status find_name(Merger *m, Offer *offer, Error *err) {
     return ST_OK;
 }
 
+/* Variables as they are stored, then the rest in the same order. */
+static int compare_stored_order(const void *left, const void *right) {
+    const Field *a = ((const Offer *)left)->field, *b = ((const Offer *)right)->field;
+    int order = (a->kind != FIELD_VARIABLE) - (b->kind != FIELD_VARIABLE);
+    if (!order) order = a->is_owned_by_group - b->is_owned_by_group;
+    if (!order) order = (a->owner > b->owner) - (a->owner < b->owner);
+    return order ? order : strcmp(a->name, b->name);
+}
+
 static Status collect_offers(Merger *m, Cohort *cohort, Error *err) {
+    size_t first = m->offer_count;
     const Schema *schema = cohort->layout.schema;
     for (const Field *field = schema->fields; field < schema->fields + schema->field_count;
          field++) {
@@ -153,6 +165,8 @@ static Status collect_offers(Merger *m, Cohort *cohort, Error *err) {
         TRY(find_name(m, &offer, err));
         m->offers[m->offer_count++] = offer;
     }
+    if (schema->shapes->keeps_order)
+        qsort(m->offers + first, m->offer_count - first, sizeof(Offer), compare_stored_order);
     return ST_OK;
 }
 

@@ -1,0 +1,12 @@
+#include "format/netcdf/library.h"
+
+LIBRARY_IMPLEMENT(netcdf, NETCDF_SYMBOLS)
+
+pthread_mutex_t netcdf_lock = PTHREAD_MUTEX_INITIALIZER;
+
+Status netcdf_status(int code, Error *err) {
+    if (code == NC_NOERR) return ST_OK;
+    /* Positive codes are the system's. */
+    Status st = code == NC_ENOMEM ? ST_NOMEM : code > 0 ? ST_IO : ST_CORRUPT;
+    return error_set(err, st, "%s", netcdf.nc_strerror(code));
+}
