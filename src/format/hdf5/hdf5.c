@@ -1,15 +1,218 @@
+/* Walks a file's groups, and notes what reading each dataset will need. */
 #include "format/hdf5/hdf5.h"
 
-Status hdf5_probe(Source *source, bool *is_hdf5, Error *err) {
-    const uint8_t *bytes;
-    *is_hdf5 = false;
-    if (source_size(source) < 8) return ST_OK;
-    TRY(source_view(source, (Extent){0, 8}, &bytes, err));
-    *is_hdf5 = !memcmp(bytes, "\x89HDF\r\n\x1a\n", 8);
+#include "format/hdf5/link.h"
+#include "format/hdf5/variables.h"
+#include "format/netcdf/netcdf.h"
+
+enum { MAX_PATH = 4096 };
+
+typedef struct {
+    File file;
+    Dataset *dataset;
+    const Wanted *wanted;
+    Header header;     /* of the object at hand */
+    Buffer attributes; /* likewise */
+    Buffer links;      /* of Link: all that have been found, and so also the queue */
+    Buffer arrays;     /* of Array */
+    Map entered;       /* the addresses of groups */
+    bool is_netcdf, ties_variables;
+} Walk;
+
+static Status read_attributes(Walk *walk, Keeping keeping, Attributes *out,
+                              Conventions *conventions) {
+    AttributeOptions options = {&walk->dataset->arena, keeping, &walk->attributes};
+    TRY(attributes_read(&walk->file, &walk->header, options, out, conventions));
+    walk->is_netcdf |= conventions->marks_netcdf;
+    walk->ties_variables |= conventions->ties_variables;
     return ST_OK;
 }
 
-Status hdf5_open(Reader *reader, const OpenOptions *options, Dataset *dataset, Error *err) {
-    (void)reader, (void)options, (void)dataset;
-    return error_set(err, ST_UNSUPPORTED, "HDF5 is not read yet");
+static Status add_group(Walk *walk, const char *path, Attributes attributes) {
+    Dataset *dataset = walk->dataset;
+    Group *groups =
+        arena_grow(&dataset->arena, dataset->groups, dataset->group_count, sizeof *groups);
+    if (!groups) return error_nomem(walk->file.err);
+    groups[dataset->group_count++] = (Group){path, attributes};
+    dataset->groups = groups;
+    return ST_OK;
 }
+
+static size_t link_count(const Walk *walk) {
+    return walk->links.size / sizeof(Link);
+}
+
+static Link *link_at(const Walk *walk, size_t index) {
+    return (Link *)walk->links.data + index;
+}
+
+/* A group is entered only under its first name, which also ends cycles. */
+static Status enter_group(Walk *walk, const char *path, uint64_t address) {
+    MapSlot *slot = map_put(&walk->entered, &walk->file.opening->scratch, &address, sizeof address);
+    if (!slot) return error_nomem(walk->file.err);
+    if (slot->value) return ST_OK;
+    slot->value = walk;
+    Attributes attributes;
+    TRY(read_attributes(walk, KEEP_ALL, &attributes, &(Conventions){0}));
+    TRY(add_group(walk, path, attributes));
+    size_t first = link_count(walk);
+    TRY(links_read(&walk->file, &walk->header, &walk->links));
+    for (size_t i = first; i < link_count(walk); i++) {
+        link_at(walk, i)->group = address;
+        link_at(walk, i)->group_path = path;
+    }
+    return ST_OK;
+}
+
+static Status read_storage(Walk *walk, Array *array) {
+    File *file = &walk->file;
+    Arena *arena = &walk->dataset->arena;
+    Dataspace space;
+    Datatype type;
+    Cursor c;
+    TRY(header_get(file, &walk->header, MESSAGE_DATASPACE, &c));
+    TRY(dataspace_parse(file, c, &space));
+    if (space.rank > MAX_RANK) array->unsupported = "it has more than 16 axes";
+    if (!space.rank && !space.cells) array->unsupported = "it has neither a shape nor a value";
+    if (array->unsupported) return ST_OK;
+    TRY(header_get(file, &walk->header, MESSAGE_DATATYPE, &c));
+    TRY(datatype_parse(file, c, arena, &type));
+    Storage *storage = arena_alloc(arena, 1, sizeof *storage);
+    array->members = arena_alloc(arena, type.member_count, sizeof *array->members);
+    if (!storage || !array->members) return error_nomem(file->err);
+    for (size_t i = 0; i < type.member_count; i++)
+        array->members[i] = (StoredMember){storage, type.members[i]};
+    array->member_count = type.member_count;
+    array->storage = storage;
+    return storage_parse(file, &walk->header, &space, type.size, arena, storage);
+}
+
+static Status read_array(Walk *walk, Array *array) {
+    TRY(read_storage(walk, array));
+    /* A compound's attributes belong to none of its members, so it stands as their group. */
+    bool is_compound = array->members && *array->members->member.path;
+    array->is_wanted = is_compound || wanted_has(walk->wanted, array->name);
+    TRY(read_attributes(walk, array->is_wanted ? KEEP_ALL : KEEP_NONE, &array->attributes,
+                        &array->conventions));
+    return is_compound ? add_group(walk, array->name, array->attributes) : ST_OK;
+}
+
+static Status visit_object(Walk *walk, const Link *link, const char *path) {
+    const char *unsupported = NULL;
+    if (link->kind == LINK_EXTERNAL) {
+        unsupported = "links to other files are not followed";
+    } else if (link->kind == LINK_SOFT && link->address == NO_ADDRESS) {
+        unsupported = "it is a link that leads nowhere in this file";
+    } else {
+        const Header *header = &walk->header;
+        TRY(header_read(&walk->file, link->address, &walk->header));
+        if (header_has(header, MESSAGE_SYMBOL_TABLE) || header_has(header, MESSAGE_LINK_INFO))
+            return enter_group(walk, path, link->address);
+        if (!header_has(header, MESSAGE_LAYOUT) && !header_has(header, MESSAGE_DATASPACE)) {
+            bool is_named_type = header_has(header, MESSAGE_DATATYPE);
+            return is_named_type ? ST_OK : file_damaged(&walk->file, "object header");
+        }
+    }
+    Array *array = buffer_extend(&walk->arrays, sizeof *array);
+    if (!array) return error_nomem(walk->file.err);
+    *array = (Array){path, link->group_path, link->address, .unsupported = unsupported,
+                     .is_wanted = true};
+    return unsupported ? ST_OK : read_array(walk, array);
+}
+
+static Status visit_link(Walk *walk, Link link) {
+    /* NetCDF's name for a variable that shares a dimension's name without being its coordinate. */
+    static const char prefix[] = "_nc4_non_coord_";
+    const char *name = (const char *)link.name.data;
+    size_t size = link.name.size;
+    if (size >= sizeof prefix && !memcmp(name, prefix, sizeof prefix - 1)) {
+        name += sizeof prefix - 1;
+        size -= sizeof prefix - 1;
+    }
+    size_t path_size = size + strlen(link.group_path);
+    if (path_size > MAX_PATH)
+        return error_set(walk->file.err, ST_LIMIT, "a path is longer than %d bytes", MAX_PATH);
+    TRY(file_spend(&walk->file, path_size));
+    Arena *arena = &walk->dataset->arena;
+    const char *path = name_copy(arena, name, size);
+    if (path && *link.group_path) path = arena_printf(arena, "%s/%s", link.group_path, path);
+    if (!path) return error_nomem(walk->file.err);
+    TRY_IN(visit_object(walk, &link, path), walk->file.err, "%s", path);
+    return access_check_cancelled(walk->file.reader->access, walk->file.err);
+}
+
+static Status visit_links(Walk *walk) {
+    bool has_soft = false;
+    for (size_t i = 0; i < link_count(walk); i++) {
+        has_soft |= link_at(walk, i)->kind == LINK_SOFT;
+        if (link_at(walk, i)->kind != LINK_SOFT) TRY(visit_link(walk, *link_at(walk, i)));
+    }
+    if (!has_soft) return ST_OK;
+    TRY(links_resolve(&walk->file, link_at(walk, 0), link_count(walk)));
+    for (size_t i = 0; i < link_count(walk); i++)
+        if (link_at(walk, i)->kind == LINK_SOFT) TRY(visit_link(walk, *link_at(walk, i)));
+    return ST_OK;
+}
+
+static Status walk_file(Walk *walk) {
+    File *file = &walk->file;
+    TRY(superblock_read(file));
+    TRY(header_read(file, file->super.root, &walk->header));
+    if (!header_has(&walk->header, MESSAGE_SYMBOL_TABLE) &&
+        !header_has(&walk->header, MESSAGE_LINK_INFO))
+        return file_damaged(file, "root group");
+    TRY(enter_group(walk, "", file->super.root));
+    TRY(visit_links(walk));
+    Array *arrays = (Array *)walk->arrays.data;
+    size_t count = walk->arrays.size / sizeof *arrays;
+    for (size_t i = 0; walk->ties_variables && i < count; i++) {
+        if (arrays[i].is_wanted) continue;
+        TRY(header_read(file, arrays[i].address, &walk->header));
+        TRY_IN(
+            read_attributes(walk, KEEP_STRUCTURAL, &arrays[i].attributes, &arrays[i].conventions),
+            file->err, "%s", arrays[i].name);
+    }
+    return variables_build(file, arrays, count, walk->is_netcdf, walk->dataset);
+}
+
+Status hdf5_open(Reader *reader, const OpenOptions *options, Dataset *dataset, Error *err) {
+    Opening opening = {0};
+    Walk walk = {.file = {{.dataset_id = dataset->id}, reader, err, .opening = &opening},
+                 .dataset = dataset,
+                 .wanted = options->wanted};
+    Status st = walk_file(&walk);
+    /* A wrong checksum is the better account of any damage that was met. */
+    if (!st || st == ST_CORRUPT || st == ST_LIMIT) {
+        Status sums = file_check_sums(&walk.file);
+        if (sums) st = sums;
+    }
+    dataset->read = hdf5_read;
+    dataset->storage = arena_copy(&dataset->arena, &walk.file.super, sizeof(Superblock));
+    if (!st && !dataset->storage) st = error_nomem(err);
+    buffer_free(&walk.header.messages);
+    buffer_free(&walk.attributes);
+    buffer_free(&walk.links);
+    buffer_free(&walk.arrays);
+    map_free(&walk.entered);
+    buffer_free(&opening.sums);
+    arena_free(&opening.scratch);
+    return st;
+}
+
+Status hdf5_probe(Source *source, bool *is_hdf5, Error *err) {
+    uint64_t offset;
+    TRY(superblock_find(source, &offset, err));
+    *is_hdf5 = offset != NO_ADDRESS;
+    return ST_OK;
+}
+
+static Status open_either_way(Reader *reader, const OpenOptions *options, Dataset *dataset,
+                              Error *err) {
+    return (options->use_library ? netcdf_library_open : hdf5_open)(reader, options, dataset, err);
+}
+
+const Format format_hdf5 = {
+    .name = "hdf5",
+    .selector = {.extensions = (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", NULL}},
+    .open = open_either_way,
+};

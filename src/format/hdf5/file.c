@@ -1,0 +1,163 @@
+#include "format/hdf5/file.h"
+
+#include <inttypes.h>
+
+#include "array/chunks.h"
+
+enum { FIRST_USER_BLOCK = 512, LONGEST_SUPERBLOCK = 128, MAX_QUEUED_SUMS = 512 };
+#define MAX_BUDGET (UINT64_C(2) << 30)
+
+static const char magic[8] = "\x89HDF\r\n\x1a\n";
+
+Status superblock_find(Source *source, uint64_t *offset, Error *err) {
+    for (*offset = 0; *offset + sizeof magic <= source_size(source);
+         *offset = MAX(*offset * 2, FIRST_USER_BLOCK)) {
+        const uint8_t *bytes;
+        TRY(source_view(source, (Extent){*offset, sizeof magic}, &bytes, err));
+        if (!memcmp(bytes, magic, sizeof magic)) return ST_OK;
+    }
+    *offset = NO_ADDRESS;
+    return ST_OK;
+}
+
+/* II.A. Gives the length that the file should have. */
+static Status superblock_parse(File *file, Cursor c, uint64_t *size) {
+    enum { WRITER_IS_ACTIVE = 4 };
+    Superblock *super = &file->super;
+    const uint8_t *start = cursor_take(&c, sizeof magic);
+    uint64_t version = cursor_le(&c, 1), flags = 0;
+    if (version > 3)
+        return error_set(file->err, ST_UNSUPPORTED, "unknown superblock version %" PRIu64, version);
+    if (version < 2) cursor_take(&c, 4);
+    super->address_size = cursor_le(&c, 1);
+    super->length_size = cursor_le(&c, 1);
+    if (c.failed) return error_set(file->err, ST_CORRUPT, "truncated superblock");
+    if (super->address_size < 2 || super->address_size > 8 || super->length_size < 2 ||
+        super->length_size > 8)
+        return file_damaged(file, "superblock");
+    if (version < 2)
+        cursor_take(&c, version ? 13 : 9);
+    else
+        flags = cursor_le(&c, 1);
+    uint64_t base = take_address(file, &c);
+    super->extension = take_address(file, &c);
+    *size = take_address(file, &c) - base;
+    if (flags & WRITER_IS_ACTIVE) *size = 0; /* it is not kept up to date then */
+    if (version < 2) {
+        super->extension = NO_ADDRESS;
+        if (take_address(file, &c) != NO_ADDRESS && !c.failed) *size = 0; /* a driver's own */
+        take_length(file, &c);
+    }
+    super->root = take_address(file, &c);
+    Sum sum = {.bytes = start, .size = (size_t)(c.at - start), .what = "superblock"};
+    sum.stored = (uint32_t)cursor_le(&c, SUM_SIZE);
+    if (c.failed) return error_set(file->err, ST_CORRUPT, "truncated superblock");
+    return version < 2 ? ST_OK : file_queue_sum(file, sum);
+}
+
+Status superblock_read(File *file) {
+    Superblock *super = &file->super;
+    TRY(superblock_find(file->reader->source, &super->base, file->err));
+    if (super->base == NO_ADDRESS)
+        return error_set(file->err, ST_CORRUPT, "not an HDF5 file: %s",
+                         source_size(file->reader->source) ? "it has no signature" : "it is empty");
+    super->size = source_size(file->reader->source) - super->base;
+    /* Links and shared types make a sound file take some bytes many times. */
+    file->budget = MIN(MIN(super->size, MAX_BUDGET) * 64 + (16 << 20), MAX_BUDGET);
+    Cursor c;
+    uint64_t size = 0;
+    TRY(file_get(file, (Structure){"superblock", .size = MIN(super->size, LONGEST_SUPERBLOCK)},
+                 &c));
+    TRY(superblock_parse(file, c, &size));
+    if (size <= super->size) return ST_OK;
+    return error_set(file->err, ST_CORRUPT,
+                     "truncated: it has %" PRIu64 " of its %" PRIu64 " bytes",
+                     super->base + super->size, super->base + size);
+}
+
+Status file_spend(File *file, uint64_t bytes) {
+    if (bytes > file->budget)
+        return error_set(file->err, ST_LIMIT, "its structures form a cycle or repeat too often");
+    file->budget -= bytes;
+    return ST_OK;
+}
+
+Status file_extent(const File *file, const char *what, uint64_t address, uint64_t size,
+                   Extent *out) {
+    *out = (Extent){file->super.base + address, size};
+    if (address <= file->super.size && size <= file->super.size - address) return ST_OK;
+    return error_set(file->err, ST_CORRUPT, "truncated or damaged: the %s lies outside the file",
+                     what);
+}
+
+static Status check_sums(const File *file, const Sum *sums, size_t count) {
+    const Sum *wrong = sums_find_wrong(sums, count);
+    if (!wrong) return ST_OK;
+    return error_set(file->err, ST_CORRUPT, "damaged %s: the checksum does not match", wrong->what);
+}
+
+Status file_check_sums(File *file) {
+    Buffer *sums = &file->opening->sums;
+    size_t count = sums->size / sizeof(Sum);
+    sums->size = 0;
+    return check_sums(file, (const Sum *)sums->data, count);
+}
+
+Status file_queue_sum(File *file, Sum sum) {
+    Buffer *sums = &file->opening->sums;
+    Sum *slot = buffer_extend(sums, sizeof sum);
+    if (!slot) return error_nomem(file->err);
+    *slot = sum;
+    return sums->size < MAX_QUEUED_SUMS * sizeof sum ? ST_OK : file_check_sums(file);
+}
+
+static Sum sum_at_end(const Structure *structure, const uint8_t *bytes) {
+    Sum sum = {.bytes = bytes, .size = structure->size - SUM_SIZE, .what = structure->what};
+    memcpy(&sum.stored, bytes + sum.size, SUM_SIZE);
+    return sum;
+}
+
+Status file_copy(const File *file, const char *what, uint64_t address, uint64_t size, Buffer *out) {
+    Source *source = file->reader->source;
+    Extent extent;
+    TRY(file_extent(file, what, address, size, &extent));
+    const uint8_t *ignored; /* viewing reads ahead, which saves requests */
+    if (source_is_remote(source)) TRY(source_view(source, extent, &ignored, file->err));
+    void *bytes = buffer_extend(out, size);
+    return bytes ? source_read(source, extent, bytes, file->err) : error_nomem(file->err);
+}
+
+typedef struct {
+    const File *file;
+    const Structure *structure;
+} Request;
+
+static Status load_structure(const void *context, Buffer *out, Error *err) {
+    (void)err;
+    const File *file = ((const Request *)context)->file;
+    const Structure *structure = ((const Request *)context)->structure;
+    TRY(file_copy(file, structure->what, structure->address, structure->size, out));
+    if (!structure->has_sum) return ST_OK;
+    Sum sum = sum_at_end(structure, out->data);
+    return check_sums(file, &sum, 1);
+}
+
+Status file_get(File *file, Structure structure, Cursor *out) {
+    size_t trailer = structure.has_sum ? SUM_SIZE : 0;
+    if (structure.size < trailer) return file_damaged(file, structure.what);
+    Bytes bytes;
+    if (file->opening) {
+        Extent extent;
+        TRY(file_extent(file, structure.what, structure.address, structure.size, &extent));
+        TRY(file_spend(file, MAX(structure.size, 32)));
+        TRY(source_view(file->reader->source, extent, &bytes.data, file->err));
+        if (trailer) TRY(file_queue_sum(file, sum_at_end(&structure, bytes.data)));
+    } else {
+        const uint64_t key[] = {file->super.dataset_id, structure.address, structure.size, trailer};
+        TRY(reader_block(file->reader, (Bytes){(const uint8_t *)key, sizeof key}, load_structure,
+                         &(Request){file, &structure}, &bytes, file->err));
+    }
+    *out = cursor_over(bytes.data, structure.size - trailer);
+    if (!structure.signature || take_signature(out, structure.signature)) return ST_OK;
+    return file_damaged(file, structure.what);
+}

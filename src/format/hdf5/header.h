@@ -1,0 +1,43 @@
+/* header.h: an object's messages (IV.A), wherever they are stored. Only while opening. */
+#pragma once
+
+#include "format/hdf5/btree.h"
+
+typedef enum {
+    MESSAGE_DATASPACE = 0x01,
+    MESSAGE_LINK_INFO = 0x02,
+    MESSAGE_DATATYPE = 0x03,
+    MESSAGE_OLD_FILL = 0x04,
+    MESSAGE_FILL = 0x05,
+    MESSAGE_LINK = 0x06,
+    MESSAGE_EXTERNAL_FILES = 0x07,
+    MESSAGE_LAYOUT = 0x08,
+    MESSAGE_FILTERS = 0x0B,
+    MESSAGE_ATTRIBUTE = 0x0C,
+    MESSAGE_SHARED_TABLE = 0x0F,
+    MESSAGE_CONTINUATION = 0x10,
+    MESSAGE_SYMBOL_TABLE = 0x11,
+    MESSAGE_ATTRIBUTE_INFO = 0x15,
+    MESSAGE_TYPE_COUNT,
+} MessageType;
+
+/* Zero-initialise, reuse for one object after another, and free `messages` at the end. */
+typedef struct {
+    Buffer messages;
+    uint32_t first[MESSAGE_TYPE_COUNT]; /* by type: a position in messages plus 1, or 0 */
+    bool tracks_creation_order;
+} Header;
+
+Status header_read(File *file, uint64_t address, Header *out);
+
+static inline bool header_has(const Header *header, MessageType type) {
+    return header->first[type];
+}
+
+/* The first message of a type; empty if there is none. */
+Status header_get(File *file, const Header *header, MessageType type, Cursor *out);
+/* Visits each MESSAGE_LINK or MESSAGE_ATTRIBUTE, in the header or in dense storage. */
+Status header_each(File *file, const Header *header, MessageType type, RecordVisit *visit,
+                   void *context);
+/* Replaces a reference to a shared message by that message. */
+Status message_follow(File *file, MessageType type, Cursor *message);

@@ -1,0 +1,136 @@
+#include "format/hdf5/link.h"
+
+enum { MAX_LINKS = 1 << 20, MAX_HOPS = 16 };
+
+static Status add_link(File *file, Link link, Buffer *out) {
+    if (!link.name.size || memchr(link.name.data, 0, link.name.size))
+        return file_damaged(file, "link");
+    if (out->size / sizeof link >= MAX_LINKS)
+        return error_set(file->err, ST_LIMIT, "more than %d links", MAX_LINKS);
+    buffer_append(out, &link, sizeof link);
+    return buffer_status(out, file->err);
+}
+
+static Bytes take_bytes(Cursor *c, uint64_t size) {
+    Cursor bytes = cursor_split(c, size);
+    return (Bytes){bytes.at, bytes.left};
+}
+
+/* IV.A.2.g. */
+static Status visit_message(File *file, void *links, Cursor c) {
+    enum { HAS_ORDER = 4, HAS_KIND = 8, HAS_CHARSET = 16 };
+    uint64_t version = cursor_le(&c, 1), flags = cursor_le(&c, 1);
+    uint64_t kind = flags & HAS_KIND ? cursor_le(&c, 1) : LINK_HARD;
+    cursor_take(&c, (flags & HAS_ORDER ? 8 : 0) + (flags & HAS_CHARSET ? 1 : 0));
+    Link link = {.kind = (LinkKind)MIN(kind, LINK_EXTERNAL)};
+    link.name = take_bytes(&c, cursor_le(&c, (size_t)1 << (flags & 3)));
+    if (kind == LINK_HARD) link.address = take_address(file, &c);
+    if (kind == LINK_SOFT) link.target = take_bytes(&c, cursor_le(&c, 2));
+    return c.failed || version != 1 ? file_damaged(file, "link") : add_link(file, link, links);
+}
+
+typedef struct {
+    Cursor heap;
+    Buffer *links;
+} SymbolTable;
+
+/* Empty if the offset is wrong. */
+static Bytes heap_text(Cursor heap, uint64_t offset) {
+    cursor_take(&heap, offset);
+    const char *text = cursor_string(&heap);
+    return (Bytes){(const uint8_t *)text, text ? strlen(text) : 0};
+}
+
+/* III.B and III.C. */
+static Status visit_symbols(File *file, void *context, Cursor child) {
+    static const char what[] = "symbol table";
+    enum { HEADER_SIZE = 8, CACHES_SOFT_LINK = 2 };
+    const SymbolTable *table = context;
+    uint64_t address = take_address(file, &child);
+    size_t entry_size = file->super.length_size + file->super.address_size + 24;
+    Cursor c;
+    TRY(file_get(file, (Structure){what, address, HEADER_SIZE, .signature = "SNOD"}, &c));
+    cursor_take(&c, 2);
+    uint64_t size = cursor_le(&c, 2) * entry_size;
+    TRY(file_get(file, (Structure){what, address + HEADER_SIZE, .size = size}, &c));
+    while (c.left) {
+        Cursor entry = cursor_split(&c, entry_size);
+        Link link = {.name = heap_text(table->heap, take_length(file, &entry))};
+        link.address = take_address(file, &entry);
+        if (cursor_le(&entry, 4) == CACHES_SOFT_LINK) {
+            cursor_take(&entry, 4);
+            link.kind = LINK_SOFT;
+            link.target = heap_text(table->heap, cursor_le(&entry, 4));
+        }
+        TRY(file_spend(file, link.name.size + link.target.size));
+        TRY(add_link(file, link, table->links));
+    }
+    return ST_OK;
+}
+
+Status links_read(File *file, const Header *group, Buffer *out) {
+    static const char what[] = "local heap";
+    Cursor c;
+    TRY(header_get(file, group, MESSAGE_SYMBOL_TABLE, &c));
+    if (!c.at) return header_each(file, group, MESSAGE_LINK, visit_message, out);
+    uint64_t tree = take_address(file, &c), heap = take_address(file, &c);
+    size_t length_size = file->super.length_size;
+    uint64_t size = 8 + 2 * length_size + file->super.address_size;
+    TRY(file_get(file, (Structure){what, heap, size, .signature = "HEAP"}, &c));
+    cursor_take(&c, 4);
+    size = take_length(file, &c);
+    cursor_take(&c, length_size);
+    SymbolTable table = {.links = out};
+    TRY(file_get(file, (Structure){what, take_address(file, &c), .size = size}, &table.heap));
+    return btree1_walk(file, tree, visit_symbols, &table);
+}
+
+typedef struct {
+    File *file;
+    Map links; /* by their group's address and their name */
+    Buffer key;
+    size_t hops_left;
+} Resolver;
+
+static Bytes key_of(Resolver *resolver, uint64_t group, Bytes name) {
+    resolver->key.size = 0;
+    buffer_le(&resolver->key, group, sizeof group);
+    buffer_append(&resolver->key, name.data, name.size);
+    return (Bytes){resolver->key.data, resolver->key.size};
+}
+
+static uint64_t resolve(Resolver *resolver, const Link *link) {
+    if (!link || link->kind == LINK_EXTERNAL) return NO_ADDRESS;
+    if (link->kind == LINK_HARD) return link->address;
+    if (!link->target.size || !resolver->hops_left) return NO_ADDRESS;
+    resolver->hops_left--;
+    uint64_t address = *link->target.data == '/' ? resolver->file->super.root : link->group;
+    for (Cursor c = cursor_over(link->target.data, link->target.size); c.left; cursor_take(&c, 1)) {
+        const uint8_t *slash = memchr(c.at, '/', c.left);
+        Bytes name = take_bytes(&c, slash ? (size_t)(slash - c.at) : c.left);
+        if (name.size && (name.size > 1 || *name.data != '.')) {
+            Bytes key = key_of(resolver, address, name);
+            address = resolve(resolver, map_get(&resolver->links, key.data, key.size));
+        }
+        if (address == NO_ADDRESS) break;
+    }
+    return address;
+}
+
+Status links_resolve(File *file, Link *links, size_t count) {
+    Resolver resolver = {.file = file};
+    for (size_t i = 0; i < count && !resolver.key.failed; i++) {
+        Bytes key = key_of(&resolver, links[i].group, links[i].name);
+        MapSlot *slot = map_put(&resolver.links, &file->opening->scratch, key.data, key.size);
+        if (slot) slot->value = &links[i];
+        resolver.key.failed |= !slot;
+    }
+    for (size_t i = 0; i < count; i++) {
+        resolver.hops_left = MAX_HOPS;
+        if (links[i].kind == LINK_SOFT) links[i].address = resolve(&resolver, &links[i]);
+    }
+    Status st = buffer_status(&resolver.key, file->err);
+    map_free(&resolver.links);
+    buffer_free(&resolver.key);
+    return st;
+}
