@@ -48,14 +48,20 @@ static Status mismatch(Error *err) {
     return error_set(err, ST_CORRUPT, "the file no longer matches its schema");
 }
 
+static bool starts_with(const char *name, const char *prefix) {
+    return !strncmp(name, prefix, strlen(prefix));
+}
+
 /* A schema may come from the file index, so nothing in it is taken on trust. */
 static bool shape_matches(const FieldReader *reader, const Schema *schema) {
     const Field *field = reader->field;
     const Variable *variable = reader->variable;
     size_t extra = variable->rank - field->rank;
     if (field->kind != FIELD_VARIABLE) {
-        if (extra != 1 || axis_length(reader->dataset, variable, field->rank) != 2) return false;
-    } else if (extra > (variable->type == TYPE_CHAR)) {
+        if (extra != 1 || axis_length(reader->dataset, variable, field->rank) != 2 ||
+            !starts_with(field->name, reader->dataset->variables[field->bounded].name))
+            return false;
+    } else if (extra > (variable->type == TYPE_CHAR) || strcmp(field->name, variable->name) != 0) {
         return false;
     }
     for (size_t d = 0; d < field->rank; d++)
@@ -104,7 +110,7 @@ static Status open_attribute(FieldReader *out, Error *err) {
     const char *owner =
         in_group ? dataset->groups[field->owner].path : dataset->variables[field->owner].name;
     size_t prefix = strlen(owner) + (in_group && *owner) + 1; /* "TEMP.", "." or "a/b/." */
-    if (prefix > strlen(field->name)) return mismatch(err);
+    if (prefix > strlen(field->name) || !starts_with(field->name, owner)) return mismatch(err);
     out->attribute = attributes_find(in_group ? dataset->groups[field->owner].attributes
                                               : dataset->variables[field->owner].attributes,
                                      field->name + prefix);

@@ -16,21 +16,29 @@ Status summary_of(SchemaSet *set, const Dataset *dataset, const Wanted *wanted, 
     return ST_OK;
 }
 
-/* Gives the least and the greatest valid cell; `first` is the position of a valid one. */
-#define DEFINE_EXTREMES(tag, T)                                                               \
-    KERNEL static void extremes_##tag(const Values *values, size_t first, void *out) {        \
-        const T *cells = values->data, stand_in = cells[first];                               \
-        const uint8_t *valid = values->valid;                                                 \
-        size_t count = values->count;                                                         \
-        T low = stand_in, high = stand_in;                                                    \
-        _Pragma("omp simd reduction(min : low) reduction(max : high)") for (size_t i = first; \
-                                                                            i < count; i++) { \
-            T cell = cells[i];                                                                \
-            if (valid) cell = valid[i] ? cell : stand_in;                                     \
-            low = MIN(low, cell);                                                             \
-            high = MAX(high, cell);                                                           \
-        }                                                                                     \
-        memcpy(out, (T[]){low, high}, 2 * sizeof low);                                        \
+/* Gives the least and the greatest valid cell; `first` is the position of a valid one. Each lane
+ * keeps its own, since the compiler may not reorder comparisons of floats. */
+enum { LANES = 64 };
+#define DEFINE_EXTREMES(tag, T)                                                              \
+    KERNEL static void extremes_##tag(const Values *values, size_t first, void *out) {       \
+        const T *cells = values->data, stand_in = cells[first];                              \
+        const uint8_t *valid = values->valid;                                                \
+        T low[LANES], high[LANES];                                                           \
+        size_t lanes = MIN(values->count - first, (size_t)LANES);                            \
+        for (size_t i = 0; i < LANES; i++) low[i] = high[i] = stand_in;                      \
+        for (size_t at = first; at < values->count; at += LANES) {                           \
+            for (size_t i = 0, run = MIN(values->count - at, (size_t)LANES); i < run; i++) { \
+                T cell = cells[at + i];                                                      \
+                if (valid) cell = valid[at + i] ? cell : stand_in;                           \
+                low[i] = MIN(low[i], cell);                                                  \
+                high[i] = MAX(high[i], cell);                                                \
+            }                                                                                \
+        }                                                                                    \
+        for (size_t i = 1; i < lanes; i++) {                                                 \
+            low[0] = MIN(low[0], low[i]);                                                    \
+            high[0] = MAX(high[0], high[i]);                                                 \
+        }                                                                                    \
+        memcpy(out, (T[]){low[0], high[0]}, 2 * sizeof(T));                                  \
     }
 NUMERIC_TYPES(DEFINE_EXTREMES)
 

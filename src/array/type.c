@@ -48,15 +48,22 @@ static size_t utf8_sequence(const uint8_t *at, size_t left) {
     return length;
 }
 
-static bool is_utf8(const uint8_t *bytes, size_t size) {
-    for (size_t i = 0, length; i < size; i += length)
-        if (!(length = bytes[i] < 0x80 ? 1 : utf8_sequence(bytes + i, size - i))) return false;
+bool text_is_utf8(const void *text, size_t size) {
+    const uint8_t *bytes = text;
+    for (size_t i = 0, length; i < size; i += length) {
+        uint64_t word = UINT64_MAX;
+        if (size - i >= sizeof word) memcpy(&word, bytes + i, sizeof word);
+        if (!(word & UINT64_C(0x8080808080808080)))
+            length = sizeof word;
+        else if (!(length = bytes[i] < 0x80 ? 1 : utf8_sequence(bytes + i, size - i)))
+            return false;
+    }
     return true;
 }
 
 bool text_make_utf8(Arena *arena, Text *text) {
     const uint8_t *from = (const uint8_t *)text_data(text);
-    if (is_utf8(from, text->size)) return true;
+    if (text_is_utf8(from, text->size)) return true;
     uint8_t *to = text->size <= UINT32_MAX / 2 ? arena_alloc(arena, text->size, 2) : NULL;
     if (!to) return false;
     uint32_t size = 0;

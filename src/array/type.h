@@ -120,6 +120,7 @@ typedef struct {
 Scalar values_get(const Values *values, size_t index);
 /* Orders two cells of one type. */
 int scalar_compare(Type type, Scalar a, Scalar b);
+bool text_is_utf8(const void *text, size_t size);
 /* Leaves UTF-8 as it is, and takes anything else as Latin-1; false when out of memory. */
 bool text_make_utf8(Arena *arena, Text *text);
 /* The double that a float's shortest decimal form means: 0.01 for 0.01f. */

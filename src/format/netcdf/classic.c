@@ -157,7 +157,7 @@ static Status take_shape(Header *h, Variable *variable, Error *err) {
             return error_set(err, ST_CORRUPT, "corrupt header: bad dimension %" PRIu64, id);
         dimensions[d] = (uint32_t)id;
     }
-    if (variable->rank > MAX_RANK) variable->unsupported = "it has more than 16 dimensions";
+    if (variable->rank > MAX_RANK) variable->unsupported = TOO_MANY_DIMENSIONS;
     return ST_OK;
 }
 

@@ -3,6 +3,8 @@
 
 #include "format/format.h"
 
+#define TOO_MANY_DIMENSIONS "it has more than 16 dimensions"
+
 /* Whether a file's first 4 bytes are a classic signature. */
 bool classic_probe(const uint8_t *magic);
 /* As Format.open. Fails unless the file holds all the data that its header promises. */

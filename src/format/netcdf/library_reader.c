@@ -76,17 +76,38 @@ typedef struct {
     int id;
     nc_type type;
     size_t size, offset;
+    size_t rank;                /* as stored; an array inside a compound adds axes */
+    uint64_t strides[MAX_RANK]; /* along those added axes */
 } Origin;
 
-static Status copy_strings(const char *first, size_t stride, size_t count, Arena *arena, Text *out,
+static Status copy_strings(const char *const *strings, size_t count, Arena *arena, Text *out,
                            Error *err) {
     for (size_t i = 0; i < count; i++) {
-        const char *string;
-        memcpy((void *)&string, first + i * stride, sizeof string);
-        if (!text_copy(arena, string, string ? (uint32_t)strnlen(string, INT32_MAX) : 0, &out[i]))
-            return error_nomem(err);
+        uint32_t size = strings[i] ? (uint32_t)strnlen(strings[i], INT32_MAX) : 0;
+        if (!text_copy(arena, strings[i], size, &out[i])) return error_nomem(err);
     }
     return ST_OK;
+}
+
+/* Picks a variable's cells out of what the library has read. */
+static Status pick_cells(const Variable *variable, const Box *box, const char *read, Arena *arena,
+                         void *out, Error *err) {
+    const Origin *origin = variable->storage;
+    bool is_text = variable->type == TYPE_TEXT;
+    size_t size = is_text ? sizeof(char *) : type_size(variable->type), count = box_cells(box);
+    uint64_t from[MAX_RANK], to[MAX_RANK], from_stride = origin->size, to_stride = size;
+    for (size_t d = box->rank; d--; to_stride *= box->count[d]) {
+        to[d] = to_stride;
+        from[d] = d < origin->rank ? from_stride : origin->strides[d];
+        if (d < origin->rank)
+            from_stride *= box->count[d];
+        else
+            read += box->start[d] * from[d];
+    }
+    void *cells = is_text ? arena_alloc(arena, count, size) : out;
+    if (!cells) return error_nomem(err);
+    cells_copy(box->rank, box->count, size, read + origin->offset, from, cells, to);
+    return is_text ? copy_strings((const char **)cells, count, arena, out, err) : ST_OK;
 }
 
 static Status read_locked(Dataset *dataset, const Variable *variable, const Box *box,
@@ -96,18 +117,15 @@ static Status read_locked(Dataset *dataset, const Variable *variable, const Box 
     int ncid;
     TRY(find_file(dataset, reader, &ncid, err));
     if (*origin->group) NC(nc_inq_grp_full_ncid(ncid, origin->group, &ncid));
-    uint64_t count = box_cells(box), cell_size = type_size(variable->type);
-    bool is_whole = variable->type != TYPE_TEXT && origin->size == cell_size;
-    char *cells = is_whole ? out : arena_zero(arena, count, origin->size);
-    if (!cells) return error_nomem(err);
-    NC(nc_get_vara(ncid, origin->id, box->start, box->count, cells));
+    Box stored = *box;
+    stored.rank = origin->rank;
+    bool is_whole = origin->type < NC_STRING;
+    char *read = is_whole ? out : arena_zero(arena, box_cells(&stored), origin->size);
+    if (!read) return error_nomem(err);
+    NC(nc_get_vara(ncid, origin->id, box->start, box->count, read));
     if (is_whole) return ST_OK;
-    Status st = ST_OK;
-    if (variable->type == TYPE_TEXT)
-        st = copy_strings(cells + origin->offset, origin->size, count, arena, out, err);
-    else
-        cells_copy(1, &count, cell_size, cells + origin->offset, &origin->size, out, &cell_size);
-    netcdf.nc_reclaim_data(ncid, origin->type, cells, count);
+    Status st = pick_cells(variable, box, read, arena, out, err);
+    netcdf.nc_reclaim_data(ncid, origin->type, read, box_cells(&stored));
     return st;
 }
 
@@ -125,7 +143,7 @@ typedef struct {
     Dataset *dataset;
     Arena *arena;
     const Wanted *wanted;
-    Map dimensions; /* from the library's ids to our positions */
+    Map dimensions; /* to our positions, from the library's ids or from lengths, which are wider */
     int ncid;       /* of the group at hand */
     const char *path;
 } Walk;
@@ -162,7 +180,7 @@ static Status read_attribute(const Walk *w, int id, const char *name, Values *va
         return values_of_characters(stored, values->count, w->arena, values, err);
     if (values->type != TYPE_TEXT) return ST_OK;
     values->data = ARENA_NEW(w->arena, Text, values->count);
-    Status st = values->data ? copy_strings(stored, sizeof(char *), values->count, w->arena,
+    Status st = values->data ? copy_strings((const char **)stored, values->count, w->arena,
                                             values->data, err)
                              : error_nomem(err);
     netcdf.nc_free_string(values->count, (char **)stored);
@@ -192,95 +210,134 @@ static Status read_attributes(const Walk *w, int id, bool keeps_all, Attributes 
     return ST_OK;
 }
 
-static Status append_variable(const Walk *w, Variable variable, Origin origin, Error *err) {
+/* Gives the position of the dimension with this key, and adds it if there is none. */
+static Status find_dimension(Walk *w, const void *key, size_t size, Dimension dimension,
+                             uint32_t *out, Error *err) {
     Dataset *dataset = w->dataset;
-    variable.storage = arena_copy(w->arena, &origin, sizeof origin);
+    MapSlot *slot = map_put(&w->dimensions, w->arena, key, size);
+    if (!slot || !dimension.name) return error_nomem(err);
+    if (!slot->value) {
+        *out = (uint32_t)dataset->dimension_count;
+        slot->value = arena_copy(w->arena, out, sizeof *out);
+        dataset->dimensions = arena_grow(w->arena, dataset->dimensions, *out, sizeof dimension);
+        if (!slot->value || !dataset->dimensions) return error_nomem(err);
+        dataset->dimensions[dataset->dimension_count++] = dimension;
+    }
+    *out = *(const uint32_t *)slot->value;
+    return ST_OK;
+}
+
+/* A variable being put together, as its type is taken apart. */
+typedef struct {
+    Variable variable;
+    Origin origin;
+    uint32_t dimensions[MAX_RANK];
+    uint64_t chunk[MAX_RANK];
+    bool is_chunked;
+} Draft;
+
+static Status append_variable(const Walk *w, const Draft *draft, Error *err) {
+    Dataset *dataset = w->dataset;
+    Draft *kept = arena_copy(w->arena, draft, sizeof *draft);
     dataset->variables =
-        arena_grow(w->arena, dataset->variables, dataset->variable_count, sizeof variable);
-    if (!variable.storage || !dataset->variables) return error_nomem(err);
-    dataset->variables[dataset->variable_count++] = variable;
+        arena_grow(w->arena, dataset->variables, dataset->variable_count, sizeof(Variable));
+    if (!kept || !dataset->variables) return error_nomem(err);
+    kept->variable.storage = &kept->origin;
+    kept->variable.dimensions = kept->dimensions;
+    kept->variable.chunk = kept->is_chunked ? kept->chunk : NULL;
+    dataset->variables[dataset->variable_count++] = kept->variable;
+    return ST_OK;
+}
+
+/* Moves a draft from a compound to its member, and gives that member's type. */
+static Status enter_member(Walk *w, Draft *draft, nc_type compound, int member, nc_type *type,
+                           Error *err) {
+    char name[NC_MAX_NAME + 1];
+    int rank, shape[NC_MAX_VAR_DIMS];
+    size_t offset;
+    TypeFacts facts;
+    NC(nc_inq_compound_field(w->ncid, compound, member, name, &offset, type, &rank, shape));
+    TRY(inquire_type(w->ncid, *type, &facts, err));
+    Variable *variable = &draft->variable;
+    if (!(variable->name = path_to(w->arena, variable->name, name))) return error_nomem(err);
+    variable->attributes = (Attributes){0};
+    draft->origin.offset += offset;
+    if (variable->rank + (size_t)rank > MAX_RANK) {
+        variable->unsupported = TOO_MANY_DIMENSIONS;
+        return ST_OK;
+    }
+    for (size_t d = (size_t)rank, stride = facts.size; d--; stride *= (size_t)shape[d]) {
+        size_t axis = variable->rank + d;
+        uint64_t length = draft->chunk[axis] = (uint64_t)shape[d];
+        Dimension unnamed = {.name = arena_printf(w->arena, "phony_len_%d", shape[d]),
+                             .length = length};
+        TRY(find_dimension(w, &length, sizeof length, unnamed, &draft->dimensions[axis], err));
+        draft->origin.strides[axis] = stride;
+    }
+    variable->rank += (size_t)rank;
     return ST_OK;
 }
 
 /* Adds the variable if its type is simple, or else one variable for each member. */
-static Status add_members(const Walk *w, Variable variable, Origin origin, nc_type type, int depth,
-                          Error *err) {
-    if (!variable.name) return error_nomem(err);
+static Status add_members(Walk *w, Draft *draft, nc_type type, int depth, Error *err) {
     TypeFacts facts;
     TRY(inquire_type(w->ncid, type, &facts, err));
-    if (!depth) origin.size = facts.size;
-    if (!facts.member_count || variable.unsupported || depth == DEEPEST_NESTING) {
-        if (facts.type == TYPE_COUNT)
-            variable.unsupported = "its type is opaque or of variable length";
+    if (!depth) draft->origin.size = facts.size;
+    if (!facts.member_count || depth == DEEPEST_NESTING) {
+        if (facts.type != TYPE_COUNT)
+            draft->variable.type = facts.type;
         else
-            variable.type = facts.type;
-        variable.has_default_fill = !depth && type <= NC_MAX_ATOMIC_TYPE;
-        return append_variable(w, variable, origin, err);
+            draft->variable.unsupported =
+                "netCDF-C is not asked for opaque or variable-length types";
+        return append_variable(w, draft, err);
     }
     for (int i = 0; i < (int)facts.member_count; i++) {
-        char name[NC_MAX_NAME + 1];
-        Variable member = variable;
-        Origin part = origin;
+        Draft member = *draft;
         nc_type member_type;
-        int rank;
-        NC(nc_inq_compound_field(w->ncid, type, i, name, &part.offset, &member_type, &rank, NULL));
-        part.offset += origin.offset;
-        member.name = path_to(w->arena, variable.name, name);
-        if (rank) member.unsupported = "it is an array inside a compound";
-        TRY(add_members(w, member, part, member_type, depth + 1, err));
+        TRY(enter_member(w, &member, type, i, &member_type, err));
+        TRY(add_members(w, &member, member_type, depth + 1, err));
     }
     return ST_OK;
 }
 
-static Status read_shape(const Walk *w, int id, Variable *variable, Error *err) {
-    int rank, ids[MAX_RANK], storage;
+static Status read_shape(const Walk *w, Draft *draft, Error *err) {
+    int id = draft->origin.id, rank, ids[MAX_RANK], storage;
     NC(nc_inq_varndims(w->ncid, id, &rank));
     if (rank > MAX_RANK) {
-        variable->unsupported = "it has more than 16 dimensions";
+        draft->variable.unsupported = TOO_MANY_DIMENSIONS;
         return ST_OK;
     }
-    uint32_t *dimensions = ARENA_NEW(w->arena, uint32_t, (size_t)rank);
-    uint64_t *chunk = ARENA_NEW(w->arena, uint64_t, (size_t)rank);
-    if (!dimensions || !chunk) return error_nomem(err);
     NC(nc_inq_var(w->ncid, id, NULL, NULL, NULL, ids, NULL));
-    NC(nc_inq_var_chunking(w->ncid, id, &storage, chunk));
+    NC(nc_inq_var_chunking(w->ncid, id, &storage, draft->chunk));
     for (int d = 0; d < rank; d++) {
         const uint32_t *position = map_get(&w->dimensions, &ids[d], sizeof *ids);
         if (!position) return error_set(err, ST_CORRUPT, "it has a dimension of no group above it");
-        dimensions[d] = *position;
+        draft->dimensions[d] = *position;
     }
-    variable->rank = (size_t)rank;
-    variable->dimensions = dimensions;
-    variable->chunk = storage == NC_CHUNKED ? chunk : NULL;
+    draft->variable.rank = draft->origin.rank = (size_t)rank;
+    draft->is_chunked = storage == NC_CHUNKED;
     return ST_OK;
 }
 
 static Status add_variable(Walk *w, int id, Error *err) {
-    char name[NC_MAX_NAME + 1];
-    Origin origin = {.group = w->path, .id = id};
-    NC(nc_inq_var(w->ncid, id, name, &origin.type, NULL, NULL, NULL));
-    Variable variable = {.name = path_to(w->arena, w->path, name)};
-    if (!variable.name) return error_nomem(err);
-    bool keeps_all = origin.type > NC_MAX_ATOMIC_TYPE || wanted_has(w->wanted, variable.name);
-    Status st = read_shape(w, id, &variable, err);
-    if (!st) st = read_attributes(w, id, keeps_all, &variable.attributes, err);
-    if (!st) st = add_members(w, variable, origin, origin.type, 0, err);
-    return st ? error_wrap(err, st, "variable %s", variable.name) : ST_OK;
+    char stored_name[NC_MAX_NAME + 1];
+    Draft draft = {.variable.has_default_fill = true, .origin = {.group = w->path, .id = id}};
+    NC(nc_inq_var(w->ncid, id, stored_name, &draft.origin.type, NULL, NULL, NULL));
+    const char *name = draft.variable.name = path_to(w->arena, w->path, stored_name);
+    if (!name) return error_nomem(err);
+    Status st = read_shape(w, &draft, err);
+    if (!st)
+        st = read_attributes(w, id, wanted_has(w->wanted, name), &draft.variable.attributes, err);
+    if (!st) st = add_members(w, &draft, draft.origin.type, 0, err);
+    return st ? error_wrap(err, st, "variable %s", name) : ST_OK;
 }
 
 static Status add_dimension(Walk *w, int id, Error *err) {
-    Dataset *dataset = w->dataset;
     char name[NC_MAX_NAME + 1];
     Dimension dimension = {0};
     NC(nc_inq_dim(w->ncid, id, name, &dimension.length));
-    uint32_t position = (uint32_t)dataset->dimension_count;
-    MapSlot *slot = map_put(&w->dimensions, w->arena, &id, sizeof id);
-    if (slot) slot->value = arena_copy(w->arena, &position, sizeof position);
     dimension.name = path_to(w->arena, w->path, name);
-    dataset->dimensions = arena_grow(w->arena, dataset->dimensions, position, sizeof dimension);
-    if (!slot || !slot->value || !dimension.name || !dataset->dimensions) return error_nomem(err);
-    dataset->dimensions[dataset->dimension_count++] = dimension;
-    return ST_OK;
+    return find_dimension(w, &id, sizeof id, dimension, &(uint32_t){0}, err);
 }
 
 static int list_dimensions(int ncid, int *count, int *ids) {
