@@ -113,22 +113,25 @@ static Status probe(const Visit *visit, const char *folder, const char *name, si
     return st == ST_NOT_FOUND || st == ST_DENIED ? ST_OK : st;
 }
 
-/* The child that marks its folder as a dataset, the selector's first if several do; or NULL. */
-static const Child *find_marker(const Lane *lane) {
+/* The child that marks its folder as a dataset, the selector's first if several do; or NULL.
+ * *present gains a bit for each marker that is there. */
+static const Child *find_marker(const Lane *lane, uint64_t *present) {
     const Child *children = (const Child *)lane->children.data, *best = NULL;
     for (size_t i = 0; i < lane->children.size / sizeof *children; i++) {
         uint64_t rank = children[i].entry.is_folder ? 0 : children[i].tag >> FIRST_MARKER;
         if (rank && (!best || rank < best->tag >> FIRST_MARKER)) best = &children[i];
+        *present |= rank;
     }
     return best;
 }
 
-static bool names_dataset(const Walk *walk, uint64_t states) {
+/* Whether the pattern names a folder in these states, or one of its markers. */
+static bool names_dataset(const Walk *walk, uint64_t states, uint64_t present) {
     /* The last step of a pattern for folders is a `*` that stands for their files. */
     if (walk->selects_by_extension && (states & walk->named >> 1)) return true;
     for (size_t i = 0; i < walk->marker_count; i++) {
         const char *marker = walk->selector.markers[i];
-        states |= advance(walk, states, marker, strlen(marker)) & walk->named;
+        if (present & BIT(i)) states |= advance(walk, states, marker, strlen(marker)) & walk->named;
     }
     return states & walk->named;
 }
@@ -140,12 +143,12 @@ static Status find_children(const Visit *visit, const Place *folder, Lane *lane,
     Listing listing = {"", tag_name, visit, &lane->arena, &lane->children};
     lane->children.size = 0;
     if (!pending) {
-        for (const char *const *marker = walk->selector.markers; *marker && !find_marker(lane);
+        for (const char *const *marker = walk->selector.markers; *marker && !find_marker(lane, &(uint64_t){0});
              marker++)
             TRY(probe(visit, folder->path, *marker, strlen(*marker), &listing, err));
         return ST_OK;
     }
-    if (!(pending & (pending - 1)) && !(walk->marker_count && names_dataset(walk, visit->states))) {
+    if (!(pending & (pending - 1)) && !(walk->marker_count && names_dataset(walk, visit->states, UINT64_MAX))) {
         const Step *only = &walk->steps[__builtin_ctzll(pending)];
         if ((pending & walk->plain) && folder->backend == &backend_local)
             return probe(visit, folder->path, only->text, only->length, &listing, err);
@@ -169,8 +172,9 @@ static Status visit_folder(void *context, size_t item, size_t lane_index, Error 
         return error_wrap(err, st, "folder %s", path);
     TRY(st);
 
-    const Child *marker = find_marker(lane);
-    if (marker && names_dataset(walk, visit.states)) {
+    uint64_t present = 0;
+    const Child *marker = find_marker(lane, &present);
+    if (marker && names_dataset(walk, visit.states, present)) {
         take(walk, lane, marker->entry, path);
         return ST_OK;
     }
