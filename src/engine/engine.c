@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/internal.h"
+#include "scan/header_cache.h"
 
 static Status open_database(Engine *engine, Error *err) {
     const Settings *settings = engine->options.settings;
@@ -58,6 +59,9 @@ static Status start(Engine *engine, Error *err) {
     /* In the machine's zone, answers would differ between machines and casts be far slower. */
     TRY(connection_run(engine->installer, "SET GLOBAL TimeZone = 'UTC'", err));
     if (!engine->options.is_server) return ST_OK;
+    engine->headers =
+        header_cache_create(MIN(engine->options.settings->vm_memory_size / 16, 512) << 20);
+    if (!engine->headers) return error_nomem(err);
     TRY(engine_install_all(engine, err));
     return confine(engine, err);
 }
@@ -78,6 +82,7 @@ void engine_close(Engine *engine) {
     if (!engine) return;
     duckdb_disconnect(&engine->installer);
     duckdb_close(&engine->database);
+    header_cache_destroy(engine->headers);
     map_free(&engine->sessions);
     pthread_mutex_destroy(&engine->install_lock);
     pthread_mutex_destroy(&engine->sessions_lock);

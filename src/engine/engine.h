@@ -69,6 +69,8 @@ typedef struct {
 
 /* Of the current or last statement. From any thread. */
 ScanTotals session_totals(Session *session);
+/* The datasets that the current or last statement bound, one a line, up to `limit` of them. */
+void session_files(Session *session, size_t limit, Buffer *out);
 /* What skip_errors left out of the current or last statement, one "path: cause" a line. */
 void session_skipped(Session *session, Buffer *out);
 

@@ -7,6 +7,7 @@
 
 #define EXTENSION extern const Extension __attribute__((weak))
 EXTENSION extension_arrays;
+EXTENSION extension_array_schemas;
 EXTENSION extension_tabular;
 EXTENSION extension_arrow;
 EXTENSION extension_datasets;
@@ -17,9 +18,9 @@ EXTENSION extension_functions;
 EXTENSION extension_spatial;
 
 static const Extension *const extensions[] = {
-    &extension_arrays,   &extension_tabular,   &extension_arrow,
-    &extension_datasets, &extension_units,     &extension_statistics,
-    &extension_dialect,  &extension_functions, &extension_spatial,
+    &extension_arrays,    &extension_array_schemas, &extension_tabular,    &extension_arrow,
+    &extension_datasets,  &extension_units,         &extension_statistics, &extension_dialect,
+    &extension_functions, &extension_spatial,
 };
 
 enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
@@ -50,17 +51,22 @@ static bool offers(const Extension *extension, const char *word, size_t length) 
     return false;
 }
 
-Status engine_require(Engine *engine, const char *sql, Error *err) {
-    if (engine->installed == ALL_EXTENSIONS) return ST_OK;
-    unsigned wanted = 0;
+bool extension_is_named(const Extension *extension, const char *sql) {
     for (Token token; (token = token_next(&sql)).kind != TOKEN_END;) {
         size_t quote = token.kind == TOKEN_NAME;
-        if (token.kind != TOKEN_WORD && !quote) continue;
-        for (size_t i = 0; i < COUNT_OF(extensions); i++)
-            if (extensions[i] &&
-                offers(extensions[i], token.start + quote, token.length - 2 * quote))
-                wanted |= 1u << i;
+        if ((token.kind == TOKEN_WORD || quote) &&
+            offers(extension, token.start + quote, token.length - 2 * quote))
+            return true;
     }
+    return false;
+}
+
+Status engine_require(Engine *engine, const char *sql, Error *err) {
+    unsigned wanted = 0;
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (!(engine->installed & 1u << i) && extensions[i] &&
+            extension_is_named(extensions[i], sql))
+            wanted |= 1u << i;
     return install(engine, wanted, err);
 }
 

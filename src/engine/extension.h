@@ -61,6 +61,14 @@ Access *session_access(const Session *session);
 duckdb_connection session_connection(const Session *session);
 /* True while the statement is bound only to read its plan. Nothing bound then is run. */
 bool session_is_planning(const Session *session);
+/* A place for a function's own state, NULL at first, which is passed to `release` when the
+ * statement ends. A statement is bound several times. NULL when out of memory. */
+void **session_statement_state(Session *session, void (*release)(void *));
+/* Makes this the statement's error, without the engine's additions, unless it has one. Returns the
+ * text, for duckdb_bind_set_error and the like. From any thread. */
+const char *session_raise(Session *session, Status status, const Error *err);
+/* Appends text with the root's place on disk taken out of its paths. */
+void session_hide_root(const Session *session, const char *text, Buffer *out);
 /* Lasts until the session closes. For use while binding. */
 Arena *session_arena(Session *session);
 /* The stream behind a result, for writers that read the engine's vectors as they are. The caller

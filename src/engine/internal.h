@@ -26,12 +26,31 @@ struct Session {
     Arena arena;
     bool is_planning;
     bool caller_has_transaction, has_own_transaction;
-    struct Calls *calls; /* the array sources of the current or last statement */
+    const struct Feed *feed; /* see evaluator.c */
+
+    /* Of the current or last statement. The lock guards the list and the failure, for the engine's
+     * threads and for those that watch. */
+    pthread_mutex_t lock;
+    struct Call *calls;
+    Status failure;
+    Error failure_text;
+    Arena statement_arena;
+    struct Cleanup *cleanups;
+    const Wanted *wanted; /* the only columns that calls need offer; NULL for all */
+    bool unites_by_name;
 };
 
 /* Installs the extensions that the text names. */
 Status engine_require(Engine *engine, const char *sql, Error *err);
 
+bool extension_is_named(const Extension *extension, const char *sql);
+
+/* Ends what the statement has bound, newest first. */
+void session_forget(Session *session);
+/* Calls release(state) then; at once if it returns false, for lack of memory. */
+bool session_defer(Session *session, void (*release)(void *), void *state);
+/* Takes the reference, until the statement ends; false for NULL or when out of memory. */
+bool session_keep_json(Session *session, json_t *json);
 /* What every statement does first: checks for cancellation, installs what it names and forgets the
  * last statement's sources. */
 Status session_begin(Session *session, const char *sql, Error *err);
@@ -43,10 +62,11 @@ Status session_failure(Session *session, const char *message, Error *err);
 /* *out is the caller's to destroy, also on failure. */
 Status session_prepare(Session *session, const char *sql, duckdb_prepared_statement *out,
                        Error *err);
-/* Takes the statement, also on failure. Columns are named as in `names_from`, or if that is NULL
- * as in the statement. */
-Status result_open(Session *session, duckdb_prepared_statement statement,
-                   duckdb_prepared_statement names_from, Result **out, Error *err);
+/* Unless it streams, it runs to the end and commits. The caller destroys *out, also on failure. */
+Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
+                   duckdb_result *out, Error *err);
+/* Takes the statement, also on failure. */
+Status result_open(Session *session, duckdb_prepared_statement statement, Result **out, Error *err);
 
 /* Runs a SELECT of one of the engine's json_serialize functions over $1, and gives the first item
  * of the reply's `member`. */

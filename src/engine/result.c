@@ -18,38 +18,13 @@ static Status take_error(duckdb_error_data error, Error *err) {
     return st;
 }
 
-static Status execute(Result *result, Error *err) {
-    Session *session = result->session;
-    bool streams =
-        duckdb_prepared_statement_type(result->statement) == DUCKDB_STATEMENT_TYPE_SELECT;
-    duckdb_pending_result pending;
-    Status st = ST_OK;
-    if (streams ? duckdb_pending_prepared_streaming(result->statement, &pending)
-                : duckdb_pending_prepared(result->statement, &pending))
-        st = session_failure(session, duckdb_pending_error(pending), err);
-    /* Starting a statement clears the engine's interrupt, so look at ours once it has started. */
-    if (!st) st = access_check_cancelled(session->access, err);
-    if (!st && duckdb_execute_pending(pending, &result->rows))
-        st = session_failure(session, duckdb_result_error(&result->rows), err);
-    duckdb_destroy_pending(&pending);
-    return st || streams ? st : session_end(session, err);
-}
-
-static char *column_name(Result *result, duckdb_prepared_statement names_from, idx_t column,
-                         Arena *arena) {
-    const char *own = names_from ? duckdb_prepared_statement_column_name(names_from, column) : NULL;
-    char *name = arena_strdup(arena, own ? own : duckdb_column_name(&result->rows, column));
-    duckdb_free((void *)own);
-    return name;
-}
-
-static Status describe(Result *result, duckdb_prepared_statement names_from, Error *err) {
+static Status describe(Result *result, Error *err) {
     Arena arena = {0};
     idx_t count = duckdb_column_count(&result->rows), filled = 0;
     duckdb_logical_type *types = ARENA_NEW(&arena, duckdb_logical_type, count);
     const char **names = ARENA_NEW(&arena, const char *, count);
     for (; types && names && filled < count; filled++) {
-        if (!(names[filled] = column_name(result, names_from, filled, &arena))) break;
+        names[filled] = duckdb_column_name(&result->rows, filled);
         types[filled] = duckdb_column_logical_type(&result->rows, filled);
     }
     duckdb_connection_get_arrow_options(result->session->connection, &result->arrow);
@@ -62,16 +37,17 @@ static Status describe(Result *result, duckdb_prepared_statement names_from, Err
     return st;
 }
 
-Status result_open(Session *session, duckdb_prepared_statement statement,
-                   duckdb_prepared_statement names_from, Result **out, Error *err) {
+Status result_open(Session *session, duckdb_prepared_statement statement, Result **out,
+                   Error *err) {
     Result *result = calloc(1, sizeof *result);
     if (!result) {
         duckdb_destroy_prepare(&statement);
         return error_nomem(err);
     }
     *result = (Result){.session = session, .statement = statement};
-    Status st = execute(result, err);
-    if (!st) st = describe(result, names_from, err);
+    bool streams = duckdb_prepared_statement_type(statement) == DUCKDB_STATEMENT_TYPE_SELECT;
+    Status st = session_run(session, statement, streams, &result->rows, err);
+    if (!st) st = describe(result, err);
     if (st) result_close(result);
     *out = st ? NULL : result;
     return st;

@@ -2,6 +2,7 @@
 
 #include "engine/internal.h"
 #include "engine/token.h"
+#include "engine/twins.h"
 
 static Status enrol(Session *session, Error *err) {
     Engine *engine = session->engine;
@@ -20,7 +21,8 @@ static Status enrol(Session *session, Error *err) {
 Status session_open(Engine *engine, Access *access, Session **out, Error *err) {
     Session *session = calloc(1, sizeof *session);
     if (!session) return error_nomem(err);
-    *session = (Session){.engine = engine, .access = access, .id = (idx_t)-1};
+    *session = (Session){
+        .engine = engine, .access = access, .id = (idx_t)-1, .lock = PTHREAD_MUTEX_INITIALIZER};
     Status st = enrol(session, err);
     if (st) session_close(session);
     *out = st ? NULL : session;
@@ -34,6 +36,8 @@ void session_close(Session *session) {
     map_remove(&engine->sessions, &session->id, sizeof session->id);
     pthread_mutex_unlock(&engine->sessions_lock);
     duckdb_disconnect(&session->connection);
+    session_forget(session);
+    arena_free(&session->statement_arena);
     arena_free(&session->arena);
     free(session);
 }
@@ -72,9 +76,53 @@ Arena *session_arena(Session *session) {
     return &session->arena;
 }
 
+typedef struct Cleanup {
+    struct Cleanup *next;
+    void (*release)(void *);
+    void *state;
+} Cleanup;
+
+bool session_defer(Session *session, void (*release)(void *), void *state) {
+    Cleanup *cleanup = ARENA_NEW(&session->statement_arena, Cleanup, 1);
+    if (cleanup) {
+        *cleanup = (Cleanup){session->cleanups, release, state};
+        session->cleanups = cleanup;
+    } else if (state) {
+        release(state);
+    }
+    return cleanup;
+}
+
+static void release_json(void *json) {
+    json_decref(json);
+}
+
+bool session_keep_json(Session *session, json_t *json) {
+    return json && session_defer(session, release_json, json);
+}
+
+void **session_statement_state(Session *session, void (*release)(void *)) {
+    for (Cleanup *cleanup = session->cleanups; cleanup; cleanup = cleanup->next)
+        if (cleanup->release == release) return &cleanup->state;
+    return session_defer(session, release, NULL) ? &session->cleanups->state : NULL;
+}
+
+void session_forget(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    session->calls = NULL;
+    session->failure = ST_OK;
+    pthread_mutex_unlock(&session->lock);
+    for (; session->cleanups; session->cleanups = session->cleanups->next)
+        if (session->cleanups->state) session->cleanups->release(session->cleanups->state);
+    session->wanted = NULL;
+    session->unites_by_name = false;
+    arena_reset(&session->statement_arena);
+}
+
 Status session_begin(Session *session, const char *sql, Error *err) {
     TRY(access_check_cancelled(session->access, err));
     TRY(engine_require(session->engine, sql, err));
+    session_forget(session);
     Token first = token_next(&sql);
     if (token_is(first, "begin")) session->caller_has_transaction = true;
     if (token_is(first, "commit") || token_is(first, "rollback"))
@@ -88,15 +136,62 @@ Status session_end(Session *session, Error *err) {
     return connection_run(session->connection, "COMMIT", err); /* rolls a failed one back */
 }
 
+const char *session_raise(Session *session, Status status, const Error *err) {
+    pthread_mutex_lock(&session->lock);
+    if (!session->failure) {
+        session->failure = status;
+        session->failure_text = *err;
+    }
+    pthread_mutex_unlock(&session->lock);
+    return err->text;
+}
+
+void session_hide_root(const Session *session, const char *text, Buffer *out) {
+    const char *root = store_root(session->engine->options.store);
+    size_t length = strlen(root);
+    for (const char *found; length && (found = strstr(text, root));) {
+        bool is_path = found[length] == '/';
+        buffer_append(out, text, (size_t)(found - text) + (is_path ? 0 : length));
+        text = found + length + is_path;
+    }
+    buffer_puts(out, text);
+}
+
 Status session_failure(Session *session, const char *message, Error *err) {
     TRY(access_check_cancelled(session->access, err));
-    return error_set(err, ST_INVALID, "%s", message ? message : "the statement failed");
+    pthread_mutex_lock(&session->lock);
+    Status st = session->failure;
+    if (st) *err = session->failure_text;
+    session->failure = ST_OK;
+    pthread_mutex_unlock(&session->lock);
+    if (st) return st;
+    Buffer text = {0};
+    session_hide_root(session, message ? message : "the statement failed", &text);
+    error_format(err, "%s", buffer_text(&text));
+    buffer_free(&text);
+    twins_strip(err->text);
+    return ST_INVALID;
 }
 
 Status session_prepare(Session *session, const char *sql, duckdb_prepared_statement *out,
                        Error *err) {
     if (duckdb_prepare(session->connection, sql, out) == DuckDBSuccess) return ST_OK;
     return session_failure(session, duckdb_prepare_error(*out), err);
+}
+
+Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
+                   duckdb_result *out, Error *err) {
+    duckdb_pending_result pending;
+    Status st = ST_OK;
+    if (streams ? duckdb_pending_prepared_streaming(statement, &pending)
+                : duckdb_pending_prepared(statement, &pending))
+        st = session_failure(session, duckdb_pending_error(pending), err);
+    /* Starting a statement clears the engine's interrupt, so look at ours once it has started. */
+    if (!st) st = access_check_cancelled(session->access, err);
+    if (!st && duckdb_execute_pending(pending, out))
+        st = session_failure(session, duckdb_result_error(out), err);
+    duckdb_destroy_pending(&pending);
+    return st || streams ? st : session_end(session, err);
 }
 
 static json_t *cell_of(duckdb_result *result, idx_t column, idx_t row) {

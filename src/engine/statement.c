@@ -1,19 +1,206 @@
-#include "engine/internal.h"
+/* A statement's way into the engine: bind its query, read the plan for predicates, rewrite what the
+ * scan can reduce, and run it. */
+#include "engine/explain.h"
+#include "engine/pushdown.h"
+#include "engine/reduction.h"
+#include "engine/token.h"
+#include "engine/twins.h"
+#include "engine/usage.h"
 
-Status session_query(Session *session, const char *sql, Result **out, Error *err) {
-    TRY(session_begin(session, sql, err));
-    duckdb_prepared_statement statement;
-    Status st = session_prepare(session, sql, &statement, err);
-    if (!st) return result_open(session, statement, NULL, out, err);
-    duckdb_destroy_prepare(&statement);
+/* A statement is `head`, `query` and `tail` in a row. The head holds any EXPLAIN, COPY (,
+ * CREATE ... AS or INSERT INTO. */
+typedef struct {
+    Session *session;
+    const char *head, *query, *tail;
+    bool explains, analyzes, is_changed;
+    json_t *tree; /* of the query; may be NULL */
+    duckdb_prepared_statement prepared;
+    const char *no_plan;
+} Statement;
+
+static bool starts_query(Token token) {
+    return token_is(token, "select") || token_is(token, "from") || token_is(token, "with");
+}
+
+/* The closing parenthesis that matches an open one before `at`, or the end. */
+static const char *find_closing(const char *at) {
+    Token token;
+    for (int depth = 1; (token = token_next(&at)).kind != TOKEN_END;)
+        if (!(depth += token_is(token, "(") - token_is(token, ")"))) break;
+    return token.start;
+}
+
+static const char *skip_explain(Statement *s, const char *at) {
+    const char *next = at;
+    if (!(s->explains = token_is(token_next(&next), "explain"))) return at;
+    at = next;
+    Token token = token_next(&next);
+    const char *peek = next;
+    bool has_options = token_is(token, "(") && !starts_query(token_next(&peek));
+    for (const char *end = has_options ? find_closing(next) : token.start;
+         token.start <= end && token.kind; token = token_next(&next)) {
+        s->analyzes |= token_is(token, "analyze") || token_is(token, "analyse");
+        if (has_options || s->analyzes) at = next;
+    }
+    return at;
+}
+
+static Status split(Statement *s, const char *sql, Error *err) {
+    const char *start = skip_explain(s, sql), *at = start;
+    Token first = token_next(&at), token = first;
+    const char *end = NULL;
+    if (token_is(first, "copy") && token_is(token_next(&at), "(")) end = find_closing(start = at);
+    if (token_is(first, "create") || token_is(first, "insert")) {
+        for (Token before = token; (token = token_next(&at)).kind != TOKEN_END; before = token) {
+            const char *peek = at;
+            bool opens = token_is(token, "(");
+            if (starts_query(opens ? token_next(&peek) : token) ||
+                (opens && token_is(before, "as")))
+                break;
+            if (opens) at = find_closing(at);
+        }
+        start = token.start;
+    }
+    if (!end)
+        for (at = end = start; (token = token_next(&at)).kind != TOKEN_END;)
+            end = token_is(token, ";") ? end : at;
+    s->head = arena_strndup(&s->session->arena, sql, (size_t)(start - sql));
+    s->query = arena_strndup(&s->session->arena, start, (size_t)(end - start));
+    s->tail = end;
+    return s->head && s->query ? ST_OK : error_nomem(err);
+}
+
+static Status prepare_query(Statement *s, Error *err) {
+    Session *session = s->session;
+    Status st = session_prepare(session, s->query, &s->prepared, err);
+    if ((st && st != ST_INVALID) || !twins_are_offered(session)) return st;
+    s->is_changed = true;
+    s->tree = NULL;
+    return twins_prepare(session, &s->query, &s->prepared, err);
+}
+
+static Status bind_query(Statement *s, Error *err) {
+    Session *session = s->session;
+    const char *query = s->query;
+    Status st = session_parse(session, query, &s->tree, err);
+    if (st == ST_CANCELLED || st == ST_NOMEM) return st;
+    if (!st && !session_keep_json(session, s->tree)) return error_nomem(err);
+    if (!st) TRY(usage_narrow(session, s->tree, err));
+    st = prepare_query(s, err);
+    if (st && session->wanted && strstr(err->text, "Binder Error")) {
+        /* With every column on offer, the message has the nearest names. */
+        duckdb_destroy_prepare(&s->prepared);
+        session_forget(session);
+        *s = (Statement){session, s->head, query, s->tail, s->explains, .analyzes = s->analyzes};
+        st = prepare_query(s, err);
+    }
+    if (st) explain_missing_column(session, err);
     return st;
 }
 
-ScanTotals session_totals(Session *session) {
-    return (ScanTotals){.bytes_read = session->access->bytes_read, .fraction = -1};
+/* Gives a changed query's columns the names that the user's own had. */
+static const char *with_names(const Statement *s, const char *query) {
+    Buffer sql = {0};
+    buffer_puts(&sql, "SELECT ");
+    for (idx_t i = 0; i < duckdb_prepared_statement_column_count(s->prepared); i++) {
+        char *name = (char *)duckdb_prepared_statement_column_name(s->prepared, i);
+        twins_strip(name);
+        buffer_printf(&sql, "%s#%zu AS ", i ? ", " : "", (size_t)i + 1);
+        buffer_quote(&sql, '"', name);
+        duckdb_free(name);
+    }
+    buffer_printf(&sql, " FROM (%s\n)", query);
+    const char *copy =
+        sql.failed ? NULL : arena_strdup(&s->session->statement_arena, buffer_text(&sql));
+    buffer_free(&sql);
+    return copy;
 }
 
-void session_skipped(Session *session, Buffer *out) {
-    (void)session;
-    (void)out;
+static Status optimize(Statement *s, Error *err) {
+    Session *session = s->session;
+    Plan plan;
+    Status st = plan_read(session, s->query, true, &plan, err);
+    if (st == ST_CANCELLED || st == ST_NOMEM) return st;
+    if (st)
+        return (s->no_plan = arena_strdup(&session->statement_arena, err->text)) ? ST_OK
+                                                                                 : error_nomem(err);
+    TRY(pushdown_plan(&plan, err));
+    if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions)
+        return ST_OK;
+    const char *reduced = NULL;
+    TRY(reduction_rewrite(session, s->tree, !s->explains || s->analyzes, &reduced, err));
+    s->is_changed |= reduced != NULL;
+    s->query = reduced ? reduced : s->query;
+    return ST_OK;
+}
+
+static Status prepare_statement(Statement *s, const char *sql, Error *err) {
+    Session *session = s->session;
+    if (!*s->query || !extension_is_named(&extension_arrays, s->query))
+        return session_prepare(session, sql, &s->prepared, err);
+    /* One transaction gives the plan and the run the same clock, tables and statistics. */
+    if (!session->caller_has_transaction) {
+        TRY(connection_run(session->connection, "BEGIN", err));
+        session->has_own_transaction = true;
+    }
+    Status st = bind_query(s, err);
+    /* What follows INSERT's query, such as RETURNING, makes it no query by itself. */
+    bool is_whole = !st || !*s->head || !strstr(err->text, "Parser Error");
+    if (st && is_whole) return st;
+    if (!st) TRY(optimize(s, err));
+    if (!*s->head && !s->is_changed) return ST_OK;
+    const char *query = s->is_changed ? with_names(s, s->query) : s->query;
+    sql =
+        query ? arena_printf(&session->statement_arena, "%s %s%s", s->head, query, s->tail) : NULL;
+    if (!sql) return error_nomem(err);
+    duckdb_destroy_prepare(&s->prepared);
+    return session_prepare(session, sql, &s->prepared, err);
+}
+
+Status session_query(Session *session, const char *sql, Result **out, Error *err) {
+    Statement s = {.session = session};
+    *out = NULL;
+    TRY(session_begin(session, sql, err));
+    Status st = split(&s, sql, err);
+    if (!st) st = prepare_statement(&s, sql, err);
+    if (st)
+        duckdb_destroy_prepare(&s.prepared);
+    else if (s.explains)
+        st = explain_run(session, s.prepared, s.analyzes, s.no_plan, out, err);
+    else
+        st = result_open(session, s.prepared, out, err);
+    if (st) (void)session_end(session, &(Error){{0}});
+    return st;
+}
+
+static Status copy_attributes(const Term *term, Arena *arena, Attributes *out, Error *err) {
+    const Collection *c = term->call->collection;
+    const Field *field = NULL;
+    size_t member = 0;
+    while (member < c->count &&
+           !(c->table.layouts[member] && (field = collection_field(c, member, term->column))))
+        member++;
+    if (!field || field->kind != FIELD_VARIABLE) return ST_OK;
+    return collection_attributes(c, member, field, arena, out, err);
+}
+
+Status session_column_attributes(Session *session, const char *sql, Arena *arena,
+                                 const Attributes **out, size_t *count, Error *err) {
+    Statement s = {.session = session, .query = sql};
+    TRY(session_begin(session, sql, err));
+    Status st = bind_query(&s, err);
+    *count = st ? 0 : duckdb_prepared_statement_column_count(s.prepared);
+    duckdb_destroy_prepare(&s.prepared);
+    TRY(st);
+    Attributes *attributes = ARENA_NEW(arena, Attributes, *count);
+    if (!(*out = attributes)) return error_nomem(err);
+    Plan plan;
+    if (!session->calls || plan_read(session, s.query, false, &plan, err))
+        return access_check_cancelled(session->access, err);
+    for (size_t i = 0; i < MIN(*count, plan.outputs.count); i++) {
+        const Term *term = plan.outputs.items[i];
+        if (term && term->kind == TERM_COLUMN)
+            TRY(copy_attributes(term, arena, &attributes[i], err));
+    }
+    return ST_OK;
 }

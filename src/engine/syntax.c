@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/internal.h"
+#include "engine/tree.h"
 
 #define NUMBER_OPENING "{\"#\":\""
 
@@ -95,13 +96,32 @@ Status session_parse(Session *session, const char *sql, json_t **out, Error *err
                              sql, "statements", out, err);
 }
 
-/* The engine prints a DOUBLE literal as digits that read back as a DECIMAL, so each becomes a cast
- * of text. */
-static bool protect_doubles(json_t *node) {
+static json_t *quoted_name(const json_t *name) {
+    Buffer text = {0};
+    buffer_quote(&text, '"', json_string_value(name));
+    json_t *quoted = text.failed ? NULL : json_string(buffer_text(&text));
+    buffer_free(&text);
+    return quoted;
+}
+
+static bool protect_names(json_t *node) {
+    json_t *name = json_object_get(node, "relation_name");
+    if (json_string_length(name) && json_object_set_new(node, "relation_name", quoted_name(name)))
+        return false;
+    json_t *groups = json_object_get(node, "groups");
+    size_t index;
+    json_array_foreach(groups, index,
+                       name) if (json_is_string(name) &&
+                                 json_array_set_new(groups, index, quoted_name(name))) return false;
+    return true;
+}
+
+/* The engine prints some names without quotes, and a DOUBLE literal as digits that read back as a
+ * DECIMAL, so each of those becomes a cast of text. */
+static bool protect(json_t *node) {
     json_t *value = json_object_get(node, "value"), *type = json_object_get(value, "type"), *child;
-    const char *id = json_string_value(json_object_get(type, "id"));
-    const char *digits = json_string_value(json_object_get(json_object_get(value, "value"), "#"));
-    if (json_object_get(node, "class") && id && digits && !strcmp(id, "DOUBLE"))
+    const char *digits = boxed_number(json_object_get(value, "value"));
+    if (json_object_get(node, "class") && digits && json_has(type, "id", "DOUBLE"))
         return !json_object_update_new(
                    node,
                    json_pack("{s:s,s:s,s:O,s:b,s:{s:s,s:s,s:{s:{s:s},s:b,s:s}}}", "class", "CAST",
@@ -111,14 +131,14 @@ static bool protect_doubles(json_t *node) {
                !json_object_del(node, "value");
     const char *key;
     size_t index;
-    json_object_foreach(node, key, child) if (!protect_doubles(child)) return false;
-    json_array_foreach(node, index, child) if (!protect_doubles(child)) return false;
-    return true;
+    json_object_foreach(node, key, child) if (!protect(child)) return false;
+    json_array_foreach(node, index, child) if (!protect(child)) return false;
+    return protect_names(node);
 }
 
 Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err) {
     json_t *whole = json_pack("{s:b,s:[o]}", "error", 0, "statements", json_deep_copy(statement));
-    char *dumped = whole && protect_doubles(whole) ? json_dumps(whole, JSON_COMPACT) : NULL;
+    char *dumped = whole && protect(whole) ? json_dumps(whole, JSON_COMPACT) : NULL;
     json_decref(whole);
     if (!dumped) return error_nomem(err);
     Buffer plain = {0};

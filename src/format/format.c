@@ -2,17 +2,11 @@
 
 #include <strings.h>
 
-#define FORMAT extern const Format __attribute__((weak))
-FORMAT format_netcdf;
-FORMAT format_hdf5;
-FORMAT format_zarr;
-FORMAT format_tiff;
-FORMAT format_odv;
-FORMAT format_atlas;
-FORMAT format_bbf;
+#define AS_DECLARATION(name, reader) extern const Format __attribute__((weak)) format_##name;
+FORMATS(AS_DECLARATION)
 
-const Format *const formats[] = {&format_netcdf, &format_hdf5,  &format_zarr, &format_tiff,
-                                 &format_odv,    &format_atlas, &format_bbf,  NULL};
+#define AS_ROW(name, reader) &format_##name,
+const Format *const formats[] = {FORMATS(AS_ROW) NULL};
 
 const Format *format_named(const char *name) {
     for (size_t i = 0; i + 1 < COUNT_OF(formats); i++)

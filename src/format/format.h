@@ -26,7 +26,7 @@ struct Container {
 
 /* A format has either `open` or `open_container`. The caller's messages name the file. */
 typedef struct {
-    const char *name; /* its table functions are read_<name> and read_<name>_schema */
+    const char *name; /* as in the table */
     Selector selector;
     /* Fills an empty dataset from reader->source, or from the folder reader->entry. Keeps nothing
      * that belongs to the reader. The caller releases the dataset, also on failure. */
@@ -34,6 +34,12 @@ typedef struct {
     Status (*open_container)(Access *access, const Entry *entry, const OpenOptions *options,
                              Container **out, Error *err);
 } Format;
+
+/* X(name, reader): format_<name> is defined in its folder, and read_<reader> is its table function.
+ */
+#define FORMATS(X)    \
+    X(netcdf, netcdf) \
+    X(hdf5, hdf5) X(zarr, zarr) X(tiff, tiff) X(odv, odv_ascii) X(atlas, atlas) X(bbf, bbf)
 
 /* Ends with NULL. */
 extern const Format *const formats[];

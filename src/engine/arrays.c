@@ -1,0 +1,77 @@
+/* read_<format>() and read_<format>_schema(), for each row of the table of formats. */
+#include "engine/call.h"
+#include "engine/listed_rows.h"
+#include "wire/type_name.h"
+
+#define AS_NAME(name, reader) #name,
+#define AS_READER(name, reader) "read_" #reader,
+#define AS_SCHEMA_READER(name, reader) "read_" #reader "_schema",
+static const char *const names[] = {FORMATS(AS_NAME)};
+static const char *const readers[] = {FORMATS(AS_READER) NULL};
+static const char *const schema_readers[] = {FORMATS(AS_SCHEMA_READER) NULL};
+
+static const char *type_text(const Column *column, Arena *arena) {
+    static const char *const arrow_formats[TYPE_COUNT] = {
+        "c", "C", "s", "S", "i", "I", "l", "L", "f", "g", "b", "tsu:", "tsn:", "u", "u", "z"};
+    ArrowSchema item = {
+        .format = arrow_formats[column->type], .name = "item", .flags = ARROW_FLAG_NULLABLE};
+    ArrowSchema list = {.format = "+l", .n_children = 1, .children = (ArrowSchema *[]){&item}};
+    Buffer text = {0};
+    arrow_type_name(column->is_list ? &list : &item, &text);
+    const char *copy = text.failed ? NULL : arena_strdup(arena, buffer_text(&text));
+    buffer_free(&text);
+    return copy;
+}
+
+static Status list_columns(duckdb_bind_info info, Arena *arena, ListedRows *out, Error *err) {
+    static const ListedColumn columns[] = {{"column_name", DUCKDB_TYPE_VARCHAR},
+                                           {"data_type", DUCKDB_TYPE_VARCHAR},
+                                           {"nullable", DUCKDB_TYPE_BOOLEAN}};
+    Call *call;
+    TRY(call_bind(bind_session(info), info, &call, err));
+    const Collection *c = call->collection;
+    ListedCell *cell = ARENA_NEW(arena, ListedCell, c->column_count * COUNT_OF(columns));
+    if (!cell) return error_nomem(err);
+    *out = (ListedRows){columns, COUNT_OF(columns), cell, c->column_count};
+    for (size_t i = 0; i < c->column_count; i++, cell += COUNT_OF(columns)) {
+        cell[0].text = c->columns[i].name;
+        cell[2].number = true;
+        if (!(cell[1].text = type_text(&c->columns[i], arena))) return error_nomem(err);
+    }
+    return ST_OK;
+}
+
+static Status add_macros(duckdb_connection connection, const char *suffix, Error *err) {
+    Buffer sql = {0};
+    for (size_t i = 0; readers[i]; i++) {
+        buffer_printf(
+            &sql,
+            "CREATE MACRO memory.main.%s%s(paths, dimensions := NULL, convention := NULL, "
+            "\"group\" := NULL, filename := NULL, skip_errors := NULL, use_rust_reader := NULL, "
+            "partitions := NULL, kept_listing := NULL) AS TABLE FROM " ARRAY_FUNCTION "%s(to_json({"
+            "format: '%s', paths: paths, dimensions: dimensions, convention: convention::VARCHAR, "
+            "\"group\": \"group\"::VARCHAR, filename: filename::BOOLEAN, "
+            "skip_errors: skip_errors::BOOLEAN, use_rust_reader: use_rust_reader::BOOLEAN, "
+            "partitions: partitions, kept_listing: kept_listing::VARCHAR})::VARCHAR);",
+            readers[i], suffix, suffix, names[i]);
+    }
+    Status st = buffer_status(&sql, err);
+    if (!st) st = connection_run(connection, buffer_text(&sql), err);
+    buffer_free(&sql);
+    return st;
+}
+
+static Status install_readers(Engine *engine, duckdb_connection connection, Error *err) {
+    TRY(add_array_function(engine, connection, err));
+    TRY(add_feed_function(engine, connection, err));
+    return add_macros(connection, "", err);
+}
+
+static Status install_schemas(Engine *engine, duckdb_connection connection, Error *err) {
+    static const RowLister lister = {ARRAY_FUNCTION "_schema", 1, 1, NULL, list_columns};
+    TRY(engine_add_lister(engine, connection, &lister, err));
+    return add_macros(connection, "_schema", err);
+}
+
+const Extension extension_arrays = {readers, install_readers};
+const Extension extension_array_schemas = {schema_readers, install_schemas};

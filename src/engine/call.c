@@ -1,0 +1,201 @@
+#include "engine/call.h"
+
+#include <strings.h>
+
+#include "array/units.h"
+#include "engine/tree.h"
+#include "engine/twins.h"
+
+Call *call_find(const Session *session, const char *arguments) {
+    Call *call = session->calls;
+    while (call && !(call->collection && !strcmp(call->arguments, arguments))) call = call->next;
+    return call;
+}
+
+/* A string or a list of them. An absent argument leaves *out NULL. */
+static Status read_strings(const json_t *arguments, const char *name, Arena *arena,
+                           const char *const **out, size_t *count, Error *err) {
+    const json_t *argument = json_member(arguments, name);
+    if (!argument) return ST_OK;
+    *count = json_is_array(argument) ? json_array_size(argument) : 1;
+    const char **strings = ARENA_NEW(arena, const char *, *count + 1);
+    if (!(*out = strings)) return error_nomem(err);
+    for (size_t i = 0; i < *count; i++) {
+        strings[i] =
+            json_string_value(json_is_array(argument) ? json_array_get(argument, i) : argument);
+        if (!strings[i])
+            return error_set(err, ST_INVALID, "%s must be a string or a list of strings", name);
+    }
+    return ST_OK;
+}
+
+static Status read_listing(Session *session, const char *name, CollectionOptions *options,
+                           Error *err) {
+    const Engine *engine = session->engine;
+    EntryList *listing = ARENA_NEW(&session->statement_arena, EntryList, 1);
+    if (!(options->listing = listing)) return error_nomem(err);
+    if (!engine->listings) return error_set(err, ST_NOT_FOUND, "no listing is kept as '%s'", name);
+    return engine->listings(engine->listings_context, name, session->access,
+                            &session->statement_arena, listing, err);
+}
+
+static Status read_arguments(Session *session, const json_t *arguments, CollectionOptions *options,
+                             Error *err) {
+    Arena *arena = &session->statement_arena;
+    if (!(options->format = format_named(json_text(arguments, "format"))))
+        return error_set(err, ST_UNSUPPORTED, "no format is named '%s'",
+                         json_text(arguments, "format"));
+    TRY(read_strings(arguments, "paths", arena, &options->patterns, &options->pattern_count, err));
+    if (!options->pattern_count)
+        return error_set(err, ST_INVALID, "paths must name at least one file");
+    TRY(read_strings(arguments, "dimensions", arena, &options->table.dimensions,
+                     &options->table.dimension_count, err));
+    TRY(read_strings(arguments, "partitions", arena, &options->partitions,
+                     &options->partition_count, err));
+    const char *convention = json_text(arguments, "convention");
+    if (*convention && strcasecmp(convention, "none") != 0)
+        return error_set(err, ST_UNSUPPORTED, "the convention '%s' is not supported", convention);
+    options->table.group = json_string_value(json_member(arguments, "group"));
+    options->adds_filename = json_is_true(json_member(arguments, "filename"));
+    options->skips_errors = json_is_true(json_member(arguments, "skip_errors"));
+    const json_t *is_own_reader = json_member(arguments, "use_rust_reader");
+    options->use_library = is_own_reader ? json_is_false(is_own_reader)
+                                         : format_uses_library(options->format, options->settings);
+    const char *listing = json_text(arguments, "kept_listing");
+    return *listing ? read_listing(session, listing, options, err) : ST_OK;
+}
+
+static Status make_offers(Call *call, const Collection *c, Error *err) {
+    Session *session = call->session;
+    Arena *arena = &session->statement_arena;
+    if (!(call->offers = ARENA_NEW(arena, Offer, 1 + c->column_count + c->table.withheld_count)))
+        return error_nomem(err);
+    /* count(*) asks for the first column, which should cost nothing. No star shows this one. */
+    if (session->wanted || !c->column_count)
+        call->offers[call->offer_count++] = (Offer){"pharos#row", NO_COLUMN, NULL};
+    for (uint32_t i = 0; i < c->column_count; i++) {
+        const char *name =
+            c->columns[i].has_case_twin ? twin_name(c->columns[i].name, arena) : c->columns[i].name;
+        if (!name) return error_nomem(err);
+        call->offers[call->offer_count++] = (Offer){name, i, NULL};
+    }
+    /* Left out, a variable that is off the grid would read as NULL in a union by name. */
+    for (size_t i = 0; session->wanted && session->unites_by_name && i < c->table.withheld_count;
+         i++) {
+        const Withheld *withheld = &c->table.withheld[i];
+        bool is_free = wanted_has(session->wanted, withheld->name);
+        for (size_t k = 0; is_free && k < call->offer_count; k++)
+            is_free = strcasecmp(call->offers[k].name, withheld->name);
+        if (is_free)
+            call->offers[call->offer_count++] =
+                (Offer){withheld->name, NO_COLUMN, withheld->reason};
+    }
+    return ST_OK;
+}
+
+static void release_collection(void *collection) {
+    collection_close(collection);
+}
+
+static Status open_call(Call *call, Error *err) {
+    Session *session = call->session;
+    const Engine *engine = session->engine;
+    json_t *arguments = json_loads(call->arguments, 0, NULL);
+    if (!arguments)
+        return error_set(err, ST_INVALID,
+                         "the arguments must be strings, lists of strings and booleans");
+    if (!session_keep_json(session, arguments)) return error_nomem(err);
+    CollectionOptions options = {.table.wanted = session->wanted,
+                                 .access = session->access,
+                                 .settings = engine->options.settings,
+                                 .index = engine->options.index,
+                                 .headers = engine->headers,
+                                 .counters = &call->counters};
+    TRY(read_arguments(session, arguments, &options, err));
+    Collection *collection;
+    TRY(collection_open(&options, &collection, err));
+    if (!session_defer(session, release_collection, collection)) return error_nomem(err);
+    TRY(make_offers(call, collection, err));
+    call->collection = collection;
+    return ST_OK;
+}
+
+Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err) {
+    Arena *arena = &session->statement_arena;
+    const char **arguments;
+    size_t count;
+    TRY(value_strings(bind_argument(info, 0), arena, &arguments, &count, err));
+    if (count != 1) return error_set(err, ST_INVALID, "expected one string");
+    if ((*out = call_find(session, arguments[0]))) return ST_OK;
+    if (!(*out = ARENA_NEW(arena, Call, 1))) return error_nomem(err);
+    (*out)->session = session;
+    (*out)->arguments = arguments[0];
+    pthread_mutex_lock(&session->lock);
+    Call **tail = &session->calls;
+    while (*tail) tail = &(*tail)->next;
+    *tail = *out;
+    pthread_mutex_unlock(&session->lock);
+    return open_call(*out, err);
+}
+
+static bool is_units_of(const char *name, const char *variable) {
+    size_t length = strlen(variable);
+    return !strncasecmp(name, variable, length) && !strcasecmp(name + length, ".units");
+}
+
+Status call_check_units(const Call *call, uint32_t column, const uint32_t *read, size_t count,
+                        Error *err) {
+    const Column *columns = call->collection->columns, *own = &columns[column];
+    for (size_t i = 0; own->unit_count > 1 && i < count; i++)
+        if (is_units_of(columns[read[i]].name, own->name)) return ST_OK;
+    for (size_t a = 0; a < own->unit_count; a++) {
+        for (size_t b = a + 1; b < own->unit_count; b++) {
+            bool differs;
+            TRY(units_need_conversion(own->units[a], own->units[b], &differs, err));
+            if (differs)
+                return error_set(err, ST_INVALID,
+                                 "%s is in '%s' in some files and in '%s' in others: use "
+                                 "convert_units(\"%s\", \"%s.units\", '%s'), or select or filter "
+                                 "by \"%s.units\"",
+                                 own->name, own->units[a], own->units[b], own->name, own->name,
+                                 own->units[a], own->name);
+        }
+    }
+    return ST_OK;
+}
+
+ScanTotals session_totals(Session *session) {
+    ScanTotals totals = {.bytes_read = session->access->bytes_read};
+    uint64_t work = 0, done = 0;
+    pthread_mutex_lock(&session->lock);
+    for (const Call *call = session->calls; call; call = call->next) {
+        const ScanCounters *counters = &call->counters;
+        uint64_t read = counters->chunks_read, chunks = counters->chunks;
+        totals.files += counters->files;
+        totals.files_read += counters->files_read;
+        totals.chunks_read += read;
+        totals.chunks_skipped += chunks - MIN(read, chunks);
+        totals.rows += counters->rows;
+        done += counters->work_done;
+        work += counters->work;
+    }
+    pthread_mutex_unlock(&session->lock);
+    totals.fraction = work ? (double)done / (double)work : -1;
+    return totals;
+}
+
+void session_files(Session *session, size_t limit, Buffer *out) {
+    for (const Call *call = session->calls; call; call = call->next)
+        for (size_t i = 0; call->collection && i < call->collection->count && limit; i++, limit--)
+            buffer_printf(out, "%s\n", call->collection->paths[i]);
+}
+
+void session_skipped(Session *session, Buffer *out) {
+    for (const Call *call = session->calls; call; call = call->next) {
+        Collection *c = call->collection;
+        if (!c) continue;
+        pthread_mutex_lock(&c->skipped_lock);
+        buffer_append(out, c->skipped.data, c->skipped.size);
+        pthread_mutex_unlock(&c->skipped_lock);
+    }
+}

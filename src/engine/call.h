@@ -1,0 +1,56 @@
+/* call.h: the array sources of a statement. Each read_<format>() is a macro that hands its
+ * arguments to one table function as JSON, so equal calls have equal text, in a bind and in a plan.
+ */
+#pragma once
+
+#include "engine/internal.h"
+#include "scan/rows.h"
+
+#define ARRAY_FUNCTION "pharos_array"
+
+enum { NO_COLUMN = UINT32_MAX };
+
+/* A column as the engine sees it. */
+typedef struct {
+    const char *name;
+    uint32_t column;     /* in the collection; NO_COLUMN for one that holds nothing */
+    const char *refusal; /* the error if the statement reads it; or NULL */
+} Offer;
+
+/* Bound once, however often the engine asks, and kept until the statement ends. */
+typedef struct Call {
+    struct Call *next;
+    Session *session;
+    const char *arguments;
+    Collection *collection; /* NULL while it is being opened */
+    ScanCounters counters;
+    Offer *offers;
+    size_t offer_count;
+    const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
+    bool is_planned, is_reduced;
+} Call;
+
+/* NULL if the statement has bound no such call. */
+Call *call_find(const Session *session, const char *arguments);
+/* The call that a bind is for, opened if it is new. */
+Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err);
+/* Fails if the column's numbers mean different things in different files, unless its units are
+ * among the columns that are read. */
+Status call_check_units(const Call *call, uint32_t column, const uint32_t *read, size_t count,
+                        Error *err);
+
+/* The caller destroys it. */
+duckdb_logical_type logical_type_of(Type type, bool is_list);
+void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is_list);
+/* Points a vector at the engine's, to be written and then finished. */
+void vector_start(Vector *vector, duckdb_vector target);
+/* Gives the engine's vector its NULLs, and its own copy of long text. */
+void vector_finish(const Vector *vector, Type type, size_t count, duckdb_vector target);
+/* Fills `count` rows with the same list. */
+Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, duckdb_vector target,
+                          Error *err);
+
+Status add_array_function(Engine *engine, duckdb_connection connection, Error *err);
+Status add_feed_function(Engine *engine, duckdb_connection connection, Error *err);
+Status add_group_functions(Engine *engine, duckdb_connection connection, Error *err);
+extern const Extension extension_arrays;

@@ -1,0 +1,171 @@
+/* Expressions that the scan has the engine compute: the cells go in through a table function on a
+ * connection of its own. Files mostly repeat their coordinates, so answers are remembered for the
+ * length of the statement. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/pushdown.h"
+
+enum { MAX_REMEMBERED_BYTES = 64 << 20 };
+
+typedef struct Feed {
+    Expression expression;
+    Call *call;
+    bool is_key;
+    Buffer sql;
+
+    pthread_mutex_t lock; /* guards the rest */
+    Session *session;
+    duckdb_prepared_statement statement;
+    const Values *inputs;
+    Vector vector;
+    Map answers; /* by the inputs' bytes */
+    Map keys;    /* the number of each distinct result */
+    Arena arena;
+} Evaluator;
+
+static void bind_feed(duckdb_bind_info info) {
+    Session *session = bind_session(info);
+    const Evaluator *evaluator = session ? session->feed : NULL;
+    if (!evaluator) {
+        duckdb_bind_set_error(info, "this function is internal");
+        return;
+    }
+    for (size_t i = 0; i < evaluator->expression.column_count; i++) {
+        char name[32];
+        uint32_t column = evaluator->expression.columns[i];
+        snprintf(name, sizeof name, "pharos#%u", column);
+        bind_add_column(info, name, evaluator->call->collection->columns[column].type, false);
+    }
+    duckdb_bind_set_bind_data(info, (void *)evaluator, NULL);
+}
+
+static void init_feed(duckdb_init_info info) {
+    size_t *position = calloc(1, sizeof *position);
+    if (position)
+        duckdb_init_set_init_data(info, position, free);
+    else
+        duckdb_init_set_error(info, "out of memory");
+}
+
+static void produce_feed(duckdb_function_info info, duckdb_data_chunk output) {
+    Evaluator *evaluator = duckdb_function_get_bind_data(info);
+    size_t *position = duckdb_function_get_init_data(info);
+    size_t count = MIN(evaluator->inputs[0].count - *position, VECTOR_ROWS);
+    for (size_t i = 0; count && i < evaluator->expression.column_count; i++) {
+        duckdb_vector target = duckdb_data_chunk_get_vector(output, i);
+        vector_start(&evaluator->vector, target);
+        vector_append(&evaluator->vector, 0, &evaluator->inputs[i], *position, 1, NULL, count);
+        vector_finish(&evaluator->vector, evaluator->inputs[i].type, count, target);
+    }
+    *position += count;
+    duckdb_data_chunk_set_size(output, count);
+}
+
+Status add_feed_function(Engine *engine, duckdb_connection connection, Error *err) {
+    TableFunction function = {"pharos_feed", .bind = bind_feed, .init = init_feed,
+                              .produce = produce_feed};
+    return engine_add_table_function(engine, connection, &function, err);
+}
+
+static Status read_answers(Evaluator *evaluator, duckdb_data_chunk chunk, uint32_t *out,
+                           Error *err) {
+    const void *cells = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
+    for (idx_t i = 0, count = duckdb_data_chunk_get_size(chunk); i < count; i++) {
+        if (!evaluator->is_key) {
+            out[i] = ((const bool *)cells)[i];
+            continue;
+        }
+        const Text *key = (const Text *)cells + i;
+        MapSlot *slot = map_put(&evaluator->keys, &evaluator->arena, text_data(key), key->size);
+        if (slot && !slot->value)
+            slot->value = arena_copy(&evaluator->arena,
+                                     &(uint32_t){(uint32_t)evaluator->keys.count}, sizeof *out);
+        if (!slot || !slot->value) return error_nomem(err);
+        out[i] = *(uint32_t *)slot->value;
+    }
+    return ST_OK;
+}
+
+static Status ask_engine(Evaluator *evaluator, const Values *inputs, uint32_t *out, Error *err) {
+    Session *owner = evaluator->call->session;
+    if (!evaluator->session) {
+        TRY(session_open(owner->engine, owner->access, &evaluator->session, err));
+        evaluator->session->feed = evaluator;
+        TRY(session_prepare(evaluator->session, buffer_text(&evaluator->sql), &evaluator->statement,
+                            err));
+    }
+    evaluator->inputs = inputs;
+    duckdb_result result = {0};
+    Status st = ST_OK;
+    if (duckdb_execute_prepared(evaluator->statement, &result))
+        st = session_failure(evaluator->session, duckdb_result_error(&result), err);
+    for (duckdb_data_chunk chunk; !st && (chunk = duckdb_fetch_chunk(result));
+         duckdb_destroy_data_chunk(&chunk)) {
+        st = read_answers(evaluator, chunk, out, err);
+        out += duckdb_data_chunk_get_size(chunk);
+    }
+    duckdb_destroy_result(&result);
+    return st;
+}
+
+static Status evaluate(Expression *expression, const Values *inputs, uint32_t *out, Error *err) {
+    Evaluator *evaluator = (Evaluator *)expression;
+    size_t size = inputs[0].count * sizeof *out;
+    Buffer question = {0};
+    for (size_t i = 0; i < expression->column_count; i++)
+        values_append_bytes(&inputs[i], 0, inputs[i].count, &question);
+    Status st = buffer_status(&question, err);
+    pthread_mutex_lock(&evaluator->lock);
+    const uint32_t *known = st ? NULL : map_get(&evaluator->answers, question.data, question.size);
+    if (!st && !known) st = ask_engine(evaluator, inputs, out, err);
+    if (!st && !known && evaluator->arena.reserved < MAX_REMEMBERED_BYTES) {
+        MapSlot *slot =
+            map_put(&evaluator->answers, &evaluator->arena, question.data, question.size);
+        if (slot) slot->value = arena_copy(&evaluator->arena, out, size);
+    }
+    pthread_mutex_unlock(&evaluator->lock);
+    if (known) memcpy(out, known, size);
+    buffer_free(&question);
+    return st;
+}
+
+static void destroy(void *state) {
+    Evaluator *evaluator = state;
+    duckdb_destroy_prepare(&evaluator->statement);
+    session_close(evaluator->session);
+    map_free(&evaluator->answers);
+    map_free(&evaluator->keys);
+    arena_free(&evaluator->arena);
+    buffer_free(&evaluator->sql);
+}
+
+Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Expression **out,
+                        Error *err) {
+    /* A sort key is equal exactly where the engine groups values together, as it does 0 and -0. */
+    static const char *const selects[][2] = {
+        [EVALUATE_TRUE] = {"SELECT (", ") IS TRUE"},
+        [EVALUATE_FALSE] = {"SELECT (", ") IS FALSE"},
+        [EVALUATE_KEY] = {"SELECT system.main.create_sort_key(", ", 'ASC NULLS LAST')"}};
+    const Collection *c = call->collection;
+    Arena *arena = &call->session->statement_arena;
+    Evaluator *evaluator = ARENA_NEW(arena, Evaluator, 1);
+    bool *is_read = ARENA_NEW(arena, bool, c->column_count);
+    uint32_t *columns = ARENA_NEW(arena, uint32_t, c->column_count);
+    *out = NULL;
+    if (!evaluator || !is_read || !columns) return error_nomem(err);
+    *evaluator = (Evaluator){{columns, 0, evaluate},
+                             call,
+                             evaluation == EVALUATE_KEY,
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!session_defer(call->session, destroy, evaluator)) return error_nomem(err);
+    buffer_puts(&evaluator->sql, selects[evaluation][0]);
+    if (!term_mark_columns(term, is_read) || !term_write(term, &evaluator->sql)) return ST_OK;
+    buffer_printf(&evaluator->sql, "%s FROM pharos_feed()", selects[evaluation][1]);
+    for (uint32_t column = 0; column < c->column_count; column++) {
+        if (is_read[column] && c->columns[column].is_list) return ST_OK;
+        if (is_read[column]) columns[evaluator->expression.column_count++] = column;
+    }
+    if (evaluator->expression.column_count) *out = &evaluator->expression;
+    return buffer_status(&evaluator->sql, err);
+}

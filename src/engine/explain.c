@@ -1,0 +1,93 @@
+#include "engine/explain.h"
+
+#include <inttypes.h>
+
+#include "engine/call.h"
+
+static void write_figure(Buffer *text, const char *prefix, const char *name, uint64_t figure) {
+    buffer_printf(text, "\n%s%s=%" PRIu64, prefix, name, figure);
+}
+
+static void write_figures(const Call *call, Buffer *text) {
+    const ScanCounters *n = &call->counters;
+    const Format *format = call->collection->options.format;
+    write_figure(text, "", "files_read", n->files_read);
+    write_figure(text, "", "files_pruned", n->files_pruned);
+    write_figure(text, "", "files_opened", n->files_opened);
+    write_figure(text, "", "chunks_read", n->chunks_read);
+    write_figure(text, "", "chunks_skipped", n->chunks - MIN(n->chunks_read, n->chunks));
+    write_figure(text, "", "rows", n->rows);
+    if (!format->open_container) {
+        write_figure(text, "file_stats", "_files_considered", n->files_indexed);
+        write_figure(text, "file_stats", "_files_pruned",
+                     n->files_indexed ? n->files_pruned_unopened : 0);
+        return;
+    }
+    write_figure(text, format->name, "_datasets_pruned", n->files_pruned_unopened);
+    write_figure(text, format->name, "_datasets_scanned", n->work / FILE_WORK);
+    buffer_printf(text, "\n%s_open_time=%.3fms\n%s_prune_time=%.3fms", format->name,
+                  (double)n->open_nanos / 1e6, format->name, (double)n->prune_nanos / 1e6);
+}
+
+static void describe_call(const Call *call, bool analyzes, const char *no_plan, Buffer *text) {
+    const Collection *c = call->collection;
+    buffer_printf(text, "read_%s: %s%s", c->options.format->name, c->options.patterns[0],
+                  c->options.pattern_count > 1 ? ", ..." : "");
+    write_figure(text, "", "files", call->counters.files);
+    write_figure(text, "", "files_indexed", call->counters.files_indexed);
+    buffer_printf(text, "\nfiltered=%s\nreduced=%s", call->predicate ? "true" : "false",
+                  call->is_reduced ? "true" : "false");
+    if (no_plan) buffer_printf(text, "\nno pruning, since the engine gave no plan: %s", no_plan);
+    if (analyzes) write_figures(call, text);
+}
+
+static void add_row(Buffer *sql, const char *kind, Buffer *text) {
+    buffer_puts(sql, "(");
+    buffer_quote(sql, '\'', kind);
+    buffer_puts(sql, ", ");
+    buffer_quote(sql, '\'', buffer_text(text));
+    buffer_puts(sql, "),");
+    sql->failed |= text->failed;
+    text->size = 0;
+}
+
+static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, const char *no_plan,
+                         Buffer *sql, Error *err) {
+    Buffer text = {0};
+    buffer_puts(sql, "FROM (VALUES ");
+    for (idx_t row = 0; row < duckdb_row_count(plans); row++) {
+        char *kind = duckdb_value_varchar(plans, 0, row),
+             *plan = duckdb_value_varchar(plans, 1, row);
+        session_hide_root(session, plan ? plan : "", &text);
+        add_row(sql, kind ? kind : "", &text);
+        duckdb_free(kind);
+        duckdb_free(plan);
+    }
+    for (const Call *call = session->calls; call; call = call->next) {
+        if (!call->collection) continue;
+        describe_call(call, analyzes, no_plan, &text);
+        add_row(sql, "scan", &text);
+    }
+    if (analyzes && session->calls) {
+        buffer_printf(&text, "bytes_read=%" PRIu64, session_totals(session).bytes_read);
+        add_row(sql, "storage", &text);
+    }
+    buffer_puts(sql, ") AS plans(plan_type, plan)");
+    buffer_free(&text);
+    return buffer_status(sql, err);
+}
+
+Status explain_run(Session *session, duckdb_prepared_statement statement, bool analyzes,
+                   const char *no_plan, Result **out, Error *err) {
+    duckdb_result plans = {0};
+    Buffer sql = {0};
+    Status st = session_run(session, statement, false, &plans, err);
+    if (!st) st = write_rows(session, &plans, analyzes, no_plan, &sql, err);
+    duckdb_destroy_result(&plans);
+    duckdb_destroy_prepare(&statement);
+    if (!st) st = session_prepare(session, buffer_text(&sql), &statement, err);
+    buffer_free(&sql);
+    if (!st) return result_open(session, statement, out, err);
+    duckdb_destroy_prepare(&statement);
+    return st;
+}

@@ -1,0 +1,24 @@
+/* plan.h: what the engine's plan says of a statement's array sources. A C table function is given
+ * no filters, so they are read from the plan: constants folded and typed, and pushed through views,
+ * joins and unions. This is the only place that knows a plan's shape. */
+#pragma once
+
+#include "engine/term.h"
+
+/* One place where a call is scanned. */
+typedef struct PlannedScan {
+    struct PlannedScan *next;
+    Call *call;
+    Terms filters; /* each must hold for a row to matter */
+} PlannedScan;
+
+/* Dies with the statement. */
+typedef struct {
+    PlannedScan *scans;
+    Terms outputs;  /* may be fewer than the statement's columns */
+    bool is_simple; /* it only filters and projects one scan */
+    json_t *tree;
+} Plan;
+
+/* ST_UNSUPPORTED or ST_INVALID if the engine gives no plan. */
+Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err);

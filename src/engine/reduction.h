@@ -1,0 +1,10 @@
+/* reduction.h: rewriting aggregates over an array source so that the scan folds its cells into
+ * partial results, and the engine only finishes them. */
+#pragma once
+
+#include "engine/internal.h"
+
+/* Sets *sql, which dies with the statement, if some part of the tree could be rewritten. With
+ * `runs`, the scans start here, since how the groups fall decides the best statement. */
+Status reduction_rewrite(Session *session, const json_t *tree, bool runs, const char **sql,
+                         Error *err);

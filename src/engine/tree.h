@@ -1,0 +1,40 @@
+/* tree.h: looking into syntax trees and plans. Every function accepts NULL and any kind of node. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* A member that is text, or else "". */
+static inline const char *json_text(const json_t *node, const char *key) {
+    const char *text = json_string_value(json_object_get(node, key));
+    return text ? text : "";
+}
+
+static inline bool json_has(const json_t *node, const char *key, const char *text) {
+    return !strcmp(json_text(node, key), text);
+}
+
+/* A member that is neither absent nor null, or else NULL. */
+static inline json_t *json_member(const json_t *node, const char *key) {
+    json_t *member = json_object_get(node, key);
+    return json_is_null(member) ? NULL : member;
+}
+
+static inline size_t json_count(const json_t *node, const char *key) {
+    return json_array_size(json_object_get(node, key));
+}
+
+static inline json_t *json_item(const json_t *node, const char *key, size_t index) {
+    return json_array_get(json_object_get(node, key), index);
+}
+
+/* The digits of a number that jansson could not hold, or else NULL. */
+static inline const char *boxed_number(const json_t *node) {
+    return json_string_value(json_object_get(node, "#"));
+}
+
+/* Calls `visit` on the node and, where it returns true, on each object below, in order. */
+void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
+/* Whether a word is among those of a text that has a space before and after each, in any case. */
+bool word_is_among(const char *word, const char *words);

@@ -1,0 +1,162 @@
+#include "engine/twins.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "engine/call.h"
+#include "engine/token.h"
+
+#define MARK "#case"
+
+char *twin_name(const char *name, Arena *arena) {
+    char *twin = arena_printf(arena, "%s" MARK "%s#", name, name);
+    size_t length = strlen(name);
+    for (size_t i = 0; twin && i < length; i++)
+        twin[length + strlen(MARK) + i] = isupper((unsigned char)name[i]) ? '1' : '0';
+    return twin;
+}
+
+bool twins_strip(char *text) {
+    bool has_stripped = false;
+    for (char *mark; (mark = strstr(text, MARK));) {
+        text = mark + strlen(MARK);
+        size_t digits = strspn(text, "01");
+        if (!digits || text[digits] != '#') continue;
+        text = memmove(mark, text + digits + 1, strlen(text + digits + 1) + 1);
+        has_stripped = true;
+    }
+    return has_stripped;
+}
+
+/* The first twin, after `skipped` others, whose name compares equal; any if name is NULL. */
+static const char *find_twin(const Session *session, const char *name,
+                             int (*compare)(const char *, const char *), size_t skipped) {
+    for (const Call *call = session->calls; call; call = call->next) {
+        for (size_t i = 0; call->collection && i < call->collection->column_count; i++) {
+            const Column *column = &call->collection->columns[i];
+            if (column->has_case_twin && (!name || !compare(column->name, name)) && !skipped--)
+                return column->name;
+        }
+        for (size_t i = 0; name && call->collection && i < call->collection->table.withheld_count;
+             i++) {
+            const Withheld *withheld = &call->collection->table.withheld[i];
+            if (withheld->has_case_twin && !compare(withheld->name, name) && !skipped--)
+                return withheld->name;
+        }
+    }
+    return NULL;
+}
+
+bool twins_are_offered(const Session *session) {
+    return find_twin(session, NULL, NULL, 0);
+}
+
+/* The text in quotes after `lead` in a message; NULL if there is none. */
+static char *quoted_after(const char *message, const char *lead, Arena *arena) {
+    const char *start = strstr(message, lead);
+    if (!start) return NULL;
+    start += strlen(lead);
+    return arena_strndup(arena, start, strcspn(start, "\""));
+}
+
+static char *missing_column(const char *message, Arena *arena) {
+    static const char *const leads[] = {"Referenced column \"", "have a column named \"",
+                                        "Column \""};
+    char *name = NULL;
+    for (size_t i = 0; !name && i < COUNT_OF(leads); i++)
+        name = quoted_after(message, leads[i], arena);
+    return name;
+}
+
+typedef struct {
+    Token token;
+    const char *name, *table; /* the table is "" unless the name is qualified */
+    bool is_reverted;
+} Mention;
+
+static Status find_mentions(Session *session, const char *sql, Mention **out, size_t *count,
+                            Error *err) {
+    Arena *arena = &session->statement_arena;
+    Token before[2] = {{0}, {0}};
+    for (Token token; (token = token_next(&sql)).kind != TOKEN_END;
+         before[0] = before[1], before[1] = token) {
+        const char *after = sql;
+        if ((token.kind != TOKEN_WORD && token.kind != TOKEN_NAME) ||
+            token_is(token_next(&after), "("))
+            continue;
+        const char *name = token_text(token, arena),
+                   *table = token_is(before[1], ".") ? token_text(before[0], arena) : "";
+        if (!name || !table) return error_nomem(err);
+        if (!find_twin(session, name, strcmp, 0)) continue;
+        if (!(*out = arena_grow(arena, *out, *count, sizeof **out))) return error_nomem(err);
+        (*out)[(*count)++] = (Mention){token, name, table, false};
+    }
+    return ST_OK;
+}
+
+static const char *rename_mentions(const char *sql, const Mention *mentions, size_t count,
+                                   Arena *arena) {
+    Buffer text = {0};
+    for (const Mention *mention = mentions; mention < mentions + count; mention++) {
+        const char *twin = twin_name(mention->name, arena);
+        text.failed |= !twin;
+        if (mention->is_reverted || !twin) continue;
+        buffer_append(&text, sql, (size_t)(mention->token.start - sql));
+        buffer_quote(&text, '"', twin);
+        sql = mention->token.start + mention->token.length;
+    }
+    buffer_puts(&text, sql);
+    const char *copy = text.failed ? NULL : arena_strdup(arena, buffer_text(&text));
+    buffer_free(&text);
+    return copy;
+}
+
+/* A name that the binder cannot find with its suffix belongs to some other table. */
+static bool revert_rejected(const char *message, Mention *mentions, size_t count, Arena *arena) {
+    char *name = missing_column(message, arena);
+    const char *table =
+        strstr(message, "have a column named") ? quoted_after(message, "\"", arena) : "";
+    bool has_reverted = false;
+    if (!name || !table || !twins_strip(name)) return false;
+    for (Mention *mention = mentions; mention < mentions + count; mention++)
+        if (!mention->is_reverted && !strcmp(mention->name, name) &&
+            !strcasecmp(mention->table, table))
+            has_reverted = mention->is_reverted = true;
+    return has_reverted;
+}
+
+Status twins_prepare(Session *session, const char **sql, duckdb_prepared_statement *out,
+                     Error *err) {
+    Arena *arena = &session->statement_arena;
+    const char *original = *sql;
+    for (const Call *known = NULL;;) {
+        /* Binding stops at the first missing name, before it meets the later sources. */
+        const Call *last = session->calls;
+        while (last->next) last = last->next;
+        if (last == known) return session_failure(session, duckdb_prepare_error(*out), err);
+        known = last;
+        Mention *mentions = NULL;
+        size_t count = 0;
+        TRY(find_mentions(session, original, &mentions, &count, err));
+        do {
+            duckdb_destroy_prepare(out);
+            if (!(*sql = rename_mentions(original, mentions, count, arena)))
+                return error_nomem(err);
+            if (duckdb_prepare(session->connection, *sql, out) == DuckDBSuccess) return ST_OK;
+        } while (revert_rejected(duckdb_prepare_error(*out), mentions, count, arena));
+    }
+}
+
+void explain_missing_column(const Session *session, Error *err) {
+    Arena arena = {0};
+    const char *name = missing_column(err->text, &arena);
+    const char *twin = name ? find_twin(session, name, strcasecmp, 1) : NULL;
+    if (twin && !find_twin(session, name, strcmp, 0))
+        error_format(err, "\"%s\" could mean \"%s\" or \"%s\": spell one of them exactly", name,
+                     find_twin(session, name, strcasecmp, 0), twin);
+    for (const Call *call = session->calls; name && call; call = call->next)
+        for (size_t i = 0; call->collection && i < call->collection->table.withheld_count; i++)
+            if (!(twin ? strcmp : strcasecmp)(call->collection->table.withheld[i].name, name))
+                error_format(err, "%s", call->collection->table.withheld[i].reason);
+    arena_free(&arena);
+}

@@ -1,0 +1,18 @@
+/* twins.h: columns whose names differ only by case, which the engine takes for one. Each is offered
+ * with a suffix that spells out its case, and the statement's names are given the same. */
+#pragma once
+
+#include "engine/internal.h"
+
+/* NULL when out of memory. */
+char *twin_name(const char *name, Arena *arena);
+/* Takes every suffix out of a name or a message; false if it had none. */
+bool twins_strip(char *text);
+
+bool twins_are_offered(const Session *session);
+/* Prepares the statement with its twins renamed, and sets *sql to that text. *out is the caller's
+ * to destroy, also on failure. */
+Status twins_prepare(Session *session, const char **sql, duckdb_prepared_statement *out,
+                     Error *err);
+/* Replaces the engine's message about a missing column with a better one, if there is any. */
+void explain_missing_column(const Session *session, Error *err);

@@ -1,0 +1,134 @@
+#include "engine/usage.h"
+
+#include <strings.h>
+
+#include "engine/tree.h"
+
+typedef struct {
+    Wanted *wanted;
+    json_t *relations, *lone_names; /* a name that is both may mean a whole row */
+    bool sees_all, unites_by_name;
+    Status status;
+    Error *err;
+} Usage;
+
+static void want(Usage *usage, const char *name) {
+    if (name && !usage->status) usage->status = wanted_add(usage->wanted, name, usage->err);
+}
+
+static void remember(Usage *usage, json_t *list, json_t *name) {
+    if (json_string_length(name) && json_array_append(list, name)) usage->sees_all = true;
+}
+
+static bool holds(const json_t *names, const char *name) {
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (!strcasecmp(json_string_value(json_array_get(names, i)), name)) return true;
+    return false;
+}
+
+static bool is_plain_star(const json_t *item) {
+    return json_has(item, "class", "STAR") && !json_is_true(json_member(item, "columns")) &&
+           !json_count(item, "exclude_list") && !json_count(item, "qualified_exclude_list") &&
+           !json_count(item, "replace_list") && !json_count(item, "rename_list") &&
+           !json_member(item, "expr");
+}
+
+/* Whether rows and their order are the same whichever columns the node has. */
+static bool ignores_columns(const json_t *node) {
+    for (size_t i = 0; i < json_count(node, "modifiers"); i++) {
+        const json_t *modifier = json_item(node, "modifiers", i);
+        if (json_has(modifier, "type", "DISTINCT_MODIFIER")) return false;
+        for (size_t k = 0; k < json_count(modifier, "orders"); k++)
+            if (json_has(json_member(json_item(modifier, "orders", k), "expression"), "class",
+                         "CONSTANT"))
+                return false;
+    }
+    if (json_has(node, "type", "SET_OPERATION_NODE"))
+        return json_has(node, "setop_type", "UNION_BY_NAME") &&
+               json_is_true(json_member(node, "setop_all"));
+    return json_has(node, "type", "SELECT_NODE") && !json_count(node, "group_expressions") &&
+           json_has(node, "aggregate_handling", "STANDARD_HANDLING");
+}
+
+static bool visit(json_t *node, void *context);
+
+/* A query that is read by name: its own stars pass columns on, and show none. */
+static void walk_inner_query(Usage *usage, json_t *node) {
+    if (!ignores_columns(node)) {
+        tree_walk(node, visit, usage);
+        return;
+    }
+    const char *key;
+    json_t *member, *item;
+    size_t i;
+    usage->unites_by_name |= json_has(node, "type", "SET_OPERATION_NODE");
+    json_object_foreach(node, key, member) {
+        if (!strcmp(key, "left") || !strcmp(key, "right")) {
+            walk_inner_query(usage, member);
+        } else if (!strcmp(key, "children")) {
+            json_array_foreach(member, i, item) walk_inner_query(usage, item);
+        } else if (!strcmp(key, "select_list")) {
+            json_array_foreach(member, i, item) if (!is_plain_star(item))
+                tree_walk(item, visit, usage);
+        } else {
+            tree_walk(member, visit, usage);
+        }
+    }
+}
+
+static bool visit_table(Usage *usage, json_t *table) {
+    json_t *function = json_member(json_member(table, "function"), "function_name");
+    const char *name = json_string_value(function);
+    remember(usage, usage->relations, json_member(table, "alias"));
+    remember(usage, usage->relations, function);
+    usage->sees_all |=
+        json_count(table, "column_name_alias") || json_has(table, "ref_type", "NATURAL");
+    if (name)
+        usage->sees_all |=
+            strcasestr(name, "_schema") || (strncasecmp(name, "read_", 5) != 0 &&
+                                            !word_is_among(name, " range generate_series unnest "));
+    for (size_t i = 0; i < json_count(table, "using_columns"); i++)
+        want(usage, json_string_value(json_item(table, "using_columns", i)));
+    if (!json_has(table, "type", "SUBQUERY")) return true;
+    walk_inner_query(usage, json_member(json_member(table, "subquery"), "node"));
+    return false;
+}
+
+static bool visit(json_t *node, void *context) {
+    Usage *usage = context;
+    const char *class = json_text(node, "class"), *type = json_text(node, "type");
+    json_t *cte = json_member(node, "value");
+    usage->sees_all |= word_is_among(class, " STAR POSITIONAL_REFERENCE ") ||
+                       word_is_among(type, " PIVOT SHOW_REF ");
+    for (size_t i = 0; i < json_count(node, "column_names"); i++)
+        want(usage, json_string_value(json_item(node, "column_names", i)));
+    if (json_count(node, "column_names") == 1)
+        remember(usage, usage->lone_names, json_item(node, "column_names", 0));
+    if (json_member(node, "key") && json_member(cte, "query")) {
+        remember(usage, usage->relations, json_member(node, "key"));
+        usage->sees_all |= json_count(cte, "aliases");
+        walk_inner_query(usage, json_member(json_member(cte, "query"), "node"));
+        return false;
+    }
+    return *class || !word_is_among(type, " SUBQUERY TABLE_FUNCTION BASE_TABLE JOIN ") ||
+           visit_table(usage, node);
+}
+
+static void release_wanted(void *wanted) {
+    wanted_free(wanted);
+}
+
+Status usage_narrow(Session *session, json_t *statement, Error *err) {
+    Wanted *wanted = ARENA_NEW(&session->statement_arena, Wanted, 1);
+    if (!wanted || !session_defer(session, release_wanted, wanted)) return error_nomem(err);
+    Usage usage = {wanted, json_array(), json_array(), .err = err};
+    tree_walk(statement, visit, &usage);
+    for (size_t i = 0; !usage.sees_all && i < json_array_size(usage.relations); i++)
+        usage.sees_all =
+            holds(usage.lone_names, json_string_value(json_array_get(usage.relations, i)));
+    json_decref(usage.relations);
+    json_decref(usage.lone_names);
+    session->wanted = usage.sees_all ? NULL : wanted;
+    session->unites_by_name = usage.unites_by_name;
+    return usage.status;
+}

@@ -1,0 +1,93 @@
+/* The scan's cells as the engine's vectors. */
+#include "engine/call.h"
+
+_Static_assert(sizeof(Text) == sizeof(duckdb_string_t), "short text passes as it is");
+
+duckdb_logical_type logical_type_of(Type type, bool is_list) {
+    static const duckdb_type ids[TYPE_COUNT] = {
+        [TYPE_I8] = DUCKDB_TYPE_TINYINT,
+        [TYPE_U8] = DUCKDB_TYPE_UTINYINT,
+        [TYPE_I16] = DUCKDB_TYPE_SMALLINT,
+        [TYPE_U16] = DUCKDB_TYPE_USMALLINT,
+        [TYPE_I32] = DUCKDB_TYPE_INTEGER,
+        [TYPE_U32] = DUCKDB_TYPE_UINTEGER,
+        [TYPE_I64] = DUCKDB_TYPE_BIGINT,
+        [TYPE_U64] = DUCKDB_TYPE_UBIGINT,
+        [TYPE_F32] = DUCKDB_TYPE_FLOAT,
+        [TYPE_F64] = DUCKDB_TYPE_DOUBLE,
+        [TYPE_BOOL] = DUCKDB_TYPE_BOOLEAN,
+        [TYPE_TIME] = DUCKDB_TYPE_TIMESTAMP,
+        [TYPE_TIME_NS] = DUCKDB_TYPE_TIMESTAMP_NS,
+        [TYPE_TEXT] = DUCKDB_TYPE_VARCHAR,
+        [TYPE_CALENDAR] = DUCKDB_TYPE_VARCHAR,
+        [TYPE_BLOB] = DUCKDB_TYPE_BLOB,
+    };
+    duckdb_logical_type item = duckdb_create_logical_type(ids[type]);
+    if (!is_list) return item;
+    duckdb_logical_type list = duckdb_create_list_type(item);
+    duckdb_destroy_logical_type(&item);
+    return list;
+}
+
+void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is_list) {
+    duckdb_logical_type logical = logical_type_of(type, is_list);
+    duckdb_bind_add_result_column(info, name, logical);
+    duckdb_destroy_logical_type(&logical);
+}
+
+void vector_start(Vector *vector, duckdb_vector target) {
+    vector->data = duckdb_vector_get_data(target);
+    vector->has_nulls = false;
+}
+
+static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target) {
+    if (!memchr(valid, 0, count)) return;
+    duckdb_vector_ensure_validity_writable(target);
+    uint8_t *bits = (uint8_t *)duckdb_vector_get_validity(target);
+    for (size_t i = 0; i < count; i += 8) {
+        uint64_t bytes = 0x0101010101010101;
+        if (count - i >= 8)
+            memcpy(&bytes, valid + i, 8);
+        else
+            memcpy(&bytes, valid + i, count - i);
+        bits[i / 8] = (uint8_t)(bytes * 0x0102040810204080 >> 56); /* gathers the low bit of each */
+    }
+}
+
+/* Text that repeats along an axis is copied once. */
+static void own_text(size_t count, duckdb_vector target) {
+    Text *cells = duckdb_vector_get_data(target), borrowed = {0}, owned = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (cells[i].size <= TEXT_INLINE) continue;
+        if (cells[i].far.data != borrowed.far.data || cells[i].size != borrowed.size) {
+            borrowed = cells[i];
+            duckdb_vector_assign_string_element_len(target, i, borrowed.far.data, borrowed.size);
+            owned = cells[i];
+        }
+        cells[i] = owned;
+    }
+}
+
+void vector_finish(const Vector *vector, Type type, size_t count, duckdb_vector target) {
+    if (vector->has_nulls) write_nulls(vector->valid, count, target);
+    if (type_is_text(type)) own_text(count, target);
+}
+
+Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, duckdb_vector target,
+                          Error *err) {
+    duckdb_list_entry *entries = duckdb_vector_get_data(target);
+    for (size_t i = 0; i < count; i++)
+        entries[i] = (duckdb_list_entry){0, items ? items->count : 0};
+    if (!items) {
+        write_nulls(memset(scratch->valid, 0, count), count, target);
+        return ST_OK;
+    }
+    if (duckdb_list_vector_reserve(target, items->count) ||
+        duckdb_list_vector_set_size(target, items->count))
+        return error_nomem(err);
+    duckdb_vector child = duckdb_list_vector_get_child(target);
+    memcpy(duckdb_vector_get_data(child), items->data, items->count * type_size(items->type));
+    if (items->valid) write_nulls(items->valid, items->count, child);
+    if (type_is_text(items->type)) own_text(items->count, child);
+    return ST_OK;
+}

@@ -1,0 +1,126 @@
+/* block.h: the scan's unit of work: a box of one member's grid, with its columns in compact form.
+ * A column is held over its own axes only, and is repeated along the others when rows are made. */
+#pragma once
+
+#include "array/field.h"
+#include "array/ragged.h"
+#include "scan/collection.h"
+#include "scan/predicate.h"
+
+/* A set of a grid's axes, one bit each. Axes of length 1 belong to no set. */
+typedef uint32_t Axes;
+
+#define AXIS(d) ((Axes)1 << (d))
+
+/* Cells over some axes of a box, in the grid's order. */
+typedef struct {
+    Axes axes;
+    Values values; /* data is NULL until loaded */
+} Cells;
+
+/* What a scan was asked for, shared by its threads. */
+typedef struct {
+    Collection *collection;
+    const uint32_t *columns; /* to deliver */
+    size_t column_count;
+    const Predicate *predicate; /* NULL keeps every row */
+    /* The predicate is applied in full, since the engine will not apply it again. Along an axis on
+     * which no column depends, a block may then be of any length. */
+    bool is_reducing;
+
+    /* Filled by the scan: every column that is delivered or tested has a slot. */
+    uint32_t *column_of_slot, *slot_of_column;
+    size_t slot_count;
+    Wanted wanted;
+    atomic_size_t evaluations; /* of expressions, so far */
+} ScanPlan;
+
+/* A column as one member stores it. */
+typedef struct {
+    const Field *field; /* NULL if the member lacks it, or it comes from the path */
+    FieldReader reader;
+    Axes axes;
+    int ragged_dimension; /* the position among the field's of the one that is gathered, or -1 */
+    bool is_small;        /* has far fewer cells than the grid, so it is tested first */
+    bool is_read_once;    /* whole, into `whole`; blocks take their part of it */
+    bool is_open;
+    Values whole;
+} Slot;
+
+typedef struct {
+    uint64_t start, count;
+} Span;
+
+/* An open member. Its blocks may be read by several threads at once. */
+typedef struct {
+    ScanPlan *plan;
+    size_t member;
+    const Layout *layout;
+    Dataset *dataset;
+    Source *source;
+    const Ragged *ragged;
+    Box grid;
+    Axes axes, used_axes; /* all; those on which some slot depends */
+    /* Blocks are the product of these, in C order. */
+    const Span *spans[MAX_RANK];
+    size_t span_counts[MAX_RANK];
+    uint64_t block_count;
+    uint64_t granule[MAX_RANK]; /* what counts as a chunk where storage has none */
+
+    pthread_mutex_t lock; /* guards the arena, and each slot's reader and whole */
+    Slot *slots;
+    Arena arena;
+} Part;
+
+typedef enum { KEEP_ALL, KEEP_SOME, KEEP_NONE } Verdict;
+
+typedef struct {
+    Verdict verdict;
+    Axes axes;
+    uint8_t *cells; /* for KEEP_SOME: 1 or 0 over the axes */
+} Mask;
+
+typedef struct {
+    Part *part;
+    Reader *reader; /* of the thread that is filling it */
+    Arena *arena;
+    Box box;
+    Cells *slots;
+    Mask mask;
+    int64_t **positions; /* along each ragged dimension, once worked out */
+} Block;
+
+/* Opens a member whose plan and member are set, and cuts what may match into blocks. */
+Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err);
+/* Releases what it holds but keeps its arena's memory, for the next member. */
+void part_clear(Part *part);
+/* Sets the box of a block by its number. */
+void part_block_box(const Part *part, uint64_t number, Box *out);
+/* The chunks of a slot that a box touches. */
+uint64_t part_chunks(const Part *part, const Slot *slot, const Box *box);
+
+/* Starts a block afresh on a box, with nothing loaded. */
+Status block_start(Block *block, const Box *box, Error *err);
+/* The column's slot, with its reader open. */
+Status block_slot(Block *block, uint32_t column, const Slot **out, Error *err);
+/* A column over the block, decoded and in the column's type. Loads it on first use. */
+Status block_column(Block *block, uint32_t column, const Cells **out, Error *err);
+/* A column over the block as it is stored, with the means to decode it. *decoding is NULL, and
+ * *out as block_column gives it, if it is loaded already or is no plain array over the grid. */
+Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **decoding,
+                    Error *err);
+/* The expression's numbers over the axes of its columns, as TYPE_U32. */
+Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err);
+
+uint64_t axes_cells(const Box *box, Axes axes);
+/* The distance in cells along each axis of an array over `axes`; 0 along the others. */
+void axes_strides(const Box *box, Axes axes, uint64_t unit, uint64_t *out);
+/* Repeats cells along more axes; NULL when out of memory. May return `cells` itself. */
+void *block_spread(const Block *block, void *cells, size_t cell_size, Axes from, Axes to);
+Status block_spread_cells(const Block *block, Cells *cells, Axes to, Error *err);
+
+/* Applies those leaves of the plan's predicate that lie within `axes`, and unless `with_large` only
+ * those on small columns. Other leaves count as true. */
+Status block_test(Block *block, Axes axes, bool with_large, Mask *out, Error *err);
+/* Narrows the box to what may match and sets the mask, reading as little as it can. */
+Status block_filter(Block *block, Error *err);

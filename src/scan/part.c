@@ -1,0 +1,218 @@
+/* Opening a member, and cutting its grid into blocks that follow its chunks and skip what the
+ * coordinates rule out. */
+#include "scan/block.h"
+
+enum {
+    MAX_READ_ONCE = 8 << 20, /* cells of a small column that are kept for all blocks */
+    MAX_AXIS_TESTED = 32 << 20,
+    GRANULE_CELLS = 1024,          /* less than this is no cheaper to read */
+    LOCAL_BLOCK_BYTES = 512 << 10, /* stays in a core's cache */
+    REMOTE_BLOCK_BYTES = 4 << 20,  /* makes a request worth its wait */
+    MIN_BLOCK_CELLS = 4096,
+    MAX_JOINT_CHUNK = 16 << 20, /* cells of a block that covers the chunks of several columns */
+    MAX_BLOCK_CELLS = 256 << 20,
+    MAX_SPANS = 16 << 20,
+};
+
+static Status measure_grid(Part *part, Reader *reader, Error *err) {
+    const Collection *c = part->plan->collection;
+    const Grid *grid = &part->layout->grid;
+    part->grid.rank = grid->rank;
+    for (size_t d = grid->ragged != NULL; d < grid->rank; d++)
+        part->grid.count[d] = c->summaries[part->member].lengths[grid->dimensions[d]];
+    if (grid->ragged) {
+        TRY(collection_attach(c, part->member, reader, err));
+        part->source = reader->source;
+        TRY(ragged_open(part->dataset, part->layout, reader, &part->arena, &part->ragged, err));
+        part->grid.count[0] = ragged_rows(part->ragged);
+    }
+    for (size_t d = 0; d < grid->rank; d++)
+        if (part->grid.count[d] != 1) part->axes |= AXIS(d);
+    if (axes_cells(&part->grid, part->axes) > INT64_MAX)
+        return error_set(err, ST_LIMIT, "the grid has more than 2^63 cells");
+    return ST_OK;
+}
+
+static void describe_slot(const Part *part, const Field *field, Slot *slot) {
+    const uint64_t *lengths = part->plan->collection->summaries[part->member].lengths;
+    *slot = (Slot){.field = field, .ragged_dimension = -1};
+    double cells = 1;
+    for (size_t i = 0; field && i < field->rank; i++) {
+        uint32_t dimension = field->dimensions[i];
+        int axis = part->layout->grid.axes[dimension];
+        slot->axes |= AXIS(axis) & part->axes;
+        cells *= (double)lengths[dimension];
+        if (axis || !part->ragged || ragged_is_identity(part->ragged, dimension)) continue;
+        slot->ragged_dimension = (int)i;
+        slot->is_small = ragged_is_instance(part->ragged, dimension);
+    }
+    slot->is_small |= slot->axes != part->axes || !slot->axes;
+    slot->is_read_once = slot->is_small && cells <= MAX_READ_ONCE;
+}
+
+static uint64_t chunk_length(const Part *part, const Slot *slot, size_t axis) {
+    for (size_t i = 0; i < slot->field->rank; i++)
+        if ((size_t)part->layout->grid.axes[slot->field->dimensions[i]] == axis)
+            return slot->reader.chunk[i];
+    return 0;
+}
+
+uint64_t part_chunks(const Part *part, const Slot *slot, const Box *box) {
+    uint64_t chunks = 1;
+    for (size_t d = 0; d < box->rank; d++) {
+        uint64_t length = chunk_length(part, slot, d);
+        if (!length) length = part->granule[d];
+        chunks *= (box->start[d] + box->count[d] - 1) / length - box->start[d] / length + 1;
+    }
+    return chunks;
+}
+
+static double shape_cells(const uint64_t *shape, size_t rank) {
+    double cells = 1;
+    for (size_t d = 0; d < rank; d++) cells *= (double)shape[d];
+    return cells;
+}
+
+/* The granule covers a chunk of each large column, so that no chunk is decoded twice. Where their
+ * shapes cross, as for maps beside time series, it follows the largest chunk. */
+static Status choose_granule(Block *block, size_t *row_bytes, Error *err) {
+    Part *part = block->part;
+    const ScanPlan *plan = part->plan;
+    size_t rank = part->grid.rank;
+    uint64_t *joint = part->granule, largest[MAX_RANK], own[MAX_RANK];
+    for (size_t d = 0; d < rank; d++) joint[d] = largest[d] = 1;
+    for (size_t i = 0; i < plan->slot_count; i++) {
+        const Slot *slot = &part->slots[i];
+        if (slot->is_read_once && slot->ragged_dimension < 0) continue;
+        TRY(block_slot(block, plan->column_of_slot[i], &slot, err));
+        *row_bytes += MAX(slot->reader.stored_cell_size, type_size(slot->field->type));
+        if (slot->is_read_once) continue;
+        for (size_t d = 0; d < rank; d++) {
+            own[d] = MIN(MAX(chunk_length(part, slot, d), 1), part->grid.count[d]);
+            joint[d] = MAX(joint[d], own[d]);
+        }
+        if (shape_cells(own, rank) > shape_cells(largest, rank))
+            memcpy(largest, own, rank * sizeof *own);
+    }
+    if (shape_cells(joint, rank) > MAX_JOINT_CHUNK) memcpy(joint, largest, rank * sizeof *joint);
+    for (size_t d = 0; d < rank; d++)
+        while (joint[d] > 1 && shape_cells(joint, rank) > MAX_BLOCK_CELLS)
+            joint[d] = (joint[d] + 1) / 2;
+    for (size_t d = rank; d-- > 0;) {
+        uint64_t times = (uint64_t)(GRANULE_CELLS / shape_cells(joint, rank));
+        if (times > 1) joint[d] = MIN(joint[d] * times, part->grid.count[d]);
+    }
+    return ST_OK;
+}
+
+/* Runs of up to `most` granules that each hold a kept cell, trimmed to the first and last. */
+static Status cut_axis(Part *part, size_t axis, const uint8_t *kept, uint64_t most,
+                       uint64_t *longest, Error *err) {
+    uint64_t length = part->grid.count[axis], step = part->granule[axis] * (kept ? 1 : most);
+    if (length / step > MAX_SPANS && !kept)
+        return error_set(err, ST_LIMIT, "an axis has more than %d runs of chunks", MAX_SPANS);
+    Span *spans = NULL;
+    size_t count = 0;
+    for (uint64_t start = 0, joined = 0; start < length; start += step) {
+        uint64_t size = MIN(step, length - start);
+        const uint8_t *first = kept ? memchr(kept + start, 1, size) : NULL;
+        if (kept && !first) {
+            joined = 0;
+            continue;
+        }
+        if (!joined) {
+            if (!(spans = arena_grow(&part->arena, spans, count, sizeof *spans)))
+                return error_nomem(err);
+            spans[count++].start = kept ? (uint64_t)(first - kept) : start;
+        }
+        uint64_t end = kept ? (uint64_t)((const uint8_t *)memrchr(kept + start, 1, size) - kept) + 1
+                            : start + size;
+        spans[count - 1].count = end - spans[count - 1].start;
+        *longest = MAX(*longest, spans[count - 1].count);
+        joined = kept ? (joined + 1) % most : 0;
+    }
+    part->spans[axis] = spans;
+    part->span_counts[axis] = count;
+    return ST_OK;
+}
+
+static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error *err) {
+    const ScanPlan *plan = part->plan;
+    size_t rank = part->grid.rank;
+    uint64_t bytes = plan->collection->is_remote ? REMOTE_BLOCK_BYTES : LOCAL_BLOCK_BYTES;
+    uint64_t target = MAX(bytes / MAX(row_bytes, 4), MIN_BLOCK_CELLS), shape[MAX_RANK];
+    /* Whole chunks are decoded however little of them is kept. */
+    memcpy(shape, part->granule, sizeof shape);
+    part->block_count = 1;
+    for (size_t d = rank; d-- > 0;) {
+        uint64_t most = MAX((uint64_t)((double)target / shape_cells(shape, rank)), 1), longest = 0;
+        bool is_free = plan->is_reducing && !(part->used_axes & AXIS(d));
+        if (is_free) most = part->grid.count[d] / part->granule[d] + 1;
+        TRY(cut_axis(part, d, masks[d].cells, most, &longest, err));
+        shape[d] = is_free ? 1 : MAX(longest, shape[d]);
+        part->block_count *= part->span_counts[d];
+    }
+    return ST_OK;
+}
+
+/* Tests the constants, then each axis by its own coordinates. */
+static Status test_axes(Block *block, Mask *masks, bool *may_match, Error *err) {
+    const Part *part = block->part;
+    Mask constants;
+    TRY(block_test(block, 0, false, &constants, err));
+    *may_match = constants.verdict != KEEP_NONE;
+    for (size_t d = 0; *may_match && d < part->grid.rank; d++) {
+        if (!(part->used_axes & AXIS(d)) || part->grid.count[d] > MAX_AXIS_TESTED ||
+            (part->ragged && !d))
+            continue;
+        TRY(block_test(block, AXIS(d), false, &masks[d], err));
+        *may_match = masks[d].verdict != KEEP_NONE;
+    }
+    return ST_OK;
+}
+
+Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err) {
+    const ScanPlan *plan = part->plan;
+    const Collection *c = plan->collection;
+    part->layout = c->table.layouts[part->member];
+    Status st = collection_dataset(c, part->member, &plan->wanted, reader, &part->dataset, err);
+    part->source = reader->source;
+    TRY(st);
+    TRY(measure_grid(part, reader, err));
+    if (!box_cells(&part->grid)) return ST_OK;
+    if (!(part->slots = arena_alloc(&part->arena, plan->slot_count, sizeof(Slot))))
+        return error_nomem(err);
+    for (size_t i = 0; i < plan->slot_count; i++) {
+        describe_slot(part, collection_field(c, part->member, plan->column_of_slot[i]),
+                      &part->slots[i]);
+        part->used_axes |= part->slots[i].axes;
+    }
+    Block block = {.part = part, .reader = reader, .arena = scratch};
+    Mask masks[MAX_RANK] = {0};
+    bool may_match;
+    size_t row_bytes = 0;
+    TRY(block_start(&block, &part->grid, err));
+    TRY(test_axes(&block, masks, &may_match, err));
+    if (!may_match) return ST_OK;
+    TRY(choose_granule(&block, &row_bytes, err));
+    for (size_t i = 0; i < plan->slot_count; i++)
+        if (!part->slots[i].is_small)
+            c->options.counters->chunks += part_chunks(part, &part->slots[i], &part->grid);
+    return cut_blocks(part, masks, row_bytes, err);
+}
+
+void part_block_box(const Part *part, uint64_t number, Box *out) {
+    out->rank = part->grid.rank;
+    for (size_t d = out->rank; d-- > 0; number /= part->span_counts[d]) {
+        Span span = part->spans[d][number % part->span_counts[d]];
+        out->start[d] = span.start;
+        out->count[d] = span.count;
+    }
+}
+
+void part_clear(Part *part) {
+    source_close(part->source);
+    dataset_release(part->dataset);
+    arena_reset(&part->arena);
+    *part = (Part){.arena = part->arena, .lock = PTHREAD_MUTEX_INITIALIZER};
+}

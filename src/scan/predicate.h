@@ -1,0 +1,57 @@
+/* predicate.h: which rows a scan keeps. Negation stands only at the leaves, so a leaf that cannot
+ * be decided may count as true without losing a row. */
+#pragma once
+
+#include "array/summary.h"
+
+/* A function of some columns that only the engine can compute. Thread-safe. */
+typedef struct Expression Expression;
+struct Expression {
+    const uint32_t *columns;
+    size_t column_count;
+    /* Takes equally many cells of each column, and gives a number for each row: for a test, 1 where
+     * it is true and else 0; for a key, numbers that are equal exactly where the results are.
+     * ST_INVALID if some row makes the expression fail. */
+    Status (*evaluate)(Expression *expression, const Values *inputs, uint32_t *out, Error *err);
+};
+
+/* Both ends are included. Only text can lack an upper end. */
+typedef struct {
+    Scalar min, max;
+    bool is_endless;
+} Interval;
+
+typedef enum {
+    PREDICATE_AND, /* of nothing: true */
+    PREDICATE_OR,  /* of nothing: false */
+    PREDICATE_IN,  /* not NULL, and in one of the intervals, or if negated in none */
+    PREDICATE_NULL,
+    PREDICATE_EXPRESSION,
+} PredicateKind;
+
+typedef struct Predicate {
+    PredicateKind kind;
+    const struct Predicate *children;
+    size_t child_count;
+    uint32_t column;
+    bool is_negated;
+    const Interval *intervals; /* in the column's type; sorted, and equal or apart */
+    size_t interval_count;
+    Expression *expression;
+} Predicate;
+
+/* The columns that a leaf reads; none for AND and OR. */
+size_t predicate_columns(const Predicate *predicate, const uint32_t **out);
+/* Sets flags[column] for each column that any leaf reads. */
+void predicate_mark_columns(const Predicate *predicate, bool *flags);
+
+/* Writes a scalar as a cell of its type. */
+void scalar_store(Type type, Scalar scalar, void *cell);
+
+/* Appends bytes that are equal only for equal runs of cells. */
+void values_append_bytes(const Values *values, size_t first, size_t count, Buffer *out);
+
+/* Whether an IN or NULL leaf may hold for some cell in the range. */
+bool predicate_may_hold(const Predicate *leaf, Type type, const Range *range);
+/* Sets out[i] to whether an IN or NULL leaf holds for cell i. */
+void predicate_test(const Predicate *leaf, const Values *cells, uint8_t *out);
