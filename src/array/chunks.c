@@ -12,8 +12,9 @@ enum {
     BLOCK_SLOTS = 128,
     BLOCK_BYTES = 32 << 20,
     PREFETCH_BATCH = 512,
-    MAX_GAP = 4 << 10,    /* copying this much costs about as much as another read */
-    MAX_SPAN = 256 << 10, /* stays in the processor's cache */
+    FETCHED_BYTES = 32 << 20, /* once decoded */
+    MAX_GAP = 4 << 10,        /* copying this much costs about as much as another read */
+    MAX_SPAN = 256 << 10,     /* stays in the processor's cache */
 };
 
 typedef struct {
@@ -83,6 +84,10 @@ void *reader_buffer(Reader *reader, size_t size) {
     return reserve(&scratch->stored, size < scratch->stored.capacity ? size : size + size / 8);
 }
 
+Buffer *reader_empty_buffer(Reader *reader) {
+    return reader_buffer(reader, 0) ? &reader->scratch->stored : NULL;
+}
+
 Status reader_block(Reader *reader, Bytes key, BlockLoad *load, const void *context, Bytes *out,
                     Error *err) {
     Scratch *scratch = scratch_of(reader);
@@ -147,7 +152,8 @@ typedef struct {
     Reader *reader;
     Box touched; /* in chunks */
     size_t chunk_size;
-    uint64_t chunk_strides[MAX_RANK], out_strides[MAX_RANK];
+    uint64_t chunk_strides[MAX_RANK];
+    const uint64_t *out_strides;
 } BoxRead;
 
 static ChunkKey key_of(const BoxRead *read, uint64_t ordinal) {
@@ -175,9 +181,9 @@ static Status keep_chunk(const BoxRead *read, const ChunkKey *key, ByteRange par
     uint64_t hash = hash_bytes(key, sizeof *key);
     KeptChunk *kept = find_kept(scratch, key, hash);
     if (!kept || part.start < kept->filled.start || part.end > kept->filled.end) {
-        if (kept) {
+        if (kept && kept->filled.end) {
             part = (ByteRange){0, read->chunk_size}; /* a second part foretells a third */
-        } else {
+        } else if (!kept) {
             if (!(kept = choose_slot(scratch, key, hash, read->chunk_size)))
                 return error_nomem(err);
             scratch->dropped[kept->hash % DROPPED_SLOTS] = kept->hash;
@@ -188,7 +194,7 @@ static Status keep_chunk(const BoxRead *read, const ChunkKey *key, ByteRange par
         *kept = (KeptChunk){.key = *key, .hash = hash, .cells = kept->cells};
         if (!cells) return error_nomem(err);
         TRY(load_chunk(read, key, cells, &part, err));
-        kept->filled = part;
+        if (!read->chunked->is_transient) kept->filled = part;
     }
     kept->last_use = ++scratch->uses;
     *out = kept->cells.data;
@@ -219,16 +225,31 @@ static Status read_chunk(const BoxRead *read, const ChunkKey *key, uint8_t *out,
     return ST_OK;
 }
 
-static Status prefetch_chunks(const BoxRead *read, uint64_t first, uint64_t end, Error *err) {
+static bool is_kept(const BoxRead *read, const ChunkKey *key) {
+    const KeptChunk *kept = find_kept(read->reader->scratch, key, hash_bytes(key, sizeof *key));
+    return kept && kept->filled.end;
+}
+
+static Status prefetch_extents(const BoxRead *read, uint64_t first, uint64_t end, Error *err) {
     Extent extents[PREFETCH_BATCH];
     size_t count = 0;
     for (uint64_t i = first; i < end; i++) {
         ChunkKey key = key_of(read, i);
-        if (find_kept(read->reader->scratch, &key, hash_bytes(&key, sizeof key))) continue;
+        if (is_kept(read, &key)) continue;
         TRY(read->chunked->locate(read->chunked, key.position, read->reader, &extents[count], err));
         count += extents[count].size > 0;
     }
     return count > 1 ? source_prefetch(read->reader->source, extents, count, err) : ST_OK;
+}
+
+static Status prefetch_objects(const BoxRead *read, uint64_t first, uint64_t end, Error *err) {
+    uint64_t positions[FETCH_BATCH][MAX_RANK];
+    size_t count = 0;
+    for (uint64_t i = first; i < end; i++) {
+        ChunkKey key = key_of(read, i);
+        if (!is_kept(read, &key)) memcpy(positions[count++], key.position, sizeof key.position);
+    }
+    return count > 1 ? read->chunked->fetch(read->chunked, positions, count, err) : ST_OK;
 }
 
 static Status name_chunk(Status st, const ChunkKey *key, size_t rank, Error *err) {
@@ -238,10 +259,14 @@ static Status name_chunk(Status st, const ChunkKey *key, size_t rank, Error *err
     return error_wrap(err, st, "chunk %s", text);
 }
 
-Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void *out, Error *err) {
+Status chunks_read_into(const Chunked *chunked, const Box *box, Reader *reader, void *out,
+                        const uint64_t *out_strides, Error *err) {
     if (!scratch_of(reader)) return error_nomem(err);
-    BoxRead read = {
-        .chunked = chunked, .box = box, .reader = reader, .touched.rank = chunked->rank};
+    BoxRead read = {.chunked = chunked,
+                    .box = box,
+                    .reader = reader,
+                    .touched.rank = chunked->rank,
+                    .out_strides = out_strides};
     uint64_t size = chunked->cell_size;
     for (size_t d = chunked->rank; d--;) {
         uint64_t length = chunked->shape[d];
@@ -255,19 +280,26 @@ Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void 
     }
     read.chunk_size = size;
     cells_strides(chunked->rank, chunked->shape, chunked->cell_size, read.chunk_strides);
-    cells_strides(chunked->rank, box->count, chunked->cell_size, read.out_strides);
 
     uint64_t total = box_cells(&read.touched);
-    bool prefetches = chunked->locate && reader->source && source_is_remote(reader->source);
+    bool locates = chunked->locate && reader->source && source_is_remote(reader->source);
+    uint64_t batch = MIN(FETCHED_BYTES / MAX(size, 1) + 2, locates ? PREFETCH_BATCH : FETCH_BATCH);
     for (uint64_t i = 0; i < total; i++) {
         TRY(access_check_cancelled(reader->access, err));
-        if (prefetches && i % PREFETCH_BATCH == 0)
-            TRY(prefetch_chunks(&read, i, MIN(total, i + PREFETCH_BATCH), err));
+        if ((locates || chunked->fetch) && i % batch == 0)
+            TRY((locates ? prefetch_extents : prefetch_objects)(&read, i, MIN(total, i + batch),
+                                                                err));
         ChunkKey key = key_of(&read, i);
         Status st = read_chunk(&read, &key, out, err);
         if (st) return name_chunk(st, &key, chunked->rank, err);
     }
     return ST_OK;
+}
+
+Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void *out, Error *err) {
+    uint64_t strides[MAX_RANK];
+    cells_strides(chunked->rank, box->count, chunked->cell_size, strides);
+    return chunks_read_into(chunked, box, reader, out, strides, err);
 }
 
 /* A strided box as a series of reads. Each takes up to `step` rows along `axis`, and all of the
@@ -359,53 +391,4 @@ Status strided_read(uint64_t offset, const uint64_t *strides, size_t cell_size, 
             TRY(read_piece(&plan, strided_piece(&plan, first + i), cell_size, reader, out, err));
     }
     return ST_OK;
-}
-
-void cells_strides(size_t rank, const uint64_t *shape, size_t cell_size, uint64_t *out) {
-    for (uint64_t stride = cell_size; rank--; stride *= shape[rank]) out[rank] = stride;
-}
-
-static inline __attribute__((always_inline)) void copy_runs(size_t count, size_t size,
-                                                            const uint8_t *from, size_t from_stride,
-                                                            uint8_t *to, size_t to_stride) {
-    for (size_t i = 0; i < count; i++) memcpy(to + i * to_stride, from + i * from_stride, size);
-}
-
-void cells_copy(size_t rank, const uint64_t *counts, size_t cell_size, const void *from,
-                const uint64_t *from_strides, void *to, const uint64_t *to_strides) {
-    /* Last axes that are dense on both sides make one larger cell. */
-    while (rank && (counts[rank - 1] == 1 ||
-                    (from_strides[rank - 1] == cell_size && to_strides[rank - 1] == cell_size)))
-        cell_size *= counts[--rank];
-    if (!cell_size) return;
-    if (rank == 0) {
-        memcpy(to, from, cell_size);
-    } else if (rank > 1) {
-        for (uint64_t i = 0; i < *counts; i++)
-            cells_copy(rank - 1, counts + 1, cell_size, (const uint8_t *)from + i * *from_strides,
-                       from_strides + 1, (uint8_t *)to + i * *to_strides, to_strides + 1);
-    } else if (*from_strides == 0 && *to_strides == cell_size) {
-        cells_fill(to, *counts, from, cell_size);
-    } else {
-        switch (cell_size) { /* a constant size makes each copy one move */
-        case 1: copy_runs(*counts, 1, from, *from_strides, to, *to_strides); break;
-        case 2: copy_runs(*counts, 2, from, *from_strides, to, *to_strides); break;
-        case 4: copy_runs(*counts, 4, from, *from_strides, to, *to_strides); break;
-        case 8: copy_runs(*counts, 8, from, *from_strides, to, *to_strides); break;
-        default: copy_runs(*counts, cell_size, from, *from_strides, to, *to_strides);
-        }
-    }
-}
-
-KERNEL void cells_fill(void *cells, size_t count, const void *value, size_t cell_size) {
-    uint8_t cell[sizeof(Text)]; /* a copy, which the cells cannot overlap */
-    memcpy(cell, value, MIN(cell_size, sizeof cell));
-    switch (cell_size) {
-    case 1: memset(cells, cell[0], count); break;
-    case 2: copy_runs(count, 2, cell, 0, cells, 2); break;
-    case 4: copy_runs(count, 4, cell, 0, cells, 4); break;
-    case 8: copy_runs(count, 8, cell, 0, cells, 8); break;
-    case 16: copy_runs(count, 16, cell, 0, cells, 16); break;
-    default: copy_runs(count, cell_size, value, 0, cells, cell_size);
-    }
 }

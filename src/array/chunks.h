@@ -6,6 +6,8 @@
 /* The largest chunk, decoded, that a file may declare. */
 #define MAX_CHUNK_BYTES (UINT64_C(4) << 30)
 
+enum { FETCH_BATCH = 64 };
+
 typedef struct Chunked Chunked;
 
 /* `position` counts chunks along each axis. */
@@ -25,11 +27,19 @@ struct Chunked {
      * box is fetched at once. */
     Status (*locate)(const Chunked *chunked, const uint64_t *position, Reader *reader, Extent *out,
                      Error *err);
+    /* Optional, where each chunk is a remote object: names up to FETCH_BATCH that are loaded next.
+     */
+    Status (*fetch)(const Chunked *chunked, const uint64_t (*positions)[MAX_RANK], size_t count,
+                    Error *err);
+    bool is_transient; /* loaded cells point into memory that does not outlast the call */
 };
 
 /* Decodes straight into `out` where it can. A chunk that the box only cuts is kept in the reader
  * for the next box, within a bound. Counts reader->chunks_read and polls for cancellation. */
 Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void *out, Error *err);
+/* The same into cells that lie `out_strides[d]` bytes apart. */
+Status chunks_read_into(const Chunked *chunked, const Box *box, Reader *reader, void *out,
+                        const uint64_t *out_strides, Error *err);
 
 /* Reads a box of cells that lie `strides[d]` bytes apart from `offset` in the reader's source,
  * merging reads across small gaps. */
@@ -46,6 +56,8 @@ void cells_strides(size_t rank, const uint64_t *shape, size_t cell_size, uint64_
 
 /* Scratch for a chunk's stored bytes, valid until the next call; NULL when out of memory. */
 void *reader_buffer(Reader *reader, size_t size);
+/* The same scratch, emptied, for bytes of unknown size. */
+Buffer *reader_empty_buffer(Reader *reader);
 
 /* Bytes that a format needs for many boxes, such as a node of a chunk index. The reader keeps a few
  * by key, and calls `load` to fill an empty buffer if it lacks these. The key must hold the

@@ -53,7 +53,8 @@ static Status enter_group(Walk *walk, const char *path, uint64_t address) {
     if (slot->value) return ST_OK;
     slot->value = walk;
     Attributes attributes;
-    TRY(read_attributes(walk, KEEP_ALL, &attributes, &(Conventions){0}));
+    Keeping keeping = !walk->wanted || walk->wanted->has_dotted_name ? KEEP_ALL : KEEP_NONE;
+    TRY(read_attributes(walk, keeping, &attributes, &(Conventions){0}));
     TRY(add_group(walk, path, attributes));
     size_t first = link_count(walk);
     TRY(links_read(&walk->file, &walk->header, &walk->links));
@@ -89,12 +90,9 @@ static Status read_storage(Walk *walk, Array *array) {
 
 static Status read_array(Walk *walk, Array *array) {
     TRY(read_storage(walk, array));
-    /* A compound's attributes belong to none of its members, so it stands as their group. */
-    bool is_compound = array->members && *array->members->member.path;
-    array->is_wanted = is_compound || wanted_has(walk->wanted, array->name);
-    TRY(read_attributes(walk, array->is_wanted ? KEEP_ALL : KEEP_NONE, &array->attributes,
-                        &array->conventions));
-    return is_compound ? add_group(walk, array->name, array->attributes) : ST_OK;
+    array->is_wanted = wanted_has(walk->wanted, array->name);
+    return read_attributes(walk, array->is_wanted ? KEEP_ALL : KEEP_NONE, &array->attributes,
+                           &array->conventions);
 }
 
 static Status visit_object(Walk *walk, const Link *link, const char *path) {

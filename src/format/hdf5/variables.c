@@ -1,50 +1,20 @@
 #include "format/hdf5/variables.h"
 
-#include <inttypes.h>
-
+#include "format/axes.h"
 #include "format/hdf5/heap.h"
 
-#define NO_DIMENSION UINT32_MAX
-
-/* Keys of dimensions. Each kind has a size of its own, so one map serves all three. */
+/* Two keys of a dimension, told apart by their sizes. */
 typedef uint64_t ScaleAddress;
 typedef uint32_t NetcdfId;
-typedef struct {
-    const char *group_path; /* NULL if equal lengths align across the file */
-    uint64_t length, is_unlimited, repeat;
-} UnnamedAxis;
 
 typedef struct {
     File *file;
     Dataset *dataset;
     bool is_netcdf;
-    Map dimensions; /* to a position plus 1 */
+    Axes axes;
     bool *can_grow; /* for the dimension of each scale */
     GlobalHeap heap;
 } Builder;
-
-static uint32_t find_dimension(const Builder *b, const void *key, size_t size) {
-    return (uint32_t)(uintptr_t)map_get(&b->dimensions, key, size) - 1;
-}
-
-/* Files the newest dimension under a key, unless an older one has it. */
-static Status key_dimension(Builder *b, const void *key, size_t size) {
-    MapSlot *slot = map_put(&b->dimensions, &b->file->opening->scratch, key, size);
-    if (!slot) return error_nomem(b->file->err);
-    if (!slot->value) slot->value = (void *)(uintptr_t)b->dataset->dimension_count;
-    return ST_OK;
-}
-
-static Status add_dimension(Builder *b, const char *name, uint64_t length, const void *key,
-                            size_t size) {
-    Dataset *dataset = b->dataset;
-    Dimension *all =
-        arena_grow(&dataset->arena, dataset->dimensions, dataset->dimension_count, sizeof *all);
-    if (!all || !name) return error_nomem(b->file->err);
-    all[dataset->dimension_count++] = (Dimension){.name = name, .length = length};
-    dataset->dimensions = all;
-    return key_dimension(b, key, size);
-}
 
 /* A scale of several axes is a dimension only in NetCDF, along its first. */
 static bool is_dimension(const Array *array) {
@@ -55,15 +25,15 @@ static bool is_dimension(const Array *array) {
 
 static Status add_scale(Builder *b, const Array *scale) {
     ScaleAddress address = scale->address;
-    if (find_dimension(b, &address, sizeof address) != NO_DIMENSION) return ST_OK;
+    if (axes_find(&b->axes, &address, sizeof address) != NO_DIMENSION) return ST_OK;
     /* An unlimited NetCDF dimension is as long as its longest variable. */
     bool can_grow = b->is_netcdf && scale->storage->max_shape[0] == UNLIMITED;
     Cursor stored_id = scale->conventions.dimension_id;
     NetcdfId id = (NetcdfId)(stored_id.at ? cursor_le(&stored_id, 4) : b->dataset->dimension_count);
     b->can_grow[b->dataset->dimension_count] = can_grow;
-    TRY(add_dimension(b, scale->name, can_grow ? 0 : scale->storage->shape[0], &address,
-                      sizeof address));
-    return key_dimension(b, &id, sizeof id);
+    Dimension dimension = {scale->name, .length = can_grow ? 0 : scale->storage->shape[0]};
+    TRY(axes_add(&b->axes, dimension, &address, sizeof address, b->file->err));
+    return axes_alias(&b->axes, &id, sizeof id, b->file->err);
 }
 
 /* The first scale that is attached to an axis, else the dimension that NetCDF's ids name. */
@@ -76,35 +46,12 @@ static Status find_scale(Builder *b, const Array *array, size_t axis, uint32_t *
         TRY(global_heap_get(b->file, &b->heap, &lists, address_size, &scales));
         address = take_address(b->file, &scales);
     }
-    *out = find_dimension(b, &address, sizeof address);
+    *out = axes_find(&b->axes, &address, sizeof address);
     if (*out != NO_DIMENSION) return ST_OK;
     cursor_take(&ids, axis * sizeof(NetcdfId));
     NetcdfId id = (NetcdfId)cursor_le(&ids, sizeof id);
-    if (!ids.failed) *out = find_dimension(b, &id, sizeof id);
+    if (!ids.failed) *out = axes_find(&b->axes, &id, sizeof id);
     return ST_OK;
-}
-
-static bool is_among(uint32_t dimension, const uint32_t *dimensions, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (dimensions[i] == dimension) return true;
-    return false;
-}
-
-/* Axes of equal length align across the file. Those that are empty, unlimited or a variable's
- * second of that length align only within their group. */
-static Status name_axis(Builder *b, const Array *array, uint64_t length, bool is_unlimited,
-                        uint32_t *dimensions, size_t axis) {
-    UnnamedAxis key = {length && !is_unlimited ? NULL : array->group_path, length, is_unlimited, 0};
-    while (is_among(dimensions[axis] = find_dimension(b, &key, sizeof key), dimensions, axis)) {
-        key.group_path = array->group_path;
-        key.repeat++;
-    }
-    if (dimensions[axis] != NO_DIMENSION) return ST_OK;
-    Arena *arena = &b->dataset->arena;
-    dimensions[axis] = (uint32_t)b->dataset->dimension_count;
-    const char *name = key.group_path ? arena_printf(arena, "phony_dim_%" PRIu32, dimensions[axis])
-                                      : arena_printf(arena, "phony_len_%" PRIu64, length);
-    return add_dimension(b, name, length, &key, sizeof key);
 }
 
 static Status stored_axes(Builder *b, const Array *array, uint32_t *dimensions) {
@@ -117,8 +64,8 @@ static Status stored_axes(Builder *b, const Array *array, uint32_t *dimensions) 
         if (dimension && b->can_grow[scale])
             dimension->length = MAX(dimension->length, length);
         else if (!dimension || dimension->length != length)
-            TRY(name_axis(b, array, length, storage->max_shape[axis] == UNLIMITED, dimensions,
-                          axis));
+            TRY(axes_name(&b->axes, array->group_path, length,
+                          storage->max_shape[axis] == UNLIMITED, dimensions, axis, b->file->err));
     }
     return ST_OK;
 }
@@ -133,12 +80,11 @@ static Status add_member(Builder *b, const Array *array, StoredMember *stored,
         *atom = (Atom){.type = TYPE_CHAR, .size = 1, .unsupported = atom->unsupported};
     *out = (Variable){.name = array->name,
                       .type = atom->type,
-                      .has_default_fill = b->is_netcdf,
+                      .attributes = array->attributes,
+                      .has_default_fill = b->is_netcdf && !*member->path,
                       .unsupported = atom->unsupported,
                       .storage = stored};
-    if (!*member->path)
-        out->attributes = array->attributes;
-    else if (!(out->name = arena_printf(arena, "%s%s", array->name, member->path)))
+    if (*member->path && !(out->name = arena_printf(arena, "%s%s", array->name, member->path)))
         return error_nomem(b->file->err);
     if (storage->rank + member->rank > MAX_RANK) {
         out->unsupported = "it has more than 16 axes";
@@ -152,7 +98,7 @@ static Status add_member(Builder *b, const Array *array, StoredMember *stored,
         dimensions[d] = stored_dimensions[d], chunk[d] = storage->chunk[d];
     for (size_t d = storage->rank; d < out->rank; d++) {
         chunk[d] = member->shape[d - storage->rank];
-        TRY(name_axis(b, array, chunk[d], false, dimensions, d));
+        TRY(axes_name(&b->axes, array->group_path, chunk[d], false, dimensions, d, b->file->err));
     }
     out->dimensions = dimensions;
     out->chunk = storage->layout == LAYOUT_CHUNKED ? chunk : NULL;
@@ -191,8 +137,11 @@ static Status build(Builder *b, const Array *arrays, size_t count) {
 
 Status variables_build(File *file, const Array *arrays, size_t count, bool is_netcdf,
                        Dataset *dataset) {
-    Builder builder = {.file = file, .dataset = dataset, .is_netcdf = is_netcdf};
+    Builder builder = {.file = file,
+                       .dataset = dataset,
+                       .is_netcdf = is_netcdf,
+                       .axes = {dataset, .scratch = &file->opening->scratch}};
     Status st = build(&builder, arrays, count);
-    map_free(&builder.dimensions);
+    map_free(&builder.axes.known);
     return st;
 }
