@@ -7,7 +7,7 @@
 enum { FIRST_USER_BLOCK = 512, LONGEST_SUPERBLOCK = 128, MAX_QUEUED_SUMS = 512 };
 #define MAX_BUDGET (UINT64_C(2) << 30)
 
-static const char magic[8] = "\x89HDF\r\n\x1a\n";
+static const uint8_t magic[] = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1A, '\n'};
 
 Status superblock_find(Source *source, uint64_t *offset, Error *err) {
     for (*offset = 0; *offset + sizeof magic <= source_size(source);

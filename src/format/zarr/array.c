@@ -178,7 +178,7 @@ static Status parse_codec(Parser *p, const char *name, const json_t *configurati
     if (!strcmp(name, "sharding_indexed") && !array->sharding && !p->has_delta)
         return parse_sharding(p, configuration);
     p->is_serialized = true;
-    if (dtype->kind == KIND_VARIABLE) {
+    if (dtype->kind == CELL_VARIABLE) {
         if (!strcmp(name, "vlen-bytes"))
             dtype->type = TYPE_BLOB;
         else if (strcmp(name, "vlen-utf8"))
@@ -233,7 +233,7 @@ static Status parse_version2(Parser *p, const json_t *metadata) {
         if (codec && !json_is_null(codec)) TRY(parse_codec(p, metadata_text(codec, "id"), codec));
     }
     bool lacks_codec =
-        array->dtype.kind == KIND_VARIABLE && !p->is_serialized && !array->unreadable;
+        array->dtype.kind == CELL_VARIABLE && !p->is_serialized && !array->unreadable;
     return lacks_codec ? bad_field(p, "list of filters") : ST_OK;
 }
 

@@ -29,32 +29,32 @@ static const TimeUnit time_units[] = {
 
 static const struct {
     const char *code, *name;
-    Kind kind;
+    CellKind kind;
     Type type;
     size_t size;
 } simple_types[] = {
-    {"i1", "int8", KIND_NUMBER, TYPE_I8, 1},
-    {"u1", "uint8", KIND_NUMBER, TYPE_U8, 1},
-    {"i2", "int16", KIND_NUMBER, TYPE_I16, 2},
-    {"u2", "uint16", KIND_NUMBER, TYPE_U16, 2},
-    {"i4", "int32", KIND_NUMBER, TYPE_I32, 4},
-    {"u4", "uint32", KIND_NUMBER, TYPE_U32, 4},
-    {"i8", "int64", KIND_NUMBER, TYPE_I64, 8},
-    {"u8", "uint64", KIND_NUMBER, TYPE_U64, 8},
-    {"f4", "float32", KIND_NUMBER, TYPE_F32, 4},
-    {"f8", "float64", KIND_NUMBER, TYPE_F64, 8},
-    {"f2", "float16", KIND_HALF, TYPE_F32, 2},
-    {"b1", "bool", KIND_BOOL, TYPE_BOOL, 1},
-    {"O", "string", KIND_VARIABLE, TYPE_TEXT, 0},
-    {"O", "bytes", KIND_VARIABLE, TYPE_BLOB, 0},
-    {"O", "variable_length_bytes", KIND_VARIABLE, TYPE_BLOB, 0},
+    {"i1", "int8", CELL_NUMBER, TYPE_I8, 1},
+    {"u1", "uint8", CELL_NUMBER, TYPE_U8, 1},
+    {"i2", "int16", CELL_NUMBER, TYPE_I16, 2},
+    {"u2", "uint16", CELL_NUMBER, TYPE_U16, 2},
+    {"i4", "int32", CELL_NUMBER, TYPE_I32, 4},
+    {"u4", "uint32", CELL_NUMBER, TYPE_U32, 4},
+    {"i8", "int64", CELL_NUMBER, TYPE_I64, 8},
+    {"u8", "uint64", CELL_NUMBER, TYPE_U64, 8},
+    {"f4", "float32", CELL_NUMBER, TYPE_F32, 4},
+    {"f8", "float64", CELL_NUMBER, TYPE_F64, 8},
+    {"f2", "float16", CELL_HALF, TYPE_F32, 2},
+    {"b1", "bool", CELL_BOOL, TYPE_BOOL, 1},
+    {"O", "string", CELL_VARIABLE, TYPE_TEXT, 0},
+    {"O", "bytes", CELL_VARIABLE, TYPE_BLOB, 0},
+    {"O", "variable_length_bytes", CELL_VARIABLE, TYPE_BLOB, 0},
 };
 
 static bool set_time(bool is_delta, const char *code, size_t length, int64_t multiple, Dtype *out) {
     for (const TimeUnit *unit = time_units; unit < time_units + COUNT_OF(time_units); unit++)
         if (strlen(unit->code) == length && !memcmp(unit->code, code, length)) out->unit = unit;
     if (!out->unit || multiple < 1 || multiple > INT32_MAX) return false;
-    out->kind = is_delta ? KIND_TIMEDELTA : KIND_DATETIME;
+    out->kind = is_delta ? CELL_TIMEDELTA : CELL_DATETIME;
     out->type = is_delta ? TYPE_I64 : *code == 'n' ? TYPE_TIME_NS : TYPE_TIME;
     out->size = sizeof(int64_t);
     out->multiple = multiple;
@@ -63,7 +63,7 @@ static bool set_time(bool is_delta, const char *code, size_t length, int64_t mul
 
 /* `letter` is NumPy's. */
 static bool set_fixed_text(char letter, int64_t size, Dtype *out) {
-    out->kind = letter == 'U' ? KIND_UTF32 : KIND_BYTES;
+    out->kind = letter == 'U' ? CELL_UTF32 : CELL_BYTES;
     out->type = letter == 'V' ? TYPE_BLOB : TYPE_TEXT;
     out->size = (size_t)size;
     return size > 0 && size <= MAX_CELL_SIZE && (letter != 'U' || size % 4 == 0);
@@ -118,7 +118,7 @@ const char *dtype_unit_name(const Dtype *dtype) {
 
 static bool scale_time(const Dtype *dtype, int64_t *time) {
     if (__builtin_mul_overflow(*time, dtype->multiple, time)) return false;
-    if (dtype->kind == KIND_TIMEDELTA) return true;
+    if (dtype->kind == CELL_TIMEDELTA) return true;
     int64_t ticks = dtype->unit->ticks;
     if (ticks < 0) {
         if (*time < INT32_MIN || *time > INT32_MAX) return false;
@@ -131,11 +131,11 @@ static bool scale_time(const Dtype *dtype, int64_t *time) {
 
 Status dtype_convert(const Dtype *dtype, void *stored, size_t count, void *out, Error *err) {
     if (dtype->is_big_endian) swap_bytes(stored, count, dtype->size);
-    if (dtype->kind == KIND_HALF)
+    if (dtype->kind == CELL_HALF)
         widen_halves(stored, count, out);
     else if (stored != out)
         memcpy(out, stored, count * dtype->size);
-    if (dtype->kind == KIND_BOOL)
+    if (dtype->kind == CELL_BOOL)
         for (uint8_t *cell = out; cell < (uint8_t *)out + count; cell++) *cell = *cell != 0;
     if (dtype->unit)
         for (int64_t *cell = out; cell < (int64_t *)out + count; cell++)
@@ -153,9 +153,9 @@ static size_t put_utf8(uint64_t code, uint8_t *out) {
 }
 
 Status dtype_convert_text(const Dtype *dtype, Bytes stored, Arena *arena, Text *out, Error *err) {
-    if (dtype->kind != KIND_VARIABLE && dtype->type != TYPE_BLOB)
+    if (dtype->kind != CELL_VARIABLE && dtype->type != TYPE_BLOB)
         while (stored.size && !stored.data[stored.size - 1]) stored.size--;
-    if (dtype->kind != KIND_UTF32)
+    if (dtype->kind != CELL_UTF32)
         return text_copy(arena, (const char *)stored.data, (uint32_t)stored.size, out)
                    ? ST_OK
                    : error_nomem(err);
@@ -174,9 +174,9 @@ static Status parse_text_fill(const Dtype *dtype, const json_t *value, Arena *ar
                               Error *err) {
     Bytes bytes = {(const uint8_t *)json_string_value(value), json_string_length(value)}, decoded;
     Dtype spelled = *dtype;
-    if (dtype->kind == KIND_UTF32)
-        spelled.kind = KIND_BYTES;
-    else if ((dtype->kind == KIND_BYTES || dtype->type == TYPE_BLOB) &&
+    if (dtype->kind == CELL_UTF32)
+        spelled.kind = CELL_BYTES;
+    else if ((dtype->kind == CELL_BYTES || dtype->type == TYPE_BLOB) &&
              metadata_base64(value, arena, &decoded))
         bytes = decoded;
     return dtype_convert_text(&spelled, bytes, arena, out, err);
@@ -206,7 +206,7 @@ static bool parse_bits(const Dtype *dtype, const json_t *value, uint64_t *out) {
         return false;
     float single = (float)number;
     double twice = (double)number;
-    if (dtype->kind == KIND_HALF)
+    if (dtype->kind == CELL_HALF)
         *out = nearest_half(twice);
     else if (type_is_float(dtype->type))
         memcpy(out, dtype->type == TYPE_F32 ? (void *)&single : &twice, dtype->size);

@@ -6,18 +6,18 @@
 #define NOT_A_TIME INT64_MIN
 
 typedef enum {
-    KIND_NUMBER,
-    KIND_HALF,
-    KIND_BOOL,
-    KIND_DATETIME,
-    KIND_TIMEDELTA,
-    KIND_BYTES, /* padded with NULs, unless the type is TYPE_BLOB */
-    KIND_UTF32,
-    KIND_VARIABLE, /* a count, then each cell after its size */
-} Kind;
+    CELL_NUMBER,
+    CELL_HALF,
+    CELL_BOOL,
+    CELL_DATETIME,
+    CELL_TIMEDELTA,
+    CELL_BYTES, /* padded with NULs, unless the type is TYPE_BLOB */
+    CELL_UTF32,
+    CELL_VARIABLE, /* a count, then each cell after its size */
+} CellKind;
 
 typedef struct {
-    Kind kind;
+    CellKind kind;
     Type type;
     size_t size; /* of a stored cell; 0 if it varies */
     bool is_big_endian;

@@ -6,7 +6,7 @@ static bool take_dtype(const json_t *configuration, const char *key, const Dtype
     *out = *otherwise;
     if (spelling && !json_is_null(spelling) && !dtype_parse(spelling, out)) return false;
     if (out->unit) out->type = TYPE_I64;
-    return out->kind == KIND_NUMBER || out->unit;
+    return out->kind == CELL_NUMBER || out->unit;
 }
 
 bool step_parse(const char *name, const json_t *configuration, const Dtype *input, Step *out) {
@@ -14,7 +14,7 @@ bool step_parse(const char *name, const json_t *configuration, const Dtype *inpu
     bool is_cast = !strcmp(name, "astype");
     if (!strcmp(name, "packbits")) {
         out->kind = STEP_PACK_BITS;
-        return input->kind == KIND_BOOL;
+        return input->kind == CELL_BOOL;
     }
     if (!strcmp(name, "delta")) {
         out->kind = STEP_DELTA;

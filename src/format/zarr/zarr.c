@@ -55,7 +55,7 @@ static Status decode_fill_attribute(Builder *b, const Node *node, const Dtype *d
         return ST_OK;
     if (type_is_float(dtype->type) && bytes.size == sizeof(double))
         *fill = (Values){TYPE_F64, 1, .data = (void *)bytes.data};
-    if (dtype->kind != KIND_BYTES) return ST_OK;
+    if (dtype->kind != CELL_BYTES) return ST_OK;
     return dtype_convert_text(dtype, bytes, &b->dataset->arena, fill->data, b->err);
 }
 
@@ -67,7 +67,7 @@ static Status add_attributes(Builder *b, const Node *node, const Dtype *dtype, A
     const Attribute *fill = attributes_find(*out, "_FillValue");
     if (dtype && fill && b->nodes.version == 3)
         TRY(decode_fill_attribute(b, node, dtype, &items[fill - items].values));
-    if (!dtype || dtype->kind != KIND_TIMEDELTA || attributes_find(*out, "units")) return ST_OK;
+    if (!dtype || dtype->kind != CELL_TIMEDELTA || attributes_find(*out, "units")) return ST_OK;
     Text units = text_borrow(dtype_unit_name(dtype), (uint32_t)strlen(dtype_unit_name(dtype)));
     items[out->count] =
         (Attribute){"units", {TYPE_TEXT, 1, .data = arena_copy(arena, &units, sizeof units)}};
@@ -80,7 +80,7 @@ static const void *missing_cell(const Node *node, const ZarrArray *array) {
     const json_t *fill = json_object_get(node->array, "fill_value");
     if (array->dtype.unit) return &not_a_time;
     if (!json_object_get(node->attributes, "_ARRAY_DIMENSIONS") || !fill || json_is_null(fill) ||
-        array->dtype.kind == KIND_BOOL ||
+        array->dtype.kind == CELL_BOOL ||
         (type_is_text(array->dtype.type) && !json_is_string(fill)))
         return NULL;
     return array->fill;
