@@ -84,6 +84,10 @@ bool url_is_web(const char *path);
 /* Puts the path before the message, without a password that it may hold. */
 Status error_in_path(Error *err, Status status, const char *path);
 
+static inline bool extent_holds(Extent outer, Extent inner) {
+    return outer.offset <= inner.offset && inner.offset + inner.size <= outer.offset + outer.size;
+}
+
 static inline bool access_may_read(const Access *access, const char *path) {
     return !access->may_read || access->may_read(access->context, path);
 }

@@ -85,20 +85,18 @@ static Status fetch_batch(const Handle *handle, Piece *pieces, size_t count, uin
 }
 
 Status prefetch_read(Prefetch *prefetch, const Handle *handle, Extent extent, void *out,
-                     bool *served, Error *err) {
+                     Error *err) {
     Piece *pieces = (Piece *)prefetch->pieces.data;
     size_t count = prefetch->pieces.size / sizeof *pieces, at = 0;
-    while (at < count &&
-           (extent.offset < pieces[at].extent.offset ||
-            extent.offset + extent.size > pieces[at].extent.offset + pieces[at].extent.size))
-        at++;
-    *served = false;
-    if (at == count) return ST_OK;
+    while (at < count && !extent_holds(pieces[at].extent, extent)) at++;
+    if (at == count) return backend_remote.read(handle, extent, out, err);
     Piece *piece = &pieces[at];
     if (!piece->bytes) TRY(fetch_batch(handle, piece, count - at, held_bytes(pieces, count), err));
-    /* With memory full, the caller reads the extent by itself. */
-    *served = piece->bytes;
-    if (*served) memcpy(out, piece->bytes + (extent.offset - piece->extent.offset), extent.size);
+    if (piece->bytes) {
+        memcpy(out, piece->bytes + (extent.offset - piece->extent.offset), extent.size);
+    } else { /* reads in another order than the file's have filled the memory */
+        TRY(backend_remote.read(handle, extent, out, err));
+    }
     piece->unread -= MIN(piece->unread, extent.size);
     if (piece->unread) return ST_OK;
     free(piece->bytes);

@@ -11,7 +11,7 @@ typedef struct {
 /* Only plans: bytes are fetched, a bounded batch at a time, when the first of them is read.
  * Replaces the last plan, and reorders the extents. */
 Status prefetch_plan(Prefetch *prefetch, Extent *extents, size_t count, Error *err);
-/* Sets *served if the extent was announced, and then fills `out`. */
+/* Also reads extents that were not announced. */
 Status prefetch_read(Prefetch *prefetch, const Handle *handle, Extent extent, void *out,
-                     bool *served, Error *err);
+                     Error *err);
 void prefetch_free(Prefetch *prefetch);

@@ -13,15 +13,29 @@ typedef struct {
     const uint8_t *bytes;
 } Block;
 
+/* A block that some thread is reading, and that others wait for rather than read too. */
+typedef struct Pending {
+    Extent extent;
+    struct Pending *next;
+} Pending;
+
+/* What one thread has announced. Only that thread touches `prefetch`. */
+typedef struct Plan {
+    pthread_t thread;
+    Prefetch prefetch;
+    struct Plan *next;
+} Plan;
+
 struct Source {
     const Backend *backend;
     Handle handle;
-    pthread_mutex_t fetching; /* guards prefetch */
-    Prefetch prefetch;
     pthread_mutex_t lock; /* guards the rest, and is not held while reading */
-    Arena arena;          /* the bytes of every block there has been */
-    Buffer blocks;        /* of Block. None lies within another, so both ends ascend */
+    pthread_cond_t arrived;
+    Arena arena;   /* the plans, and the bytes of every block there has been */
+    Buffer blocks; /* of Block. None lies within another, so both ends ascend */
     size_t viewed;
+    Pending *pending;
+    Plan *plans;
 };
 
 /* Each thread keeps the last source that it closed, whose pages are mapped and in its cache. */
@@ -29,7 +43,7 @@ static pthread_key_t recycled;
 
 static void destroy(void *memory) {
     Source *source = memory;
-    pthread_mutex_destroy(&source->fetching);
+    pthread_cond_destroy(&source->arrived);
     pthread_mutex_destroy(&source->lock);
     arena_free(&source->arena);
     buffer_free(&source->blocks);
@@ -47,7 +61,7 @@ static Source *create(void) {
     if (source) {
         pthread_setspecific(recycled, NULL);
     } else if ((source = calloc(1, sizeof *source))) {
-        pthread_mutex_init(&source->fetching, NULL);
+        pthread_cond_init(&source->arrived, NULL);
         pthread_mutex_init(&source->lock, NULL);
     }
     return source;
@@ -70,7 +84,8 @@ Status source_open(Access *access, const Entry *entry, Source **out, Error *err)
 void source_close(Source *source) {
     if (!source) return;
     if (source->handle.fd >= 0) close(source->handle.fd);
-    prefetch_free(&source->prefetch);
+    for (; source->plans; source->plans = source->plans->next)
+        prefetch_free(&source->plans->prefetch);
     arena_reset(&source->arena);
     source->blocks.size = source->viewed = 0;
     if (source->arena.reserved > MOST_RECYCLED || source->blocks.failed ||
@@ -115,16 +130,18 @@ static size_t count_blocks_to(const Source *source, uint64_t offset) {
     return low;
 }
 
-/* NULL unless one block holds the whole extent. */
-static const uint8_t *find_held(Source *source, Extent extent) {
-    pthread_mutex_lock(&source->lock);
+/* NULL unless one block holds the whole extent. Call with the lock held. */
+static const uint8_t *find_held(const Source *source, Extent extent) {
     size_t count = count_blocks_to(source, extent.offset);
     const Block *block = count ? (const Block *)source->blocks.data + count - 1 : NULL;
-    const uint8_t *bytes = block && extent.offset + extent.size <= block->end
-                               ? block->bytes + (extent.offset - block->offset)
-                               : NULL;
-    pthread_mutex_unlock(&source->lock);
-    return bytes;
+    if (!block || extent.offset + extent.size > block->end) return NULL;
+    return block->bytes + (extent.offset - block->offset);
+}
+
+static bool is_pending(const Source *source, Extent extent) {
+    const Pending *pending = source->pending;
+    while (pending && !extent_holds(pending->extent, extent)) pending = pending->next;
+    return pending;
 }
 
 /* Indexes a block in place of those within it. One that cannot be indexed is only read again. */
@@ -152,53 +169,79 @@ static Extent widen(const Source *source, Extent extent) {
     return (Extent){start, MIN(end, size) - start};
 }
 
-Status source_view(Source *source, Extent extent, const uint8_t **out, Error *err) {
-    TRY(check_extent(source, extent, err));
-    *out = extent.size ? find_held(source, extent) : (const uint8_t *)"";
-    if (*out) return ST_OK;
-
-    Extent wide = widen(source, extent);
-    pthread_mutex_lock(&source->lock);
-    bool fits = wide.size <= MOST_VIEWED - source->viewed;
-    uint8_t *bytes = fits ? arena_alloc(&source->arena, wide.size, 1) : NULL;
-    if (bytes) source->viewed += wide.size;
-    pthread_mutex_unlock(&source->lock);
-    if (!fits) return error_set(err, ST_LIMIT, "more than %d MB of metadata", MOST_VIEWED >> 20);
+/* Call with the lock held, which it lets go meanwhile. */
+static Status read_block(Source *source, Extent extent, const uint8_t **out, Error *err) {
+    Pending pending = {widen(source, extent), source->pending}, **link = &source->pending;
+    Extent wide = pending.extent;
+    if (wide.size > MOST_VIEWED - source->viewed)
+        return error_set(err, ST_LIMIT, "more than %d MB of metadata", MOST_VIEWED >> 20);
+    uint8_t *bytes = arena_alloc(&source->arena, wide.size, 1);
     if (!bytes) return error_nomem(err);
-    TRY(source->backend->read(&source->handle, wide, bytes, err));
-    pthread_mutex_lock(&source->lock);
-    index_block(source, (Block){wide.offset, wide.offset + wide.size, bytes});
+    source->viewed += wide.size;
+    source->pending = &pending;
     pthread_mutex_unlock(&source->lock);
+    Status st = source->backend->read(&source->handle, wide, bytes, err);
+    pthread_mutex_lock(&source->lock);
+    while (*link != &pending) link = &(*link)->next;
+    *link = pending.next;
+    pthread_cond_broadcast(&source->arrived);
+    TRY(st);
+    index_block(source, (Block){wide.offset, wide.offset + wide.size, bytes});
     *out = bytes + (extent.offset - wide.offset);
     return ST_OK;
+}
+
+Status source_view(Source *source, Extent extent, const uint8_t **out, Error *err) {
+    TRY(check_extent(source, extent, err));
+    *out = (const uint8_t *)"";
+    if (!extent.size) return ST_OK;
+    pthread_mutex_lock(&source->lock);
+    while (!(*out = find_held(source, extent)) && is_pending(source, extent))
+        pthread_cond_wait(&source->arrived, &source->lock);
+    Status st = *out ? ST_OK : read_block(source, extent, out, err);
+    pthread_mutex_unlock(&source->lock);
+    return st;
+}
+
+/* This thread's, or NULL. Call with the lock held. */
+static Plan *find_plan(const Source *source) {
+    Plan *plan = source->plans;
+    while (plan && !pthread_equal(plan->thread, pthread_self())) plan = plan->next;
+    return plan;
 }
 
 Status source_read(Source *source, Extent extent, void *out, Error *err) {
     TRY(check_extent(source, extent, err));
     if (!extent.size) return ST_OK;
+    pthread_mutex_lock(&source->lock);
     const uint8_t *held = find_held(source, extent);
-    if (held) memcpy(out, held, extent.size);
-    bool served = held;
-    if (!served && source_is_remote(source)) {
-        pthread_mutex_lock(&source->fetching);
-        Status st = prefetch_read(&source->prefetch, &source->handle, extent, out, &served, err);
-        pthread_mutex_unlock(&source->fetching);
-        TRY(st);
+    Plan *plan = find_plan(source);
+    pthread_mutex_unlock(&source->lock);
+    if (held) {
+        memcpy(out, held, extent.size);
+        return ST_OK;
     }
-    return served ? ST_OK : source->backend->read(&source->handle, extent, out, err);
+    return plan ? prefetch_read(&plan->prefetch, &source->handle, extent, out, err)
+                : source->backend->read(&source->handle, extent, out, err);
 }
 
 Status source_prefetch(Source *source, const Extent *extents, size_t count, Error *err) {
     if (!source_is_remote(source)) return ST_OK;
     Buffer needed = {0};
+    pthread_mutex_lock(&source->lock);
     /* A bad extent is left for its read to report, where the message gains its context. */
     for (size_t i = 0; i < count; i++)
         if (!check_extent(source, extents[i], err) && !find_held(source, extents[i]))
             buffer_append(&needed, &extents[i], sizeof *extents);
-    pthread_mutex_lock(&source->fetching);
-    Status st =
-        prefetch_plan(&source->prefetch, (Extent *)needed.data, needed.size / sizeof *extents, err);
-    pthread_mutex_unlock(&source->fetching);
+    Plan *plan = find_plan(source);
+    if (!plan && (plan = ARENA_NEW(&source->arena, Plan, 1))) {
+        *plan = (Plan){.thread = pthread_self(), .next = source->plans};
+        source->plans = plan;
+    }
+    pthread_mutex_unlock(&source->lock);
+    Status st = plan ? prefetch_plan(&plan->prefetch, (Extent *)needed.data,
+                                     needed.size / sizeof *extents, err)
+                     : error_nomem(err);
     buffer_free(&needed);
     return st;
 }

@@ -143,12 +143,13 @@ static Status find_children(const Visit *visit, const Place *folder, Lane *lane,
     Listing listing = {"", tag_name, visit, &lane->arena, &lane->children};
     lane->children.size = 0;
     if (!pending) {
-        for (const char *const *marker = walk->selector.markers; *marker && !find_marker(lane, &(uint64_t){0});
-             marker++)
+        for (const char *const *marker = walk->selector.markers;
+             *marker && !find_marker(lane, &(uint64_t){0}); marker++)
             TRY(probe(visit, folder->path, *marker, strlen(*marker), &listing, err));
         return ST_OK;
     }
-    if (!(pending & (pending - 1)) && !(walk->marker_count && names_dataset(walk, visit->states, UINT64_MAX))) {
+    if (!(pending & (pending - 1)) &&
+        !(walk->marker_count && names_dataset(walk, visit->states, UINT64_MAX))) {
         const Step *only = &walk->steps[__builtin_ctzll(pending)];
         if ((pending & walk->plain) && folder->backend == &backend_local)
             return probe(visit, folder->path, only->text, only->length, &listing, err);
