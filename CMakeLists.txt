@@ -40,3 +40,6 @@ foreach(source ${UNIT_TESTS})
     target_link_libraries(${name} core PkgConfig::cmocka)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(dump_arrays tests/unit/dump_arrays.c)
+target_link_libraries(dump_arrays $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)

@@ -1,6 +1,7 @@
 #include "format/zarr/dtype.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -169,10 +170,14 @@ Status dtype_convert_text(const Dtype *dtype, Bytes stored, Arena *arena, Text *
     return ST_OK;
 }
 
-/* Version 2 lets a text array have a number as its fill value, which stands for no text. */
+/* Version 2 lets a text array have a number as its fill value, which zarr-python spells out. */
 static Status parse_text_fill(const Dtype *dtype, const json_t *value, Arena *arena, Text *out,
                               Error *err) {
     Bytes bytes = {(const uint8_t *)json_string_value(value), json_string_length(value)}, decoded;
+    char digits[24];
+    if (json_is_integer(value) && dtype->kind == CELL_VARIABLE)
+        bytes = (Bytes){(const uint8_t *)digits,
+                        (size_t)sprintf(digits, "%lld", json_integer_value(value))};
     Dtype spelled = *dtype;
     if (dtype->kind == CELL_UTF32)
         spelled.kind = CELL_BYTES;
