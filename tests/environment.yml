@@ -10,6 +10,7 @@ dependencies:
   - dask
   - netcdf4
   - h5py
+  - h5netcdf
   - hdf5plugin
   - zarr
   - rasterio
