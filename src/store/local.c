@@ -192,7 +192,10 @@ static int open_parent(const Access *access, char *path, bool create, const char
 static Status copy_durably(const Access *access, int from, uint64_t size, int to, Error *err) {
     for (off_t done = 0; (uint64_t)done < size;) {
         TRY(access_check_cancelled(access, err));
-        ssize_t sent = sendfile(to, from, &done, MIN(size - (uint64_t)done, 64U << 20));
+        size_t step = MIN(size - (uint64_t)done, 64U << 20);
+        /* The first shares blocks where the file system can, but does not cross to another. */
+        ssize_t sent = copy_file_range(from, &done, to, NULL, step, 0);
+        if (sent < 0) sent = sendfile(to, from, &done, step);
         if (sent == 0) return error_changed(err);
         if (sent < 0 && errno != EINTR) return fence_error(errno, err);
     }

@@ -338,29 +338,31 @@ static Status check_guess(void *context, size_t item, size_t lane, Error *err) {
 }
 
 /* What a path without wildcards names by itself: a dataset that is a folder, or a file. Markers
- * come first, since a web server may answer for a folder with a page. */
+ * come first, since a web server may answer for a folder with a page. The name of one marker
+ * stands for whichever is there. */
 static Status find_exact(const Walk *walk, const char *path, Arena *arena, EntryList *out,
                          Error *err) {
     Store *store = walk->access->store;
     const char *folder = marked_folder(walk, path, arena);
-    size_t markers = folder ? 0 : walk->marker_count;
+    size_t markers = walk->marker_count, count = markers + !folder;
+    if (folder) path = folder;
     Guess guesses[MAX_MARKERS + 1];
-    for (size_t i = 0; i <= markers; i++) {
+    for (size_t i = 0; i < count; i++) {
         guesses[i].access = walk->access;
         guesses[i].entry.path =
             i < markers ? arena_printf(arena, "%s/%s", path, walk->selector.markers[i]) : path;
         if (!guesses[i].entry.path) return error_nomem(err);
     }
     Pool *pool = store_is_remote(store, path) ? store->waiters : NULL;
-    TRY(pool_for(pool, markers + 1, check_guess, guesses, err));
-    for (size_t i = 0; i <= markers; i++) {
+    TRY(pool_for(pool, count, check_guess, guesses, err));
+    for (size_t i = 0; i < count; i++) {
         if (guesses[i].status) continue;
-        guesses[i].entry.path = folder ? folder : path;
-        guesses[i].entry.is_folder = folder || i < markers;
+        guesses[i].entry.path = path;
+        guesses[i].entry.is_folder = i < markers;
         *out = (EntryList){arena_copy(arena, &guesses[i].entry, sizeof(Entry)), 1};
         return out->items ? ST_OK : error_nomem(err);
     }
-    for (size_t i = 0; i <= markers; i++)
+    for (size_t i = 0; i < count; i++)
         if (guesses[i].status != ST_NOT_FOUND)
             return error_set(err, guesses[i].status, "%s", guesses[i].err.text);
     return ST_OK;
@@ -376,7 +378,7 @@ static Status expand(Walk *walk, const char *pattern, Arena *arena, EntryList *o
     if (!base.entry.path) return error_nomem(err);
     if (!*wildcards) {
         TRY(find_exact(walk, base.entry.path, arena, out, err));
-        if (out->items) return ST_OK;
+        if (out->items || marked_folder(walk, base.entry.path, arena)) return ST_OK;
     }
     TRY(add_steps(walk, wildcards, err));
     walk->selects_by_extension =

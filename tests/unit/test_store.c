@@ -127,6 +127,7 @@ static void globs_name_datasets(void **state) {
         {"z/*", &zarr, "z/s.zarr/ "},
         {"z/s.zarr/", &zarr, "z/s.zarr/ "},
         {"z/s.zarr/zarr.json", &zarr, "z/s.zarr/ "},
+        {"z/deep/old.zarr/zarr.json", &zarr, "z/deep/old.zarr/ "},
         {"**/zarr.json", &zarr, "z/s.zarr/ "},
         {"**/*.zarr", &zarr, "z/deep/old.zarr/ z/s.zarr/ "},
         {"z/*.zarr/t", &zarr, "z/s.zarr/t/ "},

@@ -45,13 +45,19 @@ static int note_error(TIFF *tiff, void *context, const char *module, const char 
     return 1;
 }
 
-/* libjpeg only warns of damage, and makes up the pixels. Other warnings are about tags. */
+/* libjpeg only warns of damage, as libtiff does of a table that lacks tiles, and both go on to make
+ * up pixels. Other warnings are about tags that do not matter here. */
 static int note_warning(TIFF *tiff, void *context, const char *module, const char *format,
                         va_list arguments) {
     Directory *directory = context;
-    if (directory->status || !module || strcmp(module, "JPEGLib") != 0) return 1;
-    note_error(tiff, context, module, format, arguments);
-    directory->status = ST_CORRUPT;
+    if (directory->status || !module) return 1;
+    if (!strcmp(module, "JPEGLib")) {
+        note_error(tiff, context, module, format, arguments);
+        directory->status = error_wrap(&directory->error, ST_CORRUPT, "damaged data");
+    } else if (!strcmp(module, "TIFFFetchStripThing")) {
+        directory->status =
+            error_set(&directory->error, ST_CORRUPT, "damaged TIFF: it lists too few tiles");
+    }
     return 1;
 }
 
