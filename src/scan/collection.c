@@ -80,11 +80,10 @@ static OpenOptions open_options(const Collection *c, const Wanted *wanted) {
 
 Status collection_attach(const Collection *c, size_t member, Reader *reader, Error *err) {
     const Member *m = &c->members[member];
-    if (reader->source) return ST_OK;
-    if (!m->container) return reader_attach(reader, c->options.access, m->entry, err);
     reader->access = c->options.access;
     reader->entry = m->entry;
-    return ST_OK;
+    return reader->source || m->container ? ST_OK
+                                          : reader_attach(reader, c->options.access, m->entry, err);
 }
 
 Status collection_dataset(const Collection *c, size_t member, const Wanted *wanted, Reader *reader,
