@@ -19,7 +19,7 @@ Status browse_table_functions(Query *query, json_t **out, Error *err);
  * event_driven, options} */
 Status browse_crawlers(Query *query, json_t **out, Error *err);
 /* Stores a crawler of that shape, in place of any namesake. Only the first two keys are needed. */
-Status crawler_define(Query *query, json_t *crawler, Error *err);
+Status crawler_define(Query *query, json_t *given, Error *err);
 /* *out is the object {crawler, discovered, created, updated, skipped, failed, skipped_files}. */
 Status crawler_run(Query *query, const char *name, json_t **out, Error *err);
 

@@ -1,52 +1,154 @@
+#include <errno.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "query/internal.h"
-
-#pragma weak index_open
-#pragma weak index_close
+#include "base/folder.h"
+#include "base/log.h"
+#include "catalog/crawler.h"
+#include "query/relay.h"
 
 static const char *absolute(Arena *arena, const char *path) {
-    char *here = *path == '/' ? NULL : getcwd(NULL, 0);
-    char *whole = here ? arena_printf(arena, "%s/%s", here, path) : arena_strdup(arena, path);
+    char *real = realpath(path, NULL), *here = real || *path == '/' ? NULL : getcwd(NULL, 0);
+    char *whole =
+        here ? arena_printf(arena, "%s/%s", here, path) : arena_strdup(arena, real ? real : path);
     free(here);
+    free(real);
     return whole;
 }
 
 static Status name_folders(Lake *lake, Error *err) {
     Arena *arena = &lake->arena;
-    const char *state = absolute(arena, lake->settings->data_dir), *scratch = getenv("TMPDIR");
+    const char *state = lake->settings->data_dir, *scratch = getenv("TMPDIR");
+    if (lake->is_server) TRY_IN(folder_make(state, err), err, "BEACON_DATA_DIR %s", state);
+    state = absolute(arena, state);
     scratch = absolute(arena, scratch && *scratch ? scratch : P_tmpdir);
     if (!state || !scratch) return error_nomem(err);
     uint64_t unique;
     randombytes_buf(&unique, sizeof unique);
     lake->tables = arena_printf(arena, "%s/tables", state);
     lake->indexes = arena_printf(arena, "%s/index", state);
-    lake->temporary = lake->is_server ? arena_printf(arena, "%s/tmp", state)
+    lake->temporary = lake->is_server ? arena_printf(arena, "%s/tmp/pharos", state)
                                       : arena_printf(arena, "%s/pharos-%" PRIx64, scratch, unique);
     return lake->tables && lake->indexes && lake->temporary ? ST_OK : error_nomem(err);
 }
 
 static Status open_store(Lake *lake, const char *root, Error *err) {
     const Settings *settings = lake->settings;
-    if (!root && settings->s3_datasets && !settings->s3_bucket)
+    bool is_default = !root;
+    if (is_default && settings->s3_datasets && !settings->s3_bucket)
         return error_set(err, ST_INVALID, "BEACON_S3_DATASETS needs BEACON_S3_BUCKET");
-    if (!root)
+    if (is_default)
         root = settings->s3_datasets
                    ? arena_printf(&lake->arena, "s3://%s", settings->s3_bucket)
                    : arena_printf(&lake->arena, "%s/datasets", settings->data_dir);
     if (!root || !(lake->workers = pool_create(settings->worker_threads))) return error_nomem(err);
+    if (is_default && lake->is_server && !settings->s3_datasets)
+        TRY_IN(folder_make(root, err), err, "%s", root);
     return store_open(root, settings, lake->workers, &lake->store, err);
 }
 
+/* `pharos serve --datasets .` has its state inside its root. */
+static void hide_state(Lake *lake) {
+    const char *folders[STATE_FOLDERS] = {lake->tables, lake->indexes, lake->temporary};
+    const char *root = store_root(lake->store);
+    size_t length = strcmp(root, "/") ? strlen(root) : 0, count = 0;
+    for (size_t i = 0; i < STATE_FOLDERS; i++) {
+        const char *real = absolute(&lake->arena, folders[i]);
+        if (!real) real = folders[i];
+        if (!strncmp(real, root, length) && real[length] == '/')
+            lake->hidden[count++] = real + length + 1;
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+static void clear_temporary(const Lake *lake) {
+    enum { OPEN_FOLDERS = 16 };
+    nftw(lake->temporary, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Another command line holds the catalog only for one statement, so it is worth waiting for. */
+static Status open_catalog(Lake *lake, bool writes, Error *err) {
+    enum { TRIES = 200, PAUSE_MICROS = 50000 };
+    const char *file = arena_printf(&lake->arena, "%s/pharos.db", lake->tables);
+    if (!file) return error_nomem(err);
+    if (writes) TRY_IN(folder_make(lake->tables, err), err, "%s", lake->tables);
+    for (int tries = 1;; tries++) {
+        if (relay_is_listening(lake)) {
+            lake->is_beside_server = !lake->is_server;
+            return error_set(err, ST_EXISTS, "another server is using %s", file);
+        }
+        Status st = catalog_open(lake->engine, file, writes, &lake->catalog, err);
+        if (st != ST_EXISTS || tries == TRIES) return st;
+        usleep(PAUSE_MICROS);
+    }
+}
+
+Status lake_catalog(Lake *lake, bool writes, Catalog **out, Error *err) {
+    pthread_mutex_lock(&lake->catalog_lock);
+    if (lake->catalog && writes && !catalog_writes(lake->catalog)) {
+        catalog_close(lake->catalog);
+        lake->catalog = NULL;
+    }
+    Status st = lake->catalog ? ST_OK : open_catalog(lake, writes, err);
+    *out = lake->catalog;
+    pthread_mutex_unlock(&lake->catalog_lock);
+    return st;
+}
+
+static bool find_secret(void *context, const char *url, Arena *arena, Credentials *out) {
+    Lake *lake = context;
+    Catalog *catalog;
+    Error err;
+    if (!lake_catalog(lake, false, &catalog, &err))
+        return secret_find(&lake->keys, catalog, url, arena, out);
+    if (!lake->is_beside_server) log_write(LOG_WARN, "%s", err.text);
+    return false;
+}
+
+static Status find_listing(void *context, const char *name, Access *access, Arena *arena,
+                           EntryList *out, Error *err) {
+    const json_t *defining = ((Query *)access->context)->defining;
+    if (json_has(defining, "name", name)) return listing_read(defining, access, arena, out, err);
+    Catalog *catalog;
+    TRY(lake_catalog(context, false, &catalog, err));
+    json_t *table = catalog_get(catalog, RECORD_TABLE, name);
+    Status st = table ? listing_read(table, access, arena, out, err)
+                      : record_missing(RECORD_TABLE, name, err);
+    json_decref(table);
+    return st;
+}
+
+static Status start_server(Lake *lake, Error *err) {
+    Catalog *catalog;
+    hide_state(lake);
+    TRY(lake_catalog(lake, true, &catalog, err));
+    clear_temporary(lake); /* of a server that was killed */
+    TRY_IN(folder_make(lake->temporary, err), err, "%s", lake->temporary);
+    TRY(lake_provide_password(lake, err));
+    TRY(relay_start(lake, &lake->relay, err));
+    if (lake->index) TRY(index_start_background(lake->index, err));
+    return lake->settings->crawler_enable ? schedule_start(lake, &lake->schedule, err) : ST_OK;
+}
+
 static Status start(Lake *lake, const char *root, Error *err) {
+    TRY(secret_keys_load(lake->settings, &lake->keys, err));
+    if (!(lake->gate = gate_create())) return error_nomem(err);
     TRY(name_folders(lake, err));
     TRY(open_store(lake, root, err));
-    if (index_open && lake->settings->file_stats_enable)
+    store_set_secrets(lake->store, find_secret, lake);
+    if (lake->settings->file_stats_enable)
         TRY(index_open(lake->indexes, lake->store, lake->settings, &lake->index, err));
     EngineOptions options = {.settings = lake->settings,
                              .store = lake->store,
@@ -54,13 +156,16 @@ static Status start(Lake *lake, const char *root, Error *err) {
                              .tables = lake->tables,
                              .temporary = lake->temporary,
                              .is_server = lake->is_server};
-    return engine_open(&options, &lake->engine, err);
+    TRY(engine_open(&options, &lake->engine, err));
+    engine_set_listings(lake->engine, find_listing, lake);
+    return lake->is_server ? start_server(lake, err) : ST_OK;
 }
 
 Status lake_open(const LakeOptions *options, Lake **out, Error *err) {
     Lake *lake = sodium_init() < 0 ? NULL : calloc(1, sizeof *lake);
     if (!lake) return error_nomem(err);
     *lake = (Lake){.settings = options->settings, .is_server = options->is_server};
+    pthread_mutex_init(&lake->catalog_lock, NULL);
     Status st = start(lake, options->datasets, err);
     if (st) lake_close(lake);
     *out = st ? NULL : lake;
@@ -69,28 +174,21 @@ Status lake_open(const LakeOptions *options, Lake **out, Error *err) {
 
 void lake_close(Lake *lake) {
     if (!lake) return;
+    bool owns_temporary = lake->temporary && (!lake->is_server || lake->catalog);
+    schedule_stop(lake->schedule);
+    relay_stop(lake->relay);
+    index_close(lake->index);
+    if (owns_temporary) clear_temporary(lake);
+    catalog_close(lake->catalog);
     engine_close(lake->engine);
-    if (lake->index) index_close(lake->index);
     store_close(lake->store);
     pool_destroy(lake->workers);
-    if (lake->temporary) rmdir(lake->temporary);
+    gate_destroy(lake->gate);
+    pthread_mutex_destroy(&lake->catalog_lock);
     arena_free(&lake->arena);
     free(lake);
 }
 
 const char *lake_temporary(const Lake *lake) {
     return lake->temporary;
-}
-
-Status lake_login(Lake *lake, const char *name, const char *password, Caller *out, Error *err) {
-    const Settings *settings = lake->settings;
-    const char *right = settings->admin_password;
-    bool passes = !name ? settings->auth_anonymous_enabled
-                        : right && !strcmp(name, settings->admin_username) &&
-                              strlen(password) == strlen(right) &&
-                              !sodium_memcmp(password, right, strlen(right));
-    if (!passes) return error_set(err, ST_DENIED, "wrong user name or password");
-    out->kind = name ? CALLER_ADMIN : CALLER_READER;
-    snprintf(out->name, sizeof out->name, "%s", name ? name : "anonymous");
-    return ST_OK;
 }

@@ -1,25 +1,51 @@
 #include <stdlib.h>
-#include <strings.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-#include "query/internal.h"
+#include "query/dialect/dialect.h"
+#include "query/relay.h"
+#include "query/statements/statements.h"
 
-static bool refuses_all(void *context, const char *path) {
-    (void)context;
-    (void)path;
+static bool is_state(const Lake *lake, const char *path) {
+    for (const char *const *folder = lake->hidden; *folder; folder++) {
+        size_t length = strlen(*folder);
+        if (!strncmp(path, *folder, length) && (!path[length] || path[length] == '/')) return true;
+    }
     return false;
+}
+
+bool query_may_name(const Query *query, const char *path) {
+    return !rules_deny_path(&query->rules, path) && rules_grant_path(&query->rules, path);
+}
+
+static bool may_read(void *context, const char *path) {
+    const Query *query = context;
+    if (is_state(query->lake, path)) return false;
+    return query->reads_table_files ? !rules_deny_path(&query->rules, path)
+                                    : query_may_name(query, path);
+}
+
+static Status set_up(Query *query, Error *err) {
+    Lake *lake = query->lake;
+    Catalog *catalog;
+    if (query->caller.kind == CALLER_READER && lake->settings->auth_enforce) {
+        TRY(lake_catalog(lake, false, &catalog, err));
+        TRY(rules_load(catalog, query->caller.name, &query->rules, err));
+    }
+    query->access = (Access){.store = lake->store,
+                             .may_name_urls = query->caller.kind != CALLER_READER,
+                             .may_leave_root = query->caller.kind == CALLER_LOCAL,
+                             .may_read = query->rules.grants || *lake->hidden ? may_read : NULL,
+                             .context = query};
+    if (!(query->kept = json_array())) return error_nomem(err);
+    return session_open(lake->engine, &query->access, &query->session, err);
 }
 
 Status query_create(Lake *lake, const Caller *caller, Query **out, Error *err) {
     Query *query = calloc(1, sizeof *query);
     if (!query) return error_nomem(err);
-    bool is_reader = caller->kind == CALLER_READER;
-    *query = (Query){.lake = lake, .caller = *caller};
-    query->access =
-        (Access){.store = lake->store,
-                 .may_name_urls = !is_reader,
-                 .may_leave_root = caller->kind == CALLER_LOCAL,
-                 .may_read = is_reader && lake->settings->auth_enforce ? refuses_all : NULL};
-    Status st = session_open(lake->engine, &query->access, &query->session, err);
+    *query = (Query){.lake = lake, .caller = *caller, .relay_socket = -1};
+    Status st = set_up(query, err);
     if (st) query_close(query);
     *out = st ? NULL : query;
     return st;
@@ -29,52 +55,83 @@ void query_close(Query *query) {
     if (!query) return;
     result_close(query->result);
     session_close(query->session);
+    if (query->relay_socket >= 0) close(query->relay_socket);
+    rules_free(&query->rules);
+    json_decref(query->kept);
+    arena_free(&query->arena);
     free(query);
 }
 
-static const char *text_of(json_t *node, const char *key) {
-    const char *text = json_string_value(json_object_get(node, key));
-    return text ? text : "";
+json_t *query_keep(Query *query, json_t *value) {
+    return json_array_append_new(query->kept, value) ? NULL : value;
 }
 
-static bool is_allowed(json_t *node) {
-    const char *type = text_of(node, "type"), *key;
-    json_t *function = json_object_get(node, "function"), *child;
-    const char *name = text_of(function ? function : node, "function_name");
-    size_t index;
-    if (!strcmp(type, "BASE_TABLE") || !strcmp(type, "SHOW_REF")) return false;
-    if (function &&
-        (*text_of(function, "schema") || !strcasecmp(name, "read_text") ||
-         !strcasecmp(name, "read_blob") || (strncmp(name, "read_", 5) && strcmp(name, "range"))))
-        return false;
-    if (!strcasecmp(name, "current_setting") || !strncasecmp(name, "json_serialize", 14) ||
-        !strncasecmp(name, "pg_", 3))
-        return false;
-    json_object_foreach(node, key, child) if (!is_allowed(child)) return false;
-    json_array_foreach(node, index, child) if (!is_allowed(child)) return false;
-    return true;
+Status query_record(Query *query, RecordKind kind, const char *name, json_t **out, Error *err) {
+    Catalog *catalog;
+    TRY(lake_catalog(query->lake, false, &catalog, err));
+    json_t *record = catalog_get(catalog, kind, name);
+    *out = query_keep(query, record);
+    return record && !*out ? error_nomem(err) : ST_OK;
 }
 
-static Status authorize(Query *query, const char *sql, Error *err) {
+Status query_records(Query *query, RecordKind kind, json_t **out, Error *err) {
+    Catalog *catalog;
+    TRY(lake_catalog(query->lake, false, &catalog, err));
+    return (*out = query_keep(query, catalog_list(catalog, kind))) ? ST_OK : error_nomem(err);
+}
+
+Status query_change(Query *query, Change *out, Error *err) {
+    Catalog *catalog;
+    TRY(lake_catalog(query->lake, true, &catalog, err));
+    Status st = change_begin(out, catalog, query->session, err);
+    return st ? change_end(out, st, err) : ST_OK;
+}
+
+Status query_require_admin(const Query *query, const char *what, Error *err) {
     if (query->caller.kind != CALLER_READER) return ST_OK;
-    json_t *tree;
-    TRY(session_parse(query->session, sql, &tree, err));
-    bool allowed = is_allowed(tree);
-    json_decref(tree);
-    return allowed ? ST_OK : error_set(err, ST_DENIED, "permission denied: that needs the admin");
+    return error_set(err, ST_DENIED, "operation not permitted: %s needs the super-user", what);
+}
+
+Status query_answer(Query *query, Buffer *sql, Error *err) {
+    Status st = buffer_status(sql, err);
+    if (!st) st = session_query(query->session, buffer_text(sql), &query->result, err);
+    buffer_free(sql);
+    return st;
+}
+
+static void forget_statement(Query *query) {
+    result_close(query->result);
+    query->result = NULL;
+    query->reads_table_files = false;
+    query->access.may_name_urls = query->caller.kind != CALLER_READER;
 }
 
 Status query_translate(Query *query, const char *sql, Buffer *out, Error *err) {
-    TRY(authorize(query, sql, err));
-    buffer_puts(out, sql);
-    return buffer_status(out, err);
+    forget_statement(query);
+    TRY(statement_check_query(sql, err));
+    Status st = translate_query(query, sql, out, NULL, err);
+    if (st) dialect_reword(err, sql, store_root(query->lake->store));
+    return st && query->lake->is_beside_server ? relay_run(query, sql, out, err) : st;
+}
+
+static Status start_on_server(Query *query, const char *sql, Error *err) {
+    Buffer reading = {0};
+    Status st = relay_run(query, sql, &reading, err);
+    if (!st && reading.size) return query_answer(query, &reading, err);
+    buffer_free(&reading);
+    return st;
 }
 
 Status query_start(Query *query, const char *sql, Result **out, Error *err) {
-    TRY(authorize(query, sql, err));
-    TRY(session_query(query->session, sql, &query->result, err));
+    forget_statement(query);
+    size_t relays = query->relays;
+    Status st = statement_run(query, sql, err);
+    if (st) dialect_reword(err, sql, store_root(query->lake->store));
+    /* A COPY has relayed its query alone. */
+    if (st && query->lake->is_beside_server && query->relays == relays)
+        st = start_on_server(query, sql, err);
     *out = query->result;
-    return ST_OK;
+    return st;
 }
 
 Session *query_session(Query *query) {
@@ -87,8 +144,13 @@ Access *query_access(Query *query) {
 
 void query_cancel(Query *query) {
     session_cancel(query->session);
+    int socket = query->relay_socket;
+    if (socket >= 0) shutdown(socket, SHUT_RDWR);
 }
 
 double query_progress(Query *query) {
-    return session_totals(query->session).fraction;
+    if (!query->is_indexing) return session_totals(query->session).fraction;
+    uint64_t done = query->indexing.analyzed + query->indexing.failed;
+    uint64_t all = done + query->indexing.pending;
+    return all ? (double)done / (double)all : -1;
 }

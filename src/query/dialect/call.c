@@ -1,0 +1,148 @@
+/* Functions and operators that the engine lacks, or has with another meaning. */
+#include <stdio.h>
+
+#include "query/dialect/dialect.h"
+
+static void rename_call(json_t *node, const char *name, Edits *edits) {
+    node_set(edits, node, "function_name", json_string(name));
+    node_set(edits, node, "is_operator", json_false());
+}
+
+/* The engine would give a literal the type of a narrow column, and overflow. A date takes only an
+ * INTEGER. */
+static void widen_operands(json_t *node, const char *type, Edits *edits) {
+    for (size_t i = 0; i < 2 && node_argument(node, 1); i++) {
+        json_t *operand = node_argument(node, i);
+        if (!strcmp(constant_type(operand), "INTEGER"))
+            node_replace(edits, operand, node_cast(node_inner(operand), type));
+    }
+}
+
+static bool has_fraction_operand(const json_t *node) {
+    return words_have("DECIMAL DOUBLE", constant_type(node_argument(node, 0))) ||
+           words_have("DECIMAL DOUBLE", constant_type(node_argument(node, 1)));
+}
+
+/* The tree shows ~ and SIMILAR TO alike. */
+static bool is_written_as_tilde(const Walk *walk, const json_t *node) {
+    size_t at = (size_t)json_integer_value(json_object_get(node, "query_location"));
+    return at < walk->text->size && strchr("~!", walk->text->data[at]);
+}
+
+static bool means_otherwise(const json_t *node, const char *name) {
+    if (words_have("encode decode", name)) return node_argument(node, 1);
+    if (words_have("substr substring", name))
+        return json_integer_value(constant_value(node_argument(node, 1))) < 1;
+    return words_have("to_timestamp to_hex octet_length st_astext", name);
+}
+
+/* Other names for the engine's functions. A macro could take no FILTER, OVER or list of any length.
+ */
+static const char *engine_name(const char *name) {
+    static const char *const names[][2] = {
+        {"var", "var_samp"},
+        {"var_sample", "var_samp"},
+        {"var_population", "var_pop"},
+        {"approx_distinct", "approx_count_distinct"},
+        {"approx_median", "median"},
+        {"make_array", "list_value"},
+        {"regexp_like", "regexp_matches"},
+        {"to_char", "strftime"},
+        {"date_format", "strftime"},
+        {"~*", "pharos_has_any_case"},
+        {"!~*", "pharos_lacks_any_case"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i][0])) return names[i][1];
+    return NULL;
+}
+
+/* named_struct('a', x, ...) is struct_pack(a := x, ...), and coalesce_label(x, 'a', ...) is the
+ * first of CASE WHEN x IS NOT NULL THEN 'a' END, ... */
+static Status rewrite_pairs(Walk *walk, json_t *node, bool is_struct) {
+    size_t count = json_count(node, "children");
+    if (!count || count % 2)
+        return error_set(walk->err, ST_INVALID, "%s takes pairs of arguments", node_function(node));
+    json_t *built = is_struct ? node_call("struct_pack", json_array()) : node_null("VARCHAR");
+    for (size_t i = 0; i < count; i += 2) {
+        json_t *first = node_argument(node, is_struct ? i : count - i - 2);
+        json_t *second = node_argument(node, is_struct ? i + 1 : count - i - 1);
+        if (is_struct) {
+            node_set(walk->edits, second, "alias", json_string(string_text(constant_value(first))));
+            walk->edits->failed |=
+                json_array_append(json_object_get(built, "children"), second) != 0;
+        } else {
+            built = node_case(node_operator("OPERATOR_IS_NOT_NULL", json_incref(first)),
+                              json_incref(second), built);
+        }
+    }
+    node_replace(walk->edits, node, built);
+    return ST_OK;
+}
+
+/* A strftime format of Rust's chrono, as the engine spells it. */
+static json_t *time_format(json_t *format) {
+    static const char *const codes[][2] = {
+        {"%%", "%%"},    {"%F", "%Y-%m-%d"}, {"%T", "%H:%M:%S"},
+        {"%R", "%H:%M"}, {"%D", "%m/%d/%y"}, {"%+", "%Y-%m-%dT%H:%M:%S%z"},
+        {"%:z", "%z"},   {"%#z", "%z"},      {"%e", "%-d"},
+        {"%f", "%n"},    {"%3f", "%g"},      {"%6f", "%f"},
+        {"%9f", "%n"},   {"%.f", ".%n"},     {"%.3f", ".%g"},
+        {"%.6f", ".%f"}, {"%.9f", ".%n"},
+    };
+    if (!json_is_string(constant_value(format))) return node_inner(format);
+    Buffer text = {0};
+    for (const char *at = string_text(constant_value(format)); *at;) {
+        size_t i = 0;
+        while (i < COUNT_OF(codes) && strncmp(at, codes[i][0], strlen(codes[i][0])) != 0) i++;
+        bool is_code = i < COUNT_OF(codes);
+        buffer_append(&text, is_code ? codes[i][1] : at, is_code ? strlen(codes[i][1]) : 1);
+        at += is_code ? strlen(codes[i][0]) : 1;
+    }
+    json_t *node = text.failed ? NULL : node_text(buffer_text(&text));
+    buffer_free(&text);
+    return node;
+}
+
+/* to_date(s, 'a', 'b') is to_date(strptime(s, ['a', 'b'])). */
+static void apply_formats(json_t *node, Edits *edits) {
+    json_t *patterns = json_array();
+    for (size_t i = 1; node_argument(node, i); i++)
+        edits->failed |= json_array_append_new(patterns, time_format(node_argument(node, i))) != 0;
+    json_t *text = json_incref(node_argument(node, 0));
+    node_set(edits, node, "children",
+             NODES(node_call("strptime", NODES(text, node_call("list_value", patterns)))));
+}
+
+Status rewrite_call(Walk *walk, json_t *node) {
+    Edits *edits = walk->edits;
+    const char *name = node_function(node), *other = engine_name(name);
+    char own[64];
+    if (words_have("to_timestamp* to_date to_time to_unixtime", name) && node_argument(node, 1))
+        apply_formats(node, edits);
+    if (words_have("to_char date_format", name) && node_argument(node, 1))
+        node_replace(edits, node_argument(node, 1), time_format(node_argument(node, 1)));
+    json_t *replacement = strcmp(name, "regexp_replace") ? NULL : node_argument(node, 2);
+    if (replacement)
+        node_replace(edits, replacement,
+                     node_call("pharos_groups", NODES(node_inner(replacement))));
+    else if (!strcmp(name, "sum"))
+        node_replace(edits, node, node_retype(node_inner(node), "HUGEINT", "BIGINT"));
+    else if (words_have("now get_current_timestamp", name))
+        node_replace(edits, node, node_cast(node_inner(node), "TIMESTAMP"));
+    else if (!strcmp(name, "/") && !has_fraction_operand(node))
+        rename_call(node, "//", edits);
+    else if (words_have("+ - *", name))
+        widen_operands(node, *name == '*' ? "BIGINT" : "INTEGER", edits);
+    else if (!strcmp(name, "regexp_full_match") && is_written_as_tilde(walk, node))
+        rename_call(node, "regexp_matches", edits);
+    else if (other)
+        rename_call(node, other, edits);
+    else if (words_have("named_struct coalesce_label", name))
+        return rewrite_pairs(walk, node, *name == 'n');
+    else if (words_have("arrow_cast try_arrow_cast", name))
+        return rewrite_arrow_cast(node, edits, walk->err);
+    else if (means_otherwise(node, name) && snprintf(own, sizeof own, "pharos_%s", name) > 0)
+        rename_call(node, own, edits);
+    return ST_OK;
+}

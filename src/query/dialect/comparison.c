@@ -1,0 +1,163 @@
+/* Comparisons that mean more when the column turns out to be text: with a quality flag written as
+ * a number, and with a date, where the text is a time in a calendar that no timestamp holds. */
+#include <ctype.h>
+#include <stdio.h>
+
+#include "query/dialect/dialect.h"
+
+#define LESS "COMPARE_LESSTHAN"
+#define AT_MOST "COMPARE_LESSTHANOREQUALTO"
+#define GREATER "COMPARE_GREATERTHAN"
+#define AT_LEAST "COMPARE_GREATERTHANOREQUALTO"
+#define EQUAL "COMPARE_EQUAL"
+#define UNEQUAL "COMPARE_NOTEQUAL"
+
+/* A comparison of any shape as tests of one subject, of which all or any must hold. */
+typedef struct {
+    json_t *subject;
+    json_t *literals;     /* an array */
+    const char *signs[2]; /* of the first literal, and of the others */
+    bool needs_any;
+} Tests;
+
+static const char *mirror(const char *sign) {
+    static const char *const order[] = {LESS, AT_MOST, AT_LEAST, GREATER};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (!strcmp(sign, order[i])) return order[COUNT_OF(order) - 1 - i];
+    return sign;
+}
+
+/* A column, perhaps inside functions that keep its type. */
+static bool is_subject(const json_t *node) {
+    if (!strcmp(node_function(node), "date_trunc")) return is_subject(node_argument(node, 1));
+    if (json_has(node, "class", "FUNCTION") && words_have("min max", node_function(node)))
+        return is_subject(node_argument(node, 0));
+    return json_has(node, "class", "COLUMN_REF");
+}
+
+static Tests tests_of(json_t *node) {
+    const char *sign = json_text(node, "type");
+    json_t *left = json_object_get(node, "left"), *right = json_object_get(node, "right");
+    if (json_has(node, "class", "BETWEEN"))
+        return (Tests){
+            json_object_get(node, "input"),
+            json_pack("[O,O]", json_object_get(node, "lower"), json_object_get(node, "upper")),
+            {AT_LEAST, AT_MOST},
+            false};
+    if (words_have("COMPARE_IN COMPARE_NOT_IN", sign)) {
+        json_t *literals = json_copy(json_object_get(node, "children"));
+        json_array_remove(literals, 0);
+        bool is_in = !strcmp(sign, "COMPARE_IN");
+        sign = is_in ? EQUAL : UNEQUAL;
+        return (Tests){node_argument(node, 0), literals, {sign, sign}, is_in};
+    }
+    if (!left || strstr(sign, "DISTINCT")) return (Tests){0};
+    if (is_subject(left)) return (Tests){left, json_pack("[O]", right), {sign}, false};
+    return (Tests){right, json_pack("[O]", left), {mirror(sign)}, false};
+}
+
+/* A digit in quotes compares as before with every type of number, and as text with text. */
+static void quote_digits(const Tests *tests, Edits *edits) {
+    size_t index;
+    json_t *literal;
+    json_array_foreach(tests->literals, index, literal) {
+        json_int_t value = json_integer_value(constant_value(literal));
+        if (strcmp(constant_type(literal), "INTEGER") != 0 || value < 0 || value > 9) return;
+    }
+    json_array_foreach(tests->literals, index, literal) {
+        char digit[2] = {(char)('0' + json_integer_value(constant_value(literal)))};
+        node_replace(edits, literal, node_text(digit));
+    }
+}
+
+enum { DATE_LENGTH = sizeof "2000-02-30" - 1, TIME_LENGTH = sizeof "2000-02-30T00:00:00" - 1 };
+
+/* One instant as text. On one day these spellings sort in the order plain, day, full. */
+typedef struct {
+    char plain[40]; /* as it was written */
+    char day[40];   /* 2000-02-30T */
+    char full[40];  /* as calendar columns have it */
+    bool is_typed;
+} Instant;
+
+static bool instant_of(const json_t *literal, Instant *out) {
+    static const char shape[] = "0000-00-00T00:00:00.000000000";
+    out->is_typed = words_have("DATE TIMESTAMP*", cast_type(literal));
+    const char *text =
+        string_text(constant_value(out->is_typed ? json_object_get(literal, "child") : literal));
+    size_t length = strlen(text);
+    length -= length > DATE_LENGTH && text[length - 1] == 'Z';
+    if (length < DATE_LENGTH || length >= sizeof shape) return false;
+    for (size_t i = 0; i < length; i++)
+        if (shape[i] == '0' ? !isdigit((unsigned char)text[i])
+                            : text[i] != shape[i] && (i != DATE_LENGTH || text[i] != ' '))
+            return false;
+    snprintf(out->plain, sizeof out->plain, "%s", text);
+    snprintf(out->day, sizeof out->day, "%.*sT", DATE_LENGTH, text);
+    if (!strcmp(cast_type(literal), "DATE")) length = DATE_LENGTH;
+    while (length > TIME_LENGTH && strchr("0.", text[length - 1])) length--;
+    snprintf(out->full, sizeof out->full, "%.*s%.*s", (int)length, text,
+             (int)(TIME_LENGTH - MIN(length, TIME_LENGTH)), shape + length);
+    out->full[DATE_LENGTH] = 'T';
+    return true;
+}
+
+/* Whether comparing the text as it was written is already right for a calendar column. */
+static bool is_right_as_written(const char *sign, const Instant *instant) {
+    if (instant->is_typed) return false;
+    return !strcmp(instant->plain, instant->full) ||
+           (strlen(instant->plain) == DATE_LENGTH && words_have(LESS " " AT_LEAST, sign));
+}
+
+static json_t *compare_text(const char *sign, json_t *subject, const char *text) {
+    return node_compare(sign, node_cast(json_deep_copy(subject), "VARCHAR"), node_text(text));
+}
+
+/* Text with a T is held against the full spelling, and other text against the plain one, so that
+ * ordinary text compares as ever. The first operand alone is a bound that prunes. */
+static json_t *test_text(const char *sign, json_t *subject, const Instant *instant) {
+    json_t *plain = compare_text(sign, subject, instant->plain);
+    json_t *full = compare_text(sign, subject, instant->full);
+    if (!strcmp(sign, EQUAL)) return node_or(NODES(plain, full));
+    if (!strcmp(sign, UNEQUAL)) return node_and(NODES(plain, full));
+    bool is_upper = words_have(LESS " " AT_MOST, sign),
+         in_order = strcmp(instant->plain, instant->full) < 0;
+    if (!in_order) {
+        json_decref(plain);
+        return full;
+    }
+    json_t *other_spelling = compare_text(is_upper ? AT_LEAST : LESS, subject, instant->day);
+    return is_upper ? node_and(NODES(full, node_or(NODES(other_spelling, plain))))
+                    : node_and(NODES(plain, node_or(NODES(other_spelling, full))));
+}
+
+static void compare_instants(json_t *node, const Tests *tests, Edits *edits) {
+    json_t *as_text = json_array();
+    bool is_needed = false;
+    size_t count = json_array_size(tests->literals);
+    Instant instant;
+    for (size_t i = 0; i < count && instant_of(json_array_get(tests->literals, i), &instant); i++) {
+        is_needed |= !is_right_as_written(tests->signs[i > 0], &instant);
+        json_array_append_new(as_text, test_text(tests->signs[i > 0], tests->subject, &instant));
+    }
+    if (!is_needed || json_array_size(as_text) < count) {
+        json_decref(as_text);
+        return;
+    }
+    json_t *is_text = node_has_type(json_deep_copy(tests->subject), "VARCHAR");
+    /* The branch that is not taken must bind too. */
+    node_replace(edits, tests->subject,
+                 node_retype(node_inner(tests->subject), "VARCHAR", "TIMESTAMP"));
+    node_replace(
+        edits, node,
+        node_case(is_text, (tests->needs_any ? node_or : node_and)(as_text), node_inner(node)));
+}
+
+void rewrite_comparison(json_t *node, Edits *edits) {
+    Tests tests = tests_of(node);
+    if (is_subject(tests.subject)) {
+        quote_digits(&tests, edits);
+        compare_instants(node, &tests, edits);
+    }
+    json_decref(tests.literals);
+}

@@ -1,0 +1,182 @@
+#include "query/dialect/dialect.h"
+
+#include <stdio.h>
+
+#include "engine/token.h"
+
+/* Rewrites and macros repeat their arguments, so nesting them multiplies the engine's work. */
+#define REPEATING                                                                   \
+    "nullif nvl2 nanvl to_timestamp* to_unixtime to_date from_unixtime "            \
+    "try_arrow_cast arrow_cast substr substring octet_length overlay substr_index " \
+    "substring_index map_*"
+enum { MAX_REPEATED_NODES = 200000, REPEATS = 5 };
+
+typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL } Typing;
+
+/* Which kind of literal may decide the type of an expression. */
+static Typing typing_of(const json_t *node) {
+    if (!node) return FROM_COLUMNS;
+    if (!strcmp(constant_type(node), "INTEGER")) return FROM_INTEGER;
+    if (!strcmp(constant_type(node), "DECIMAL")) return FROM_DECIMAL;
+    const char *name = node_function(node);
+    if (words_have("abs round floor ceil trunc min max sum first last nullif lag lead", name))
+        return typing_of(node_argument(node, 0));
+    Typing typing = typing_of(json_object_get(node, "else_expr")), other;
+    const json_t *checks = json_object_get(node, "case_checks");
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        if ((other = typing_of(json_object_get(json_array_get(checks, i), "then_expr"))) > typing)
+            typing = other;
+    if (words_have("+ - * / % greatest least nvl", name) ||
+        json_has(node, "type", "OPERATOR_COALESCE"))
+        for (size_t i = 0; node_argument(node, i); i++)
+            if ((other = typing_of(node_argument(node, i))) > typing) typing = other;
+    return typing;
+}
+
+/* A DECIMAL of any width as a DOUBLE. The inner call is bound for its type, and never runs. */
+static json_t *without_decimal(json_t *value) {
+    json_t *witness = node_call("pharos_decimal_witness", NODES(json_deep_copy(value)));
+    json_t *type =
+        node_call("replace_type", NODES(witness, node_null("BIT"), json_deep_copy(value)));
+    return node_call("cast_to_type", NODES(value, type));
+}
+
+static Status rewrite(Walk *walk, json_t *node, size_t *weight);
+
+/* Inside an expression, literals keep the engine's types, so that a FLOAT equals the number that it
+ * shows. A column that is made of them gets Beacon's type. */
+static Status rewrite_column(Walk *walk, json_t *item, size_t *weight) {
+    Typing typing = typing_of(item);
+    bool is_constant = *constant_type(item);
+    bool is_rank =
+        walk->depth == 1 && words_have("row_number rank dense_rank ntile", node_function(item));
+    bool is_narrow =
+        words_have("date_part length char_length character_length", node_function(item));
+    TRY(rewrite(walk, item, weight));
+    if (!typing && !is_rank && !is_narrow) return ST_OK;
+    json_t *value = node_inner(item);
+    if (is_constant)
+        value = node_cast(value, typing == FROM_INTEGER ? "BIGINT" : "DOUBLE");
+    else if (typing)
+        value = typing == FROM_INTEGER ? node_retype(value, "INTEGER", "BIGINT")
+                                       : without_decimal(value);
+    else
+        value = node_retype(value, "BIGINT", is_rank ? "UBIGINT" : "INTEGER");
+    node_replace(walk->edits, item, value);
+    return ST_OK;
+}
+
+static Status rewrite_columns(Walk *walk, json_t *items, size_t *weight) {
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        TRY((json_is_array(item) ? rewrite_columns : rewrite_column)(walk, item, weight));
+    }
+    return ST_OK;
+}
+
+static void name_values(json_t *list, Edits *edits) {
+    json_t *names = json_array();
+    for (size_t i = 0; i < json_array_size(json_array_get(json_object_get(list, "values"), 0)); i++)
+        edits->failed |= json_array_append_new(names, json_sprintf("column%zu", i + 1)) != 0;
+    node_set(edits, list, "expected_names", names);
+}
+
+/* Its column is `value`, unless the query uses the engine's name for it. */
+static void name_series(const Walk *walk, json_t *source) {
+    const char *name = node_function(json_object_get(source, "function"));
+    if (!words_have("range generate_series", name) || json_count(source, "column_name_alias"))
+        return;
+    const char *at = buffer_text(walk->text);
+    for (Token token; (token = token_next(&at)).kind != TOKEN_END;) {
+        const char *after = at;
+        if (token_is(token, name) && !token_is(token_next(&after), "(")) return;
+    }
+    if (!*json_text(source, "alias")) node_set(walk->edits, source, "alias", json_string(name));
+    node_set(walk->edits, source, "column_name_alias", json_pack("[s]", "value"));
+}
+
+static Status rewrite_children(Walk *walk, json_t *node, size_t *weight) {
+    const char *key;
+    size_t index;
+    json_t *child;
+    json_array_foreach(node, index, child) TRY(rewrite(walk, child, weight));
+    json_object_foreach(node, key, child) {
+        bool are_columns = !strcmp(key, "select_list") || !strcmp(key, "values");
+        TRY((are_columns ? rewrite_columns : rewrite)(walk, child, weight));
+    }
+    return ST_OK;
+}
+
+/* Adds to *weight the nodes that the engine will see. */
+static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
+    if (!json_is_object(node) && !json_is_array(node)) return ST_OK;
+    const char *class = json_text(node, "class");
+    size_t own = *class != '\0';
+    bool is_select = json_has(node, "type", "SELECT_NODE");
+    if (is_select) TRY(name_columns(walk->session, node, walk->edits, walk->err));
+    walk->depth += is_select;
+    if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
+    walk->depth -= is_select;
+
+    bool is_cast = !strcmp(class, "CAST");
+    if (is_cast || words_have(REPEATING, node_function(node))) {
+        own *= REPEATS;
+        if ((walk->repeated += own) > MAX_REPEATED_NODES + walk->text->size * REPEATS)
+            return error_set(walk->err, ST_LIMIT, "casts and conversions are nested too deeply");
+    }
+    *weight += own;
+    if (*node_function(node)) return rewrite_call(walk, node);
+    if (is_cast)
+        rewrite_cast(node, walk->edits);
+    else if (words_have("COMPARISON BETWEEN OPERATOR", class))
+        rewrite_comparison(node, walk->edits);
+    else if (json_has(node, "type", "EXPRESSION_LIST"))
+        name_values(node, walk->edits);
+    else if (json_has(node, "type", "TABLE_FUNCTION"))
+        name_series(walk, node);
+    return ST_OK;
+}
+
+static Status parse_text(Session *session, Buffer *text, json_t **out, Error *err) {
+    TRY(buffer_status(text, err));
+    Status st = session_parse(session, buffer_text(text), out, err);
+    if (st != ST_UNSUPPORTED) return st;
+    return error_set(err, st, "expected a query; a PIVOT must list its values with IN (...)");
+}
+
+/* The engine wants AS before an alias that is a keyword, as in `count(*) rows`. */
+static Status parse(Session *session, const char *sql, Buffer *text, json_t **out, Error *err) {
+    enum { MAX_KEYWORD_ALIASES = 8 };
+    respell_query(sql, NULL, text);
+    Status st = parse_text(session, text, out, err);
+    if (!st) return ST_OK;
+    Error later = *err;
+    for (int i = 0; st == ST_INVALID && i < MAX_KEYWORD_ALIASES; i++) {
+        char word[32];
+        if (sscanf(later.text, "Parser Error: syntax error at or near \"%31[A-Za-z_]", word) != 1 ||
+            words_have("from where select", word))
+            break;
+        Buffer earlier = *text;
+        *text = (Buffer){0};
+        respell_query(buffer_text(&earlier), word, text);
+        bool is_same = text->size == earlier.size;
+        buffer_free(&earlier);
+        if (is_same) break;
+        if (!parse_text(session, text, out, &later)) return ST_OK;
+    }
+    return st;
+}
+
+Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edits, json_t **out,
+                     Error *err) {
+    *out = NULL;
+    TRY(parse(session, sql, text, out, err));
+    Walk walk = {.session = session, .text = text, .edits = edits, .err = err};
+    size_t weight = 0;
+    Status st = rewrite(&walk, *out, &weight);
+    if (!st && edits->failed) st = error_nomem(err);
+    if (!st) return ST_OK;
+    json_decref(*out);
+    *out = NULL;
+    return st;
+}

@@ -1,0 +1,39 @@
+/* dialect.h: from the users' SQL to the engine's, as far as that needs no catalog.
+ *
+ * Types are unknown here. A rewrite that depends on one asks with typeof or replace_type, which
+ * the planner folds away, so that plans show plain columns, comparisons and aggregates. */
+#pragma once
+
+#include "engine/engine.h"
+#include "query/dialect/node.h"
+
+/* Parses one query and rewrites its expressions. `text` receives what was parsed, which is good to
+ * run while edits->changed is false. The caller owns *out. */
+Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edits, json_t **out,
+                     Error *err);
+/* Appends SQL that is not a query, such as a column's definition, as the engine spells it. */
+void dialect_respell(const char *sql, Buffer *out);
+/* Makes one of the engine's messages speak of the user's SQL, and of no folder on the server. */
+void dialect_reword(Error *err, const char *sql, const char *root);
+
+/* The rest is for this folder. */
+
+/* One pass over a tree. */
+typedef struct {
+    Session *session;
+    Buffer *text;
+    Edits *edits;
+    size_t depth;    /* of queries within queries */
+    size_t repeated; /* nodes that repetition adds */
+    Error *err;
+} Walk;
+
+/* Appends a query as the engine spells it. `alias` is a keyword to take for a name, or NULL. */
+void respell_query(const char *sql, const char *alias, Buffer *out);
+/* Names a SELECT's unnamed columns as Beacon does. */
+Status name_columns(Session *session, json_t *select, Edits *edits, Error *err);
+Status rewrite_call(Walk *walk, json_t *node);
+void rewrite_comparison(json_t *node, Edits *edits);
+void rewrite_cast(json_t *node, Edits *edits);
+/* For arrow_cast and try_arrow_cast. */
+Status rewrite_arrow_cast(json_t *node, Edits *edits, Error *err);

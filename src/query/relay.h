@@ -1,0 +1,16 @@
+/* relay.h: only one process can hold the catalog, so the command line hands statements that need
+ * it to the server. They meet at a socket beside the catalog, which only its owner may open. */
+#pragma once
+
+#include "query/internal.h"
+
+typedef struct Relay Relay;
+
+Status relay_start(Lake *lake, Relay **out, Error *err);
+/* Cancels what is running. Accepts NULL. */
+void relay_stop(Relay *relay);
+
+bool relay_is_listening(const Lake *lake);
+/* Runs a statement on the server as the admin. If it has a result, appends the engine's SQL that
+ * reads it, which is good until query_close. */
+Status relay_run(Query *query, const char *sql, Buffer *out, Error *err);

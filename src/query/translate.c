@@ -1,0 +1,268 @@
+/* Finds what each name in FROM stands for, and puts that in its place. The engine is never left to
+ * resolve a name other than a CTE's, so its own views and replacement scans are out of reach. */
+#include "catalog/external.h"
+#include "engine/datasets.h"
+#include "query/describe.h"
+#include "query/dialect/dialect.h"
+#include "query/permit.h"
+#include "query/system.h"
+
+enum { MAX_VIEW_DEPTH = 32, MAX_TABLES = 4096 };
+
+/* The CTEs that a name may mean. */
+typedef struct Scope {
+    const char *name;
+    const json_t *entries; /* or the first `count` of a WITH clause */
+    size_t count;
+    const struct Scope *outer;
+} Scope;
+
+typedef struct {
+    Query *query;
+    Edits edits;
+    Reads reads;
+    const char *text;    /* that the current tree was parsed from */
+    const char *through; /* the table that the caller named, while inside it */
+    size_t depth;        /* of tables within tables */
+    json_t *own_calls;   /* the caller's table functions over paths */
+    json_t *described;   /* DESCRIBE and SUMMARIZE, innermost first */
+    bool lends_files, lends_urls;
+    Error *err;
+} Translation;
+
+static Status resolve(Translation *t, json_t *node, const Scope *scope);
+
+static bool in_scope(const Scope *scope, const char *name) {
+    for (; scope; scope = scope->outer) {
+        if (scope->name && !strcasecmp(scope->name, name)) return true;
+        for (size_t i = 0; i < scope->count; i++)
+            if (!strcasecmp(json_text(json_array_get(scope->entries, i), "key"), name)) return true;
+    }
+    return false;
+}
+
+/* Keeps the source's alias, column names and sample. Takes `content`. */
+static void become(Translation *t, json_t *source, const char *type, const char *key,
+                   json_t *content) {
+    node_set(&t->edits, source, "type", json_string(type));
+    node_set(&t->edits, source, key, content);
+}
+
+/* Parses SQL in the engine's dialect into the place of a source, and frees the buffer. */
+static Status become_engine_query(Translation *t, json_t *source, Buffer *sql, Status made) {
+    json_t *tree = NULL;
+    if (!made) made = buffer_status(sql, t->err);
+    if (!made) made = session_parse(t->query->session, buffer_text(sql), &tree, t->err);
+    if (!made) become(t, source, "SUBQUERY", "subquery", tree);
+    buffer_free(sql);
+    return made;
+}
+
+/* `text` receives SQL that is good to run if nothing has changed. */
+static Status parse_and_resolve(Translation *t, const char *sql, Buffer *text, json_t **out) {
+    TRY(dialect_parse(t->query->session, sql, text, &t->edits, out, t->err));
+    if (!query_keep(t->query, *out)) return error_nomem(t->err);
+    const char *outer = t->text;
+    t->text = buffer_text(text);
+    Status st = resolve(t, *out, NULL);
+    t->text = outer;
+    return st;
+}
+
+bool table_is_stored(const json_t *table) {
+    return words_have("managed materialized", json_text(table, "kind"));
+}
+
+Status table_query(json_t *table, Buffer *out, Error *err) {
+    if (json_has(table, "kind", "external")) return external_query(table, out, err);
+    if (table_is_stored(table)) {
+        buffer_puts(out, "SELECT * FROM beacon.public.");
+        buffer_quote(out, '"', json_text(table, "name"));
+    } else if (json_has(table, "kind", "empty")) {
+        buffer_puts(out, "SELECT NULL::BOOLEAN AS empty WHERE false");
+    } else {
+        buffer_puts(out, json_text(table, "sql"));
+    }
+    return buffer_status(out, err);
+}
+
+static Status expand(Translation *t, json_t *source, json_t *table) {
+    if (table_is_stored(table)) {
+        node_set(&t->edits, source, "catalog_name", json_string("beacon"));
+        node_set(&t->edits, source, "schema_name", json_string("public"));
+        return ST_OK;
+    }
+    if (t->depth == MAX_VIEW_DEPTH || json_array_size(t->reads.tables) > MAX_TABLES)
+        return error_set(t->err, ST_LIMIT, "views nest more than %d deep or name over %d tables",
+                         MAX_VIEW_DEPTH, MAX_TABLES);
+    Buffer sql = {0}, text = {0};
+    json_t *tree;
+    if (!t->depth++) t->through = json_text(table, "name");
+    Status st = table_query(table, &sql, t->err);
+    if (!st) st = parse_and_resolve(t, buffer_text(&sql), &text, &tree);
+    if (!st) become(t, source, "SUBQUERY", "subquery", json_incref(tree));
+    if (!--t->depth) t->through = NULL;
+    buffer_free(&sql);
+    buffer_free(&text);
+    return st;
+}
+
+/* A grant on a view is enough for what it reads, but a deny holds at any depth. */
+static Status resolve_table(Translation *t, json_t *source, const char *name) {
+    Query *query = t->query;
+    bool is_denied = rules_deny_table(&query->rules, name) ||
+                     (!t->through && !rules_grant_table(&query->rules, name));
+    json_t *table = NULL;
+    if (!is_denied) TRY(query_record(query, RECORD_TABLE, name, &table, t->err));
+    if (table) TRY(permit_denies_sources(query, table, &is_denied, t->err));
+    if (is_denied)
+        return error_set(t->err, ST_NOT_FOUND, "permission denied: you may not read table '%s'",
+                         t->through ? t->through : name);
+    if (!table) return record_missing(RECORD_TABLE, name, t->err);
+    if (json_has(query->defining, "name", name) && json_has(query->defining, "kind", "view"))
+        return error_set(t->err, ST_INVALID, "view '%s' would read itself", name);
+    json_t *made_from = json_object_get(table, "reads_tables");
+    if (json_array_append_new(t->reads.tables, json_string(name)) ||
+        (made_from && (json_array_extend(t->reads.tables, made_from) ||
+                       json_array_extend(t->reads.paths, json_object_get(table, "reads_paths")))))
+        return error_nomem(t->err);
+    return expand(t, source, table);
+}
+
+static Status resolve_call(Translation *t, json_t *call) {
+    if (!t->through) TRY(permit_table_function(t->query, call, t->err));
+    if (!call_takes_paths(call)) return ST_OK;
+    size_t known = json_array_size(t->reads.paths);
+    call_paths(call, t->reads.paths);
+    if (!t->through) return json_array_append(t->own_calls, call) ? error_nomem(t->err) : ST_OK;
+    t->lends_files = true;
+    for (; known < json_array_size(t->reads.paths); known++)
+        t->lends_urls |= strstr(string_text(json_array_get(t->reads.paths, known)), "://") != NULL;
+    return ST_OK;
+}
+
+static Status resolve_path(Translation *t, json_t *source, const char *path) {
+    Query *query = t->query;
+    Access everything = {.store = query->lake->store, .may_name_urls = true};
+    const char *reader;
+    TRY(dataset_reader(t->through ? &everything : &query->access, path, &query->arena, &reader,
+                       t->err));
+    if (!reader)
+        return error_set(t->err, ST_NOT_FOUND, "'%s' names no table, and no file of a known format",
+                         path);
+    become(t, source, "TABLE_FUNCTION", "function", node_call(reader, NODES(node_text(path))));
+    return resolve_call(t, json_object_get(source, "function"));
+}
+
+static Status resolve_name(Translation *t, json_t *source, const Scope *scope) {
+    const char *name = json_text(source, "table_name"), *schema = json_text(source, "schema_name");
+    const char *catalog = json_text(source, "catalog_name");
+    size_t at = (size_t)json_integer_value(json_object_get(source, "query_location"));
+    if (json_is_object(json_object_get(source, "at_clause")))
+        return error_set(t->err, ST_UNSUPPORTED, "AT (...) is not supported");
+    if (!*schema && !*catalog && in_scope(scope, name)) return ST_OK;
+    if (!*schema && (strpbrk(name, "/*.") || (strnlen(t->text, at) == at && t->text[at] == '\'')))
+        return resolve_path(t, source, name);
+    if (!*json_text(source, "alias")) node_set(&t->edits, source, "alias", json_string(name));
+    bool is_ours = !*catalog || !strcmp(catalog, "beacon");
+    if (is_ours && (!*schema || !strcmp(schema, "public"))) return resolve_table(t, source, name);
+    if (!is_ours || !system_has_schema(schema))
+        return error_set(t->err, ST_NOT_FOUND, "table '%s%s%s.%s' not found", catalog,
+                         *catalog ? "." : "", schema, name);
+    Buffer sql = {0};
+    return become_engine_query(t, source, &sql, system_query(t->query, schema, name, &sql, t->err));
+}
+
+/* Its query runs by itself, so it sees no CTE from outside. */
+static Status resolve_described(Translation *t, json_t *source) {
+    json_t *described = json_object_get(source, "query");
+    if (!json_is_object(described))
+        return error_set(t->err, ST_INVALID, "expected a table or a query to describe");
+    TRY(resolve(t, described, NULL));
+    return json_array_append(t->described, source) ? error_nomem(t->err) : ST_OK;
+}
+
+static Status resolve_members(Translation *t, json_t *node, const Scope *outer) {
+    json_t *ctes = json_object_get(json_object_get(node, "cte_map"), "map"), *child;
+    Scope scope = {.entries = ctes, .outer = outer};
+    for (; scope.count < json_array_size(ctes); scope.count++)
+        TRY(resolve(t, json_array_get(ctes, scope.count), &scope));
+    if (ctes) outer = &scope;
+    const char *key;
+    json_object_foreach(node, key, child) {
+        bool recurs = !strcmp(key, "right") && json_has(node, "type", "RECURSIVE_CTE_NODE");
+        scope.name = recurs ? json_text(node, "cte_name") : NULL;
+        if (strcmp(key, "cte_map") != 0) TRY(resolve(t, child, recurs ? &scope : outer));
+    }
+    return ST_OK;
+}
+
+static Status resolve(Translation *t, json_t *node, const Scope *scope) {
+    for (size_t i = 0; i < json_array_size(node); i++)
+        TRY(resolve(t, json_array_get(node, i), scope));
+    if (!json_is_object(node) || json_has(node, "class", "CONSTANT")) return ST_OK;
+    if (json_has(node, "type", "BASE_TABLE")) return resolve_name(t, node, scope);
+    if (json_has(node, "type", "SHOW_REF")) return resolve_described(t, node);
+    if (json_has(node, "type", "TABLE_FUNCTION"))
+        TRY(resolve_call(t, json_object_get(node, "function")));
+    if (!t->through) TRY(permit_expression(t->query, node, t->err));
+    return resolve_members(t, node, scope);
+}
+
+/* Decides what the statement's files are checked against. */
+static Status open_access(Translation *t) {
+    Query *query = t->query;
+    if (query->caller.kind != CALLER_READER) return ST_OK;
+    bool widens = t->lends_urls || (t->lends_files && !rules_grant_all(&query->rules));
+    for (size_t i = 0; i < json_array_size(t->own_calls); i++) {
+        json_t *call = json_array_get(t->own_calls, i);
+        TRY(widens ? permit_pin_paths(query, call, &t->edits, t->err)
+                   : permit_paths(query, call, t->err));
+    }
+    query->reads_table_files = t->lends_files;
+    query->access.may_name_urls = t->lends_urls;
+    return ST_OK;
+}
+
+static Status unparse(Translation *t, json_t *statement, Buffer *out) {
+    if (t->edits.failed || !statement) return error_nomem(t->err);
+    return session_unparse(t->query->session, statement, out, t->err);
+}
+
+static Status expand_described(Translation *t, json_t *source) {
+    Buffer subject = {0}, sql = {0};
+    json_t *statement = json_pack("{s:O}", "node", json_object_get(source, "query"));
+    Status st = unparse(t, query_keep(t->query, statement), &subject);
+    if (!st)
+        st = (json_has(source, "show_type", "SUMMARY") ? summarize_query : describe_query)(
+            t->query, buffer_text(&subject), &sql, t->err);
+    buffer_free(&subject);
+    json_object_del(source, "query");
+    return become_engine_query(t, source, &sql, st);
+}
+
+static Status translate(Translation *t, const char *sql, Buffer *text, Buffer *out) {
+    json_t *tree;
+    TRY(parse_and_resolve(t, sql, text, &tree));
+    TRY(open_access(t));
+    for (size_t i = 0; i < json_array_size(t->described); i++)
+        TRY(expand_described(t, json_array_get(t->described, i)));
+    if (t->edits.changed) return unparse(t, tree, out);
+    buffer_puts(out, buffer_text(text));
+    return buffer_status(out, t->err);
+}
+
+Status translate_query(Query *query, const char *sql, Buffer *out, Reads *reads, Error *err) {
+    json_t *lists = query_keep(query, json_pack("[[],[],[],[]]"));
+    if (!lists) return error_nomem(err);
+    Translation t = {.query = query,
+                     .reads = {json_array_get(lists, 0), json_array_get(lists, 1)},
+                     .own_calls = json_array_get(lists, 2),
+                     .described = json_array_get(lists, 3),
+                     .err = err};
+    Buffer text = {0};
+    Status st = translate(&t, sql, &text, out);
+    if (reads) *reads = t.reads;
+    buffer_free(&text);
+    return st;
+}
