@@ -1,12 +1,15 @@
 """Runs the program as its users do."""
 
 import os
+import secrets
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+import requests
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PHAROS = Path(os.environ.get("PHAROS_BINARY", CHECKOUT / "build" / "pharos"))
@@ -42,10 +45,13 @@ def query(datasets, sql, **settings):
     return pa.ipc.open_file(done.stdout).read_all()
 
 
+def as_rows(table):
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
 def rows(datasets, sql, **settings):
     """The answer as a list of tuples."""
-    table = query(datasets, sql, **settings)
-    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+    return as_rows(query(datasets, sql, **settings))
 
 
 def failure(datasets, sql, **settings):
@@ -53,3 +59,88 @@ def failure(datasets, sql, **settings):
     done = run("query", "--datasets", datasets, sql, **settings)
     assert done.returncode == 1, f"{sql}\n{done.stdout[:1000]!r}"
     return done.stderr.decode()
+
+
+class Server:
+    """`pharos serve` on a free loopback port, for a `with` block.
+
+    Requests are anonymous unless they are given `auth`, such as `server.admin`. Pass the same
+    `state` folder again to restart. Leaving the block checks that the server stops cleanly.
+    """
+
+    def __init__(self, datasets, state=None, **settings):
+        self._scratch = tempfile.TemporaryDirectory(prefix="pharos-test-")
+        self.state = Path(state or Path(self._scratch.name) / "state")
+        self._log = Path(self._scratch.name) / "log"
+        chosen = {
+            "BEACON_PORT": 0,
+            "BEACON_DATA_DIR": self.state,
+            "BEACON_ADMIN_PASSWORD": secrets.token_hex(8),
+            **settings,
+        }
+        self.admin = ("beacon-admin", chosen["BEACON_ADMIN_PASSWORD"])
+        self.session = requests.Session()
+        self.session.trust_env = False
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [PHAROS, "serve", *(["--datasets", datasets] if datasets else [])],
+                env=environment(**chosen),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self._banner = ""
+        while "serving at" not in (line := self.process.stdout.readline()):
+            assert line, f"the server did not start: {self.log()}"
+            self._banner += line
+        self.url = line.split()[-1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        was_killed = self.process.poll() == -signal.SIGKILL
+        self.session.close()
+        self.process.terminate()
+        try:
+            status, log = self.process.wait(timeout=30), self.log()
+        finally:
+            self.kill()
+            self.process.stdout.close()
+            self._scratch.cleanup()
+        assert was_killed or status == 0, log
+        assert "Sanitizer" not in log and "runtime error:" not in log, log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def log(self):
+        """What it printed before its URL, and all of its standard error."""
+        return self._banner + self._log.read_text(errors="replace")
+
+    def request(self, method, path, **options):
+        return self.session.request(method, self.url + path, **{"timeout": 60, **options})
+
+    def get(self, path, auth=None, **parameters):
+        return self.request("GET", path, auth=auth, params=parameters)
+
+    def post(self, body, auth=None, **options):
+        """The response to a query, given as SQL or as a whole body."""
+        body = {"sql": body} if isinstance(body, str) else body
+        return self.request("POST", "/api/query", json=body, auth=auth, **options)
+
+    def query(self, body, auth=None):
+        """The answer as an Arrow table."""
+        response = self.post(body, auth)
+        assert response.status_code == 200, f"{body}\n{response.status_code} {response.text}"
+        return pa.ipc.open_stream(response.content).read_all()
+
+    def rows(self, body, auth=None):
+        return as_rows(self.query(body, auth))
+
+    def failure(self, body, auth=None):
+        """The message of a query that must fail."""
+        response = self.post(body, auth)
+        assert response.status_code == 400, f"{body}\n{response.status_code}"
+        return response.json()

@@ -33,7 +33,7 @@ static const struct {
     {"BEACON_HDF5_CONVENTION", "none", "an HDF5 convention"},
 };
 
-static Status parse_flag(const char *text, bool *out, Error *err) {
+Status parse_flag(const char *text, bool *out, Error *err) {
     static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         *out = i % 2;
@@ -42,12 +42,17 @@ static Status parse_flag(const char *text, bool *out, Error *err) {
     return error_set(err, ST_INVALID, "'%s' is neither true nor false", text);
 }
 
-static Status parse_number(const char *text, size_t offset, uint64_t *out, Error *err) {
+Status parse_whole_number(const char *text, uint64_t *out, Error *err) {
     char *end;
     errno = 0;
     *out = strtoull(text, &end, 10);
     if (*text < '0' || *text > '9' || *end || errno)
         return error_set(err, ST_INVALID, "'%s' is not a whole number", text);
+    return ST_OK;
+}
+
+static Status parse_number(const char *text, size_t offset, uint64_t *out, Error *err) {
+    TRY(parse_whole_number(text, out, err));
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
         if (ranges[i].offset == offset && (*out < ranges[i].least || *out > ranges[i].most))
             return error_set(err, ST_INVALID, "%s is not between %" PRIu64 " and %" PRIu64, text,

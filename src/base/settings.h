@@ -110,3 +110,7 @@ Status settings_load_with(const char *const *overrides, Settings *out, Error *er
 static inline Status settings_load(Settings *out, Error *err) {
     return settings_load_with(NULL, out, err);
 }
+
+/* Values as settings spell them, and as options and parameters do too. */
+Status parse_flag(const char *text, bool *out, Error *err);
+Status parse_whole_number(const char *text, uint64_t *out, Error *err);

@@ -72,17 +72,16 @@ Status file_sink_close(FileSink *sink, Status outcome, Error *err) {
     return outcome;
 }
 
-static Status create_temporary(Output *output, char **path, int *file, Error *err) {
-    if (!(*path = arena_printf(&output->arena, "%s/output-XXXXXX", output->temporary)))
-        return error_nomem(err);
-    TRY_IN(folder_make(output->temporary, err), err, "the temporary folder");
+Status file_create_temporary(const char *folder, Arena *arena, char **path, int *file, Error *err) {
+    if (!(*path = arena_printf(arena, "%s/draft-XXXXXX", folder))) return error_nomem(err);
+    TRY_IN(folder_make(folder, err), err, "the temporary folder");
     *file = mkostemp(*path, O_CLOEXEC);
     return *file < 0 ? system_error("cannot make a temporary file", err) : ST_OK;
 }
 
 Status output_scratch(Output *output, int *file, Error *err) {
     char *path;
-    TRY(create_temporary(output, &path, file, err));
+    TRY(file_create_temporary(output->temporary, &output->arena, &path, file, err));
     unlink(path);
     return ST_OK;
 }
@@ -117,7 +116,7 @@ Status output_through_file(Output *output, FileFill *fill, void *context, Error 
     if (output->sink->path) return fill(context, output->sink->path, err);
     char *path;
     int file;
-    TRY(create_temporary(output, &path, &file, err));
+    TRY(file_create_temporary(output->temporary, &output->arena, &path, &file, err));
     close(file);
     Status st = fill(context, path, err);
     if (!st) st = send_file(output, path, err);

@@ -74,3 +74,7 @@ FileSink file_sink_over(int file, const char *name);
 Status file_sink_open(const char *path, FileSink *out, Error *err);
 /* Ends what file_sink_open began: keeps the file if `outcome` is ST_OK, and else returns that. */
 Status file_sink_close(FileSink *sink, Status outcome, Error *err);
+
+Status file_write_all(int file, const void *bytes, size_t size, Error *err);
+/* Makes the folder too, if need be. The caller closes and removes the file. */
+Status file_create_temporary(const char *folder, Arena *arena, char **path, int *file, Error *err);

@@ -39,8 +39,6 @@ Status output_find_column(const Output *output, const char *name, size_t *out, E
 /* For formats whose readers would keep only one of two columns with the same name. */
 Status output_require_distinct_names(const Output *output, Error *err);
 
-Status file_write_all(int file, const void *bytes, size_t size, Error *err);
-
 Status write_table(Output *output, Error *err);
 Status write_csv(Output *output, Error *err);
 Status write_spreadsheet(Output *output, Error *err);

@@ -1,0 +1,218 @@
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "server/internal.h"
+
+LIBRARY_IMPLEMENT(microhttpd, MICROHTTPD_SYMBOLS)
+
+enum { ERRAND_THREADS = 32, MOST_CONNECTIONS = 4096, IDLE_SECONDS = 300 };
+/* Holds a request's headers, and each piece of a streamed reply. */
+enum { CONNECTION_BYTES = 128 << 10 };
+enum { GRACE_MILLISECONDS = 2000, NAP_MILLISECONDS = 5 };
+enum { BACKGROUND_NICENESS = 10 };
+
+static Status normalize_base_path(Server *server, Error *err) {
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.~/";
+    const char *given = server->settings->base_path ? server->settings->base_path : "";
+    if (given[strspn(given, allowed)])
+        return error_set(err, ST_INVALID,
+                         "BEACON_BASE_PATH: only letters, digits and -_.~/ may appear");
+    char *end = arena_zero(&server->arena, strlen(given) + 2, 1);
+    if (!(server->base_path = end)) return error_nomem(err);
+    for (given += strspn(given, "/"); *given; given += strspn(given, "/")) {
+        size_t length = strcspn(given, "/");
+        *end++ = '/';
+        end = mempcpy(end, given, length);
+        given += length;
+    }
+    return ST_OK;
+}
+
+static int listen_at(const struct addrinfo *address) {
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0) return -1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (!bind(fd, address->ai_addr, address->ai_addrlen) && !listen(fd, SOMAXCONN)) return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static Status open_socket(Server *server, Error *err) {
+    const char *host = server->settings->host;
+    char port[NI_MAXSERV];
+    snprintf(port, sizeof port, "%u", (unsigned)server->settings->port);
+    struct addrinfo *addresses;
+    int failure =
+        getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    if (failure)
+        return error_set(err, ST_INVALID, "BEACON_HOST: %s: %s", host, gai_strerror(failure));
+    for (struct addrinfo *at = addresses; at && server->socket < 0; at = at->ai_next)
+        server->socket = listen_at(at);
+    int cause = errno;
+    freeaddrinfo(addresses);
+    if (server->socket < 0)
+        return error_set(err, ST_IO, "cannot listen on %s port %s: %s", host, port,
+                         strerror(cause));
+
+    struct sockaddr_storage bound;
+    socklen_t size = sizeof bound;
+    if (getsockname(server->socket, (struct sockaddr *)&bound, &size) == 0)
+        getnameinfo((struct sockaddr *)&bound, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
+    server->url =
+        arena_printf(&server->arena, strchr(host, ':') ? "http://[%s]:%s%s" : "http://%s:%s%s",
+                     host, port, server->base_path);
+    return server->url ? ST_OK : error_nomem(err);
+}
+
+void server_yield_priority(void) {
+    static _Thread_local bool has_yielded;
+    if (!has_yielded)
+        setpriority(PRIO_PROCESS, 0,
+                    getpriority(PRIO_PROCESS, (id_t)getpid()) + BACKGROUND_NICENESS);
+    has_yielded = true;
+}
+
+typedef struct {
+    LakeOptions options;
+    Lake **lake;
+    Status status;
+    Error *err;
+} Opening;
+
+static void *open_lake_yielding(void *context) {
+    Opening *opening = context;
+    server_yield_priority();
+    opening->status = lake_open(&opening->options, opening->lake, opening->err);
+    return NULL;
+}
+
+/* On a thread of its own, whose priority the engine's threads inherit. */
+static Status open_lake(Server *server, const char *datasets, Error *err) {
+    Opening opening = {{server->settings, datasets, .is_server = true}, &server->lake, ST_OK, err};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, open_lake_yielding, &opening)) return error_nomem(err);
+    pthread_join(thread, NULL);
+    return opening.status;
+}
+
+static Status start_daemon(Server *server, Error *err) {
+    unsigned threads = (unsigned)server->settings->api_threads;
+    // clang-format off
+    server->daemon = microhttpd.MHD_start_daemon(
+        MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        request_advance, server,
+        MHD_OPTION_NOTIFY_COMPLETED, request_complete, server,
+        MHD_OPTION_LISTEN_SOCKET, server->socket,
+        MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_END);
+    // clang-format on
+    if (!server->daemon) return error_set(err, ST_IO, "cannot start the HTTP server");
+    server->socket = -1;
+    return ST_OK;
+}
+
+static Status start(Server *server, const char *datasets, Error *err) {
+    const Settings *settings = server->settings;
+    if (settings->cors_allowed_credentials && strchr(settings->cors_allowed_origins, '*'))
+        return error_set(err, ST_INVALID,
+                         "BEACON_CORS_ALLOWED_CREDENTIALS needs named origins in "
+                         "BEACON_CORS_ALLOWED_ORIGINS, not *");
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    TRY(microhttpd_load(err));
+    TRY(normalize_base_path(server, err));
+    TRY(open_socket(server, err));
+    TRY(open_lake(server, datasets, err));
+    TRY(history_open(settings->data_dir, &server->history, err));
+    server->queries = pool_create(settings->max_queries);
+    server->errands = pool_create(ERRAND_THREADS);
+    if (!server->queries || !server->errands) return error_nomem(err);
+    return start_daemon(server, err);
+}
+
+Status server_start(const Settings *settings, const char *datasets, Server **out, Error *err) {
+    Server *server = malloc(sizeof *server);
+    if (!server) return error_nomem(err);
+    *server = (Server){.settings = settings,
+                       .started = clock_now(),
+                       .socket = -1,
+                       .lock = PTHREAD_MUTEX_INITIALIZER};
+    Status st = start(server, datasets, err);
+    if (st) server_stop(server);
+    *out = st ? NULL : server;
+    return st;
+}
+
+const char *server_url(const Server *server) {
+    return server->url;
+}
+
+static bool is_overdue(Request *request, int64_t limit) {
+    pthread_mutex_lock(&request->lock);
+    bool is_timed = limit && request->query && request->route->is_query;
+    bool overdue = is_timed && clock_steady() - request->began > limit;
+    pthread_mutex_unlock(&request->lock);
+    return overdue;
+}
+
+/* libmicrohttpd does not watch a suspended connection, so we do. */
+void server_patrol(Server *server) {
+    int64_t limit = (int64_t)server->settings->query_timeout_secs * NANOS_PER_SECOND;
+    pthread_mutex_lock(&server->lock);
+    for (Request *request = server->handled; request; request = request->next) {
+        if (poll(&(struct pollfd){.fd = request->socket, .events = POLLRDHUP}, 1, 0) > 0)
+            request_cancel(request, CLIENT_LEFT);
+        else if (is_overdue(request, limit))
+            request_cancel(request, "it passed the time limit, PHAROS_QUERY_TIMEOUT_SECS");
+    }
+    pthread_mutex_unlock(&server->lock);
+    uploads_expire(server, false);
+}
+
+static void await_replies(Server *server, int milliseconds) {
+    for (; server->open_requests && milliseconds > 0; milliseconds -= NAP_MILLISECONDS)
+        poll(NULL, 0, NAP_MILLISECONDS);
+}
+
+static void drain(Server *server) {
+    pthread_mutex_lock(&server->lock);
+    server->is_stopping = true;
+    pthread_mutex_unlock(&server->lock);
+    await_replies(server, GRACE_MILLISECONDS);
+    for (bool is_busy = true; is_busy;) {
+        pthread_mutex_lock(&server->lock);
+        is_busy = server->handled;
+        for (Request *request = server->handled; request; request = request->next)
+            request_cancel(request, SERVER_STOPPING);
+        pthread_mutex_unlock(&server->lock);
+        if (is_busy) poll(NULL, 0, NAP_MILLISECONDS);
+    }
+    await_replies(server, GRACE_MILLISECONDS / 10);
+}
+
+void server_stop(Server *server) {
+    if (server->daemon) {
+        drain(server);
+        microhttpd.MHD_stop_daemon(server->daemon);
+    }
+    if (server->socket >= 0) close(server->socket);
+    pool_destroy(server->queries);
+    pool_destroy(server->errands);
+    uploads_expire(server, true);
+    history_close(server->history);
+    lake_close(server->lake);
+    arena_free(&server->arena);
+    free(server);
+}

@@ -1,0 +1,16 @@
+/* server.h: the HTTP server over one lake. */
+#pragma once
+
+#include "base/settings.h"
+
+typedef struct Server Server;
+
+/* Opens the lake and listens. `datasets` is as in LakeOptions. Borrows both until server_stop. */
+Status server_start(const Settings *settings, const char *datasets, Server **out, Error *err);
+/* With the base path, and no slash at the end. */
+const char *server_url(const Server *server);
+/* Cancels the queries whose clients have left or whose time is up. Call it several times a second.
+ */
+void server_patrol(Server *server);
+/* Refuses new requests, gives the running ones a moment to finish, and cancels the rest. */
+void server_stop(Server *server);
