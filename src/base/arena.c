@@ -109,15 +109,20 @@ char *arena_strdup(Arena *arena, const char *text) {
     return arena_strndup(arena, text, strlen(text));
 }
 
+char *arena_vprintf(Arena *arena, const char *format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    char *result = length < 0 ? NULL : arena_alloc(arena, (size_t)length + 1, 1);
+    if (result) vsnprintf(result, (size_t)length + 1, format, args);
+    return result;
+}
+
 char *arena_printf(Arena *arena, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    int length = vsnprintf(NULL, 0, format, args);
-    va_end(args);
-    char *result = length < 0 ? NULL : arena_alloc(arena, (size_t)length + 1, 1);
-    if (!result) return NULL;
-    va_start(args, format);
-    vsnprintf(result, (size_t)length + 1, format, args);
+    char *result = arena_vprintf(arena, format, args);
     va_end(args);
     return result;
 }

@@ -64,6 +64,7 @@ static Status add_macros(duckdb_connection connection, const char *suffix, Error
 static Status install_readers(Engine *engine, duckdb_connection connection, Error *err) {
     TRY(add_array_function(engine, connection, err));
     TRY(add_feed_function(engine, connection, err));
+    TRY(add_group_functions(engine, connection, err));
     return add_macros(connection, "", err);
 }
 

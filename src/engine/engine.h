@@ -42,6 +42,9 @@ Status engine_install_all(Engine *engine, Error *err);
 Status session_open(Engine *engine, Access *access, Session **out, Error *err);
 /* Accepts NULL. Close its result first. */
 void session_close(Session *session);
+/* Lets the caller rewrite each of the engine's messages, which quote the SQL that it was given. */
+void session_set_rewording(Session *session, void (*reword)(void *context, Error *err),
+                           void *context);
 /* From any thread. Every later statement of the session fails too. */
 void session_cancel(Session *session);
 

@@ -24,6 +24,8 @@ struct Session {
     duckdb_connection connection;
     idx_t id;
     Arena arena;
+    void (*reword)(void *context, Error *err);
+    void *reword_context;
     bool is_planning;
     bool caller_has_transaction, has_own_transaction;
     const struct Feed *feed; /* see evaluator.c */
@@ -32,6 +34,7 @@ struct Session {
      * threads and for those that watch. */
     pthread_mutex_t lock;
     struct Call *calls;
+    struct Partials *partials;
     Status failure;
     Error failure_text;
     Arena statement_arena;

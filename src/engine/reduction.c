@@ -1,7 +1,486 @@
+/* A SELECT that aggregates is reduced in three steps.
+ *
+ * 1. A probe is planned: the same FROM and WHERE, selecting each key, each aggregate's arguments
+ *    and each name that the keys use. So the binder resolves aliases, views and CTEs.
+ * 2. If that plan only filters and projects one array source, and the scan can apply the filter in
+ *    full, the terms become a Reduction.
+ * 3. FROM becomes the partial groups under those same names, WHERE goes, and each aggregate becomes
+ *    one over partial groups. The rest of the statement stays as it is.
+ *
+ * New SQL enters the tree as placeholder names, which are replaced once it is text again. */
 #include "engine/reduction.h"
 
-Status reduction_rewrite(Session *session, const json_t *tree, bool runs, const char **sql,
-                         Error *err) {
-    (void)session, (void)tree, (void)runs, (void)sql, (void)err;
+#include <stdlib.h>
+#include <strings.h>
+
+#include "engine/partials.h"
+#include "engine/pushdown.h"
+#include "engine/token.h"
+#include "engine/tree.h"
+
+#define PLACEHOLDER "pharos#text"
+
+/* Below this, grouping again costs the engine less than a millisecond. */
+enum { MANY_GROUPS = 4096 };
+
+typedef struct {
+    Session *session;
+    const json_t *root;
+    bool runs;
+    json_t *texts; /* for each placeholder */
+    bool has_rewritten;
+    Error *err;
+} Rewrite;
+
+/* The parts of one SELECT. Each list borrows nodes from `node`, a copy of the original. */
+typedef struct {
+    json_t *node;
+    json_t *aggregates, *plain_items, *keys, *names;
+    json_t *name_owners; /* the item or key that each name stands in */
+    bool is_refused, has_window, has_unvetted_call;
+    size_t loose_names; /* outside aggregates */
+} Select;
+
+static json_t *kept_array(Session *session) {
+    json_t *array = json_array();
+    return session_keep_json(session, array) ? array : NULL;
+}
+
+static void append(Select *select, json_t *list, json_t *node) {
+    select->is_refused |= json_array_append(list, node) != 0;
+}
+
+static bool find_aggregates(json_t *node, void *context) {
+    Select *select = context;
+    const char *class = json_text(node, "class"), *name = json_text(node, "function_name");
+    select->is_refused |= word_is_among(class, " SUBQUERY STAR POSITIONAL_REFERENCE ") &&
+                          !json_is_true(json_member(node, "columns"));
+    select->has_window |= !strcmp(class, "WINDOW");
+    select->loose_names += !strcmp(class, "COLUMN_REF");
+    if (strcmp(class, "FUNCTION") != 0) return true;
+    if (!is_reducible_aggregate(name)) {
+        select->has_unvetted_call |=
+            !json_is_true(json_member(node, "is_operator")) &&
+            !word_is_among(name, " abs cast_to_type replace_type round sqrt typeof ");
+        return true;
+    }
+    select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
+                          json_is_true(json_member(node, "export_state")) ||
+                          *json_text(node, "schema");
+    append(select, select->aggregates, node);
+    return false;
+}
+
+static bool has_distinct(const json_t *node, Select *select) {
+    const json_t *modifier = json_item(node, "modifiers", 0);
+    select->is_refused |= json_count(modifier, "distinct_on_targets") > 0;
+    return json_has(modifier, "type", "DISTINCT_MODIFIER");
+}
+
+static void read_items(Select *select, bool groups_by_all) {
+    for (size_t i = 0; i < json_count(select->node, "select_list"); i++) {
+        json_t *item = json_item(select->node, "select_list", i);
+        Select own = {.aggregates = select->aggregates};
+        size_t before = json_array_size(select->aggregates);
+        tree_walk(item, find_aggregates, &own);
+        bool is_plain = json_array_size(select->aggregates) == before && !own.has_window;
+        if (is_plain) append(select, select->plain_items, item);
+        /* The probe shows whether a plain item hides an aggregate. */
+        select->has_unvetted_call |= own.has_unvetted_call && !is_plain;
+        select->has_window |= own.has_window;
+        select->is_refused |= own.is_refused || (groups_by_all && !is_plain && own.loose_names);
+    }
+}
+
+static bool find_names(json_t *node, void *context) {
+    Select *select = context;
+    if (json_has(node, "class", "COLUMN_REF")) append(select, select->names, node);
+    select->is_refused |= json_has(node, "class", "STAR");
+    return true;
+}
+
+static void read_names(Select *select, json_t *owners) {
+    for (size_t i = 0; i < json_array_size(owners); i++) {
+        tree_walk(json_array_get(owners, i), find_names, select);
+        while (!select->is_refused &&
+               json_array_size(select->name_owners) < json_array_size(select->names))
+            append(select, select->name_owners, json_array_get(owners, i));
+    }
+}
+
+static bool read_select(Select *select) {
+    json_t *node = select->node;
+    bool groups_by_all = json_has(node, "aggregate_handling", "FORCE_AGGREGATES");
+    read_items(select, groups_by_all);
+    tree_walk(json_member(node, "having"), find_aggregates, select);
+    tree_walk(json_member(node, "qualify"), find_aggregates, select);
+    tree_walk(json_member(node, "modifiers"), find_aggregates, select);
+    bool aggregates = json_array_size(select->aggregates) || json_count(node, "group_expressions");
+    bool is_distinct = has_distinct(node, select);
+    if (!aggregates &&
+        (select->has_window || select->has_unvetted_call || !(is_distinct || groups_by_all)))
+        return false;
+    if (groups_by_all || !aggregates)
+        select->is_refused |= json_array_extend(select->keys, select->plain_items) != 0;
+    for (size_t i = 0; i < json_count(node, "group_expressions"); i++) {
+        json_t *key = json_item(node, "group_expressions", i),
+               *position = json_member(json_member(key, "value"), "value");
+        bool is_position = json_has(key, "class", "CONSTANT") && json_is_integer(position);
+        append(select, select->keys,
+               is_position
+                   ? json_item(node, "select_list", (size_t)json_integer_value(position) - 1)
+                   : key);
+    }
+    read_names(select, select->plain_items);
+    read_names(select, select->keys);
+    return !select->is_refused;
+}
+
+static json_t *unnamed(const json_t *expression) {
+    json_t *copy = json_copy((json_t *)expression);
+    json_object_del(copy, "alias");
+    return copy;
+}
+
+static bool add_probes(json_t *list, const json_t *expressions) {
+    for (size_t i = 0; i < json_array_size(expressions); i++)
+        if (json_array_append_new(list, unnamed(json_array_get(expressions, i)))) return false;
+    return true;
+}
+
+/* Plain items, with their aliases; keys; names; then each aggregate's arguments and filter. */
+static json_t *probe_list(const Select *select) {
+    json_t *list = json_copy(select->plain_items);
+    bool is_made = add_probes(list, select->keys) && add_probes(list, select->names);
+    for (size_t i = 0; is_made && i < json_array_size(select->aggregates); i++) {
+        json_t *aggregate = json_array_get(select->aggregates, i),
+               *filter = json_member(aggregate, "filter");
+        is_made = add_probes(list, json_member(aggregate, "children")) &&
+                  (!filter || !json_array_append(list, filter));
+    }
+    /* A select list cannot be empty. */
+    if (is_made &&
+        !json_array_append_new(list, json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT",
+                                               "type", "VALUE_CONSTANT", "value", "type", "id",
+                                               "NULL", "is_null", 1)))
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+/* Appends the tree's SQL with its placeholders filled in. */
+static Status write_sql(const Rewrite *rewrite, json_t *node, Buffer *out) {
+    json_t *statement = json_pack("{s:O}", "node", node);
+    Buffer sql = {0};
+    Status st = statement ? session_unparse(rewrite->session, statement, &sql, rewrite->err)
+                          : error_nomem(rewrite->err);
+    const char *at = buffer_text(&sql), *copied = at;
+    for (Token token; !st && (token = token_next(&at)).kind != TOKEN_END;) {
+        if (token.kind != TOKEN_NAME ||
+            strncmp(token.start + 1, PLACEHOLDER, strlen(PLACEHOLDER)) != 0)
+            continue;
+        const char *text = json_string_value(json_array_get(
+            rewrite->texts, strtoul(token.start + 1 + strlen(PLACEHOLDER), NULL, 10)));
+        buffer_append(out, copied, (size_t)(token.start - copied));
+        buffer_puts(out, text ? text : "");
+        copied = at;
+    }
+    buffer_puts(out, copied);
+    json_decref(statement);
+    buffer_free(&sql);
+    return st ? st : buffer_status(out, rewrite->err);
+}
+
+static Status plan_node(const Rewrite *rewrite, json_t *node, bool optimizes, Plan *out) {
+    Buffer sql = {0};
+    Status st = node ? write_sql(rewrite, node, &sql) : error_nomem(rewrite->err);
+    if (!st) st = plan_read(rewrite->session, buffer_text(&sql), optimizes, out, rewrite->err);
+    buffer_free(&sql);
+    return st;
+}
+
+static Status plan_probe(const Rewrite *rewrite, const Select *select, json_t *ctes, Plan *out) {
+    json_t *probe = json_pack("{s:s,s:{s:O},s:o,s:O,s:O,s:s}", "type", "SELECT_NODE", "cte_map",
+                              "map", ctes, "select_list", probe_list(select), "from_table",
+                              json_object_get(select->node, "from_table"), "where_clause",
+                              json_object_get(select->node, "where_clause"), "aggregate_handling",
+                              "STANDARD_HANDLING");
+    size_t count = json_count(probe, "select_list");
+    Status st = plan_node(rewrite, probe, true, out);
+    json_decref(probe);
+    return st || (out->is_simple && !out->scans->next && out->outputs.count == count)
+               ? st
+               : ST_UNSUPPORTED;
+}
+
+static const char *last_name(const json_t *reference) {
+    return json_string_value(
+        json_item(reference, "column_names", json_count(reference, "column_names") - 1));
+}
+
+static bool terms_match(const Term *a, const Term *b) {
+    Buffer first = {0}, second = {0};
+    bool match = term_write(a, &first) && term_write(b, &second) &&
+                 !strcmp(buffer_text(&first), buffer_text(&second));
+    buffer_free(&first);
+    buffer_free(&second);
+    return match;
+}
+
+/* Whether a name stands for another item of the select list, and not for a column. */
+static bool means_item(const Select *select, size_t name, const Term *term, Terms items) {
+    const json_t *reference = json_array_get(select->names, name);
+    for (size_t i = 0; json_count(reference, "column_names") == 1 && i < items.count; i++) {
+        const json_t *item = json_array_get(select->plain_items, i);
+        if (item != json_array_get(select->name_owners, name) &&
+            !strcasecmp(json_text(item, "alias"), last_name(reference)) &&
+            terms_match(term, items.items[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool write_source(const Select *select, const Partials *partials, Terms items,
+                         const Term **names, Buffer *sql) {
+    json_t *written = json_object();
+    bool is_written = written;
+    buffer_puts(sql, "(SELECT *");
+    for (size_t i = 0; is_written && i < json_array_size(select->names); i++) {
+        const char *name = last_name(json_array_get(select->names, i));
+        if (json_object_get(written, name) || means_item(select, i, names[i], items)) continue;
+        buffer_puts(sql, ", ");
+        is_written = partials_cover(partials, names[i]) && term_write(names[i], sql) &&
+                     !json_object_set(written, name, json_null());
+        buffer_puts(sql, " AS ");
+        buffer_quote(sql, '"', name);
+    }
+    json_decref(written);
+    buffer_append(sql, partials->extras.data, partials->extras.size);
+    buffer_printf(sql, " FROM " PARTIALS_FUNCTION "(%zu))", partials->number);
+    return is_written && !partials->extras.failed;
+}
+
+static json_t *add_placeholder(const Rewrite *rewrite, Buffer *text) {
+    bool is_added =
+        !text->failed && !json_array_append_new(rewrite->texts, json_string(buffer_text(text)));
+    buffer_free(text);
+    return is_added ? json_sprintf(PLACEHOLDER "%zu", json_array_size(rewrite->texts) - 1) : NULL;
+}
+
+static bool replace_node(json_t *node, json_t *with) {
+    return with && !json_object_clear(node) && !json_object_update_new(node, with);
+}
+
+/* Each aggregate gets two texts in a row: for groups that merge, and for final ones. */
+static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Partials *partials,
+                               const Term **terms) {
+    for (size_t i = 0; i < json_array_size(select->aggregates); i++) {
+        json_t *node = json_array_get(select->aggregates, i);
+        Aggregate aggregate = {json_text(node, "function_name"),
+                               json_is_true(json_member(node, "distinct")),
+                               {terms, json_count(node, "children")},
+                               .has_filter = json_member(node, "filter")};
+        terms += aggregate.arguments.count;
+        if (aggregate.has_filter) aggregate.filter = *terms++;
+        Buffer merging = {0}, final = {0};
+        bool is_added = partials_add_aggregate(partials, &aggregate, &merging, &final);
+        json_t *name = add_placeholder(rewrite, &merging),
+               *other = add_placeholder(rewrite, &final);
+        json_t *reference =
+            json_pack("{s:s,s:s,s:s,s:[o]}", "class", "COLUMN_REF", "type", "COLUMN_REF", "alias",
+                      json_text(node, "alias"), "column_names", name);
+        is_added &= other != NULL;
+        json_decref(other);
+        if (!replace_node(node, reference) || !is_added) return false;
+    }
+    return true;
+}
+
+static bool replace_source(const Rewrite *rewrite, const Select *select, const Partials *partials,
+                           Terms items, const Term **names) {
+    json_t *from = json_member(select->node, "from_table");
+    const char *alias = json_text(from, "alias");
+    if (!*alias)
+        alias = json_member(from, "function")
+                    ? json_text(json_member(from, "function"), "function_name")
+                    : json_text(from, "table_name");
+    Buffer sql = {0};
+    bool is_written = write_source(select, partials, items, names, &sql);
+    json_t *table = json_pack("{s:s,s:s,s:o}", "type", "BASE_TABLE", "alias", alias, "table_name",
+                              add_placeholder(rewrite, &sql));
+    return replace_node(from, table) && is_written &&
+           !json_object_set(select->node, "where_clause", json_null()) &&
+           !json_object_set_new(select->node, "cte_map", json_pack("{s:[]}", "map"));
+}
+
+static bool find_partial_column(json_t *node, void *found) {
+    *(bool *)found |= !strncmp(json_text(node, "alias"), "pharos#", strlen("pharos#"));
+    return true;
+}
+
+static bool find_foreign_aggregate(json_t *node, void *found) {
+    if (!json_has(node, "expression_class", "BOUND_AGGREGATE")) return true;
+    bool is_ours = false;
+    tree_walk(json_member(node, "children"), find_partial_column, &is_ours);
+    *(bool *)found |= !is_ours;
+    return false;
+}
+
+/* Any other aggregate, perhaps inside a macro, would take partial groups for rows. */
+static Status check_aggregates(const Rewrite *rewrite, const Select *select) {
+    Plan plan;
+    bool has_foreign = false;
+    if (!select->has_unvetted_call) return ST_OK;
+    TRY(plan_node(rewrite, select->node, false, &plan));
+    tree_walk(plan.tree, find_foreign_aggregate, &has_foreign);
+    return has_foreign ? ST_UNSUPPORTED : ST_OK;
+}
+
+static Status choose_predicate(const Rewrite *rewrite, const Plan *plan, Partials *partials,
+                               bool is_filtered_later) {
+    Call *call = partials->call;
+    Predicate *both = ARENA_NEW(&rewrite->session->statement_arena, Predicate, 3);
+    if (!both) return error_nomem(rewrite->err);
+    bool is_exact;
+    TRY(pushdown_filters(call, plan->scans->filters, &both[1], &is_exact, rewrite->err));
+    if (!is_exact || !partials_are_worthwhile(partials, &both[1])) return ST_UNSUPPORTED;
+    both[0] = (Predicate){PREDICATE_AND, &both[1], .child_count = 1};
+    /* The whole statement's plan may also know of filters on the keys, from HAVING or further out.
+     */
+    if (is_filtered_later && call->predicate && partials_are_worthwhile(partials, call->predicate))
+        both[++both[0].child_count] = *call->predicate;
+    partials->reduction.predicate =
+        plan->scans->filters.count || both[0].child_count > 1 ? both : NULL;
     return ST_OK;
+}
+
+/* Left to the plain path, which knows whether the statement reads their units too. */
+static bool has_mixed_units(const Call *call, const Plan *plan, Arena *arena) {
+    size_t count = call->collection->column_count;
+    bool *is_read = ARENA_NEW(arena, bool, count);
+    if (!is_read) return true;
+    for (size_t i = 0; i < plan->outputs.count; i++)
+        term_mark_columns(plan->outputs.items[i], is_read);
+    for (size_t i = 0; i < plan->scans->filters.count; i++)
+        term_mark_columns(plan->scans->filters.items[i], is_read);
+    for (uint32_t column = 0; column < count; column++)
+        if (is_read[column] && call_check_units(call, column, NULL, 0, &(Error){{0}})) return true;
+    return false;
+}
+
+static bool drop_grouping(const Rewrite *rewrite, const Select *select, size_t first_text) {
+    for (size_t i = 0; i < json_array_size(select->aggregates); i++)
+        if (json_array_set(rewrite->texts, first_text + 2 * i,
+                           json_array_get(rewrite->texts, first_text + 2 * i + 1)))
+            return false;
+    return !json_object_update_new(select->node,
+                                   json_pack("{s:[],s:[],s:s}", "group_expressions", "group_sets",
+                                             "aggregate_handling", "STANDARD_HANDLING"));
+}
+
+static bool may_drop_grouping(const Select *select, const Partials *partials) {
+    const json_t *node = select->node;
+    return partials->groups.is_final && partials->groups.count >= MANY_GROUPS &&
+           !partials->has_finer_keys && json_count(node, "group_sets") <= 1 &&
+           !json_member(node, "having");
+}
+
+/* ST_UNSUPPORTED and ST_INVALID leave the node to the plain path. */
+static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
+    Session *session = rewrite->session;
+    Select select = {json_deep_copy(original), kept_array(session),
+                     kept_array(session),      kept_array(session),
+                     kept_array(session),      .name_owners = kept_array(session)};
+    if (!session_keep_json(session, select.node)) return error_nomem(rewrite->err);
+    if (!read_select(&select)) return ST_UNSUPPORTED;
+    Plan plan;
+    TRY(plan_probe(rewrite, &select, ctes, &plan));
+    Call *call = plan.scans->call;
+    if (!call->is_planned || has_mixed_units(call, &plan, &session->statement_arena))
+        return ST_UNSUPPORTED;
+    Partials *partials = partials_create(call);
+    if (!partials) return error_nomem(rewrite->err);
+
+    Terms items = {plan.outputs.items, json_array_size(select.plain_items)};
+    const Term **keys = items.items + items.count, **names = keys + json_array_size(select.keys);
+    for (const Term **key = keys; key < names; key++)
+        if (!partials_add_key(partials, *key)) return ST_UNSUPPORTED;
+    size_t first_text = json_array_size(rewrite->texts);
+    if (!replace_aggregates(rewrite, &select, partials, names + json_array_size(select.names)) ||
+        !replace_source(rewrite, &select, partials, items, names))
+        return ST_UNSUPPORTED;
+    TRY(choose_predicate(rewrite, &plan, partials,
+                         original != rewrite->root || json_member(original, "having")));
+    TRY(check_aggregates(rewrite, &select));
+    if (rewrite->runs) TRY(partials_start(partials, rewrite->err));
+    if (may_drop_grouping(&select, partials) && !drop_grouping(rewrite, &select, first_text))
+        return error_nomem(rewrite->err);
+    if (!replace_node(original, json_incref(select.node))) return error_nomem(rewrite->err);
+    rewrite->has_rewritten = call->is_reduced = true;
+    return ST_OK;
+}
+
+static bool may_aggregate(json_t *node, void *found) {
+    *(bool *)found |= is_reducible_aggregate(json_text(node, "function_name")) ||
+                      json_has(node, "type", "DISTINCT_MODIFIER");
+    return !json_has(node, "class", "SUBQUERY");
+}
+
+static bool is_candidate(json_t *node) {
+    const json_t *from = json_member(node, "from_table");
+    if (!word_is_among(json_text(from, "type"), " TABLE_FUNCTION SUBQUERY BASE_TABLE ") ||
+        json_member(node, "sample") || json_member(from, "sample"))
+        return false;
+    bool aggregates = json_count(node, "group_expressions") ||
+                      json_has(node, "aggregate_handling", "FORCE_AGGREGATES");
+    tree_walk(json_member(node, "select_list"), may_aggregate, &aggregates);
+    tree_walk(json_member(node, "modifiers"), may_aggregate, &aggregates);
+    return aggregates;
+}
+
+static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes);
+
+/* `ctes` are those in scope. One that hides another makes the probe fail, as a duplicate. */
+static Status rewrite_query(Rewrite *rewrite, json_t *node, json_t *ctes) {
+    json_t *own = json_member(json_member(node, "cte_map"), "map"), *child;
+    for (size_t i = 0; i < json_array_size(own); i++) {
+        TRY(rewrite_tree(rewrite, json_array_get(own, i), ctes));
+        if (json_array_append(ctes, json_array_get(own, i))) return error_nomem(rewrite->err);
+    }
+    Status st = is_candidate(node) ? reduce_select(rewrite, node, ctes) : ST_UNSUPPORTED;
+    if (st != ST_UNSUPPORTED && st != ST_INVALID) return st;
+    const char *key;
+    json_object_foreach(node, key, child) if (strcmp(key, "cte_map") != 0)
+        TRY(rewrite_tree(rewrite, child, ctes));
+    return ST_OK;
+}
+
+static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes) {
+    if (json_has(node, "type", "RECURSIVE_CTE_NODE")) return ST_OK;
+    if (json_member(node, "cte_map")) {
+        json_t *inner = json_copy(ctes);
+        Status st = inner ? rewrite_query(rewrite, node, inner) : error_nomem(rewrite->err);
+        json_decref(inner);
+        return st;
+    }
+    const char *key;
+    size_t index;
+    json_t *child;
+    json_object_foreach(node, key, child) TRY(rewrite_tree(rewrite, child, ctes));
+    json_array_foreach(node, index, child) TRY(rewrite_tree(rewrite, child, ctes));
+    return ST_OK;
+}
+
+Status reduction_rewrite(Session *session, json_t *tree, bool runs, const char **sql, Error *err) {
+    json_t *root = json_member(tree, "node"), *ctes = kept_array(session);
+    Rewrite rewrite = {session, root, runs, kept_array(session), false, err};
+    if (!ctes || !rewrite.texts) return error_nomem(err);
+    TRY(rewrite_tree(&rewrite, root, ctes));
+    if (!rewrite.has_rewritten) return ST_OK;
+    Buffer text = {0};
+    Status st = write_sql(&rewrite, root, &text);
+    if (!st && !(*sql = arena_strdup(&session->statement_arena, buffer_text(&text))))
+        st = error_nomem(err);
+    buffer_free(&text);
+    return st;
 }

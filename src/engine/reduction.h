@@ -4,7 +4,7 @@
 
 #include "engine/internal.h"
 
-/* Sets *sql, which dies with the statement, if some part of the tree could be rewritten. With
- * `runs`, the scans start here, since how the groups fall decides the best statement. */
-Status reduction_rewrite(Session *session, const json_t *tree, bool runs, const char **sql,
-                         Error *err);
+/* Sets *sql, which dies with the statement, if some part of the tree could be rewritten, which
+ * changes the tree. With `runs`, the scans start here, since how the groups fall decides the best
+ * statement. */
+Status reduction_rewrite(Session *session, json_t *tree, bool runs, const char **sql, Error *err);

@@ -8,6 +8,7 @@ struct Result {
     duckdb_result rows;
     duckdb_arrow_options arrow;
     ArrowSchema schema;
+    bool is_streaming;
 };
 
 static Status take_error(duckdb_error_data error, Error *err) {
@@ -47,6 +48,7 @@ Status result_open(Session *session, duckdb_prepared_statement statement, Result
     *result = (Result){.session = session, .statement = statement};
     bool streams = duckdb_prepared_statement_type(statement) == DUCKDB_STATEMENT_TYPE_SELECT;
     Status st = session_run(session, statement, streams, &result->rows, err);
+    result->is_streaming = streams;
     if (!st) st = describe(result, err);
     if (st) result_close(result);
     *out = st ? NULL : result;
@@ -61,6 +63,7 @@ Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
     TRY(access_check_cancelled(result->session->access, err));
     if ((*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
+    result->is_streaming = false;
     const char *message = duckdb_result_error(&result->rows);
     if (message) return session_failure(result->session, message, err);
     return access_check_cancelled(result->session->access, err);
@@ -83,6 +86,9 @@ void result_close(Result *result) {
     duckdb_destroy_result(&result->rows);
     duckdb_destroy_prepare(&result->statement);
     Error ignored; /* only a read or a failed write can still be open */
+    /* The engine keeps a half-read query, and its scans, until the connection's next statement. */
+    if (result->is_streaming && !result->session->has_own_transaction)
+        (void)connection_run(result->session->connection, "SELECT 1", &ignored);
     (void)session_end(result->session, &ignored);
     free(result);
 }

@@ -51,6 +51,11 @@ Session *engine_session(Engine *engine, duckdb_client_context context) {
     return session;
 }
 
+void session_set_rewording(Session *session, void (*reword)(void *, Error *), void *context) {
+    session->reword = reword;
+    session->reword_context = context;
+}
+
 void session_cancel(Session *session) {
     session->access->cancelled = true;
     duckdb_interrupt(session->connection);
@@ -170,6 +175,7 @@ Status session_failure(Session *session, const char *message, Error *err) {
     error_format(err, "%s", buffer_text(&text));
     buffer_free(&text);
     twins_strip(err->text);
+    if (session->reword) session->reword(session->reword_context, err);
     return ST_INVALID;
 }
 

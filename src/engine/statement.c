@@ -1,5 +1,6 @@
 /* A statement's way into the engine: bind its query, read the plan for predicates, rewrite what the
  * scan can reduce, and run it. */
+#include "base/log.h"
 #include "engine/explain.h"
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
@@ -12,7 +13,7 @@
 typedef struct {
     Session *session;
     const char *head, *query, *tail;
-    bool explains, analyzes, is_changed;
+    bool explains, analyzes, has_twins;
     json_t *tree; /* of the query; may be NULL */
     duckdb_prepared_statement prepared;
     const char *no_plan;
@@ -74,7 +75,7 @@ static Status prepare_query(Statement *s, Error *err) {
     Session *session = s->session;
     Status st = session_prepare(session, s->query, &s->prepared, err);
     if ((st && st != ST_INVALID) || !twins_are_offered(session)) return st;
-    s->is_changed = true;
+    s->has_twins = true;
     s->tree = NULL;
     return twins_prepare(session, &s->query, &s->prepared, err);
 }
@@ -116,7 +117,8 @@ static const char *with_names(const Statement *s, const char *query) {
     return copy;
 }
 
-static Status optimize(Statement *s, Error *err) {
+/* Sets *reduced to the query with reductions, if it has any. */
+static Status optimize(Statement *s, const char **reduced, Error *err) {
     Session *session = s->session;
     Plan plan;
     Status st = plan_read(session, s->query, true, &plan, err);
@@ -125,18 +127,29 @@ static Status optimize(Statement *s, Error *err) {
         return (s->no_plan = arena_strdup(&session->statement_arena, err->text)) ? ST_OK
                                                                                  : error_nomem(err);
     TRY(pushdown_plan(&plan, err));
-    if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions)
+    /* The rewriting has names of its own, which the user's must not be mistaken for. */
+    if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions ||
+        strcasestr(s->query, "pharos#"))
         return ST_OK;
-    const char *reduced = NULL;
-    TRY(reduction_rewrite(session, s->tree, !s->explains || s->analyzes, &reduced, err));
-    s->is_changed |= reduced != NULL;
-    s->query = reduced ? reduced : s->query;
-    return ST_OK;
+    return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, reduced, err);
+}
+
+/* Replaces s->prepared, on success, with the whole statement around this query. */
+static Status prepare_around(Statement *s, const char *query, Error *err) {
+    const char *sql =
+        query ? arena_printf(&s->session->statement_arena, "%s %s%s", s->head, query, s->tail)
+              : NULL;
+    if (!sql) return error_nomem(err);
+    duckdb_prepared_statement whole;
+    Status st = session_prepare(s->session, sql, &whole, err);
+    duckdb_destroy_prepare(st ? &whole : &s->prepared);
+    if (!st) s->prepared = whole;
+    return st;
 }
 
 static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
-    if (!*s->query || !extension_is_named(&extension_arrays, s->query))
+    if (!extension_is_named(&extension_arrays, s->query))
         return session_prepare(session, sql, &s->prepared, err);
     /* One transaction gives the plan and the run the same clock, tables and statistics. */
     if (!session->caller_has_transaction) {
@@ -144,17 +157,17 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         session->has_own_transaction = true;
     }
     Status st = bind_query(s, err);
-    /* What follows INSERT's query, such as RETURNING, makes it no query by itself. */
-    bool is_whole = !st || !*s->head || !strstr(err->text, "Parser Error");
-    if (st && is_whole) return st;
-    if (!st) TRY(optimize(s, err));
-    if (!*s->head && !s->is_changed) return ST_OK;
-    const char *query = s->is_changed ? with_names(s, s->query) : s->query;
-    sql =
-        query ? arena_printf(&session->statement_arena, "%s %s%s", s->head, query, s->tail) : NULL;
-    if (!sql) return error_nomem(err);
-    duckdb_destroy_prepare(&s->prepared);
-    return session_prepare(session, sql, &s->prepared, err);
+    /* What follows an INSERT's query, such as RETURNING, makes it no query by itself. */
+    if (st && *s->head && strstr(err->text, "Parser Error"))
+        return prepare_around(s, s->query, err);
+    TRY(st);
+    const char *reduced = NULL;
+    TRY(optimize(s, &reduced, err));
+    if (reduced && (st = prepare_around(s, with_names(s, reduced), err)) != ST_INVALID) return st;
+    if (reduced) log_write(LOG_DEBUG, "not reduced: %s", err->text);
+    for (Call *call = session->calls; call; call = call->next) call->is_reduced = false;
+    if (!*s->head && !s->has_twins) return ST_OK;
+    return prepare_around(s, s->has_twins ? with_names(s, s->query) : s->query, err);
 }
 
 Status session_query(Session *session, const char *sql, Result **out, Error *err) {

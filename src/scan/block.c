@@ -290,3 +290,7 @@ Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *e
     }
     return expression->evaluate(expression, inputs, out->values.data, err);
 }
+
+Status block_check_source(const Block *block, Error *err) {
+    return block->reader->source ? source_check_unchanged(block->reader->source, err) : ST_OK;
+}

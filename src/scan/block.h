@@ -99,6 +99,9 @@ void part_block_box(const Part *part, uint64_t number, Box *out);
 /* The chunks of a slot that a box touches. */
 uint64_t part_chunks(const Part *part, const Slot *slot, const Box *box);
 
+/* Whether asking the engine about its cells would cost little beside reading them. */
+bool part_may_evaluate(const Part *part);
+
 /* Starts a block afresh on a box, with nothing loaded. */
 Status block_start(Block *block, const Box *box, Error *err);
 /* The column's slot, with its reader open. */
@@ -111,6 +114,9 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
                     Error *err);
 /* The expression's numbers over the axes of its columns, as TYPE_U32. */
 Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err);
+
+/* Fails if the file has changed under what the block has read. */
+Status block_check_source(const Block *block, Error *err);
 
 uint64_t axes_cells(const Box *box, Axes axes);
 /* The distance in cells along each axis of an array over `axes`; 0 along the others. */

@@ -42,7 +42,7 @@ static Status combine(const Block *block, Mask *to, const Mask *from, bool is_an
 }
 
 /* Asking the engine takes about as long as reading some thousands of cells. */
-static bool is_worth_evaluating(const Part *part) {
+bool part_may_evaluate(const Part *part) {
     enum { FREE_EVALUATIONS = 256, MANY_CELLS = 16384 };
     return axes_cells(&part->grid, part->axes) >= MANY_CELLS || part->plan->collection->is_remote ||
            part->plan->evaluations++ < FREE_EVALUATIONS;
@@ -60,7 +60,7 @@ static bool applies(const Test *test, const Predicate *leaf) {
     }
     if ((axes & ~test->axes) || (!is_small && !test->with_large)) return false;
     if (leaf->kind != PREDICATE_EXPRESSION || part->plan->is_reducing) return true;
-    return is_small && is_worth_evaluating(part);
+    return is_small && part_may_evaluate(part);
 }
 
 static Status test_leaf(Block *block, const Predicate *leaf, Mask *out, Error *err) {

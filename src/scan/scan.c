@@ -40,7 +40,6 @@ typedef struct Worker {
     struct Worker *next;
     Reader reader;
     Arena scratch;
-    _Alignas(64) char state[];
 } Worker;
 
 typedef struct {
@@ -183,7 +182,7 @@ static void close_source(Part *part) {
     part->source = NULL;
 }
 
-static Status fill_block(Scan *scan, Worker *worker, Task *task, Error *err) {
+static Status fill_block(Scan *scan, Task *task, Error *err) {
     Block *block = &task->block;
     Box box;
     TRY(access_check_cancelled(scan->plan.collection->options.access, err));
@@ -191,9 +190,7 @@ static Status fill_block(Scan *scan, Worker *worker, Task *task, Error *err) {
     TRY(block_start(block, &box, err));
     TRY(block_filter(block, err));
     bool has_rows = block->mask.verdict != KEEP_NONE;
-    if (has_rows && scan->sink.take)
-        TRY(scan->sink.take(scan->sink.context, block, worker->state, err));
-    has_rows &= !scan->sink.take;
+    if (has_rows && scan->sink.take) return scan->sink.take(scan->sink.context, block, err);
     for (size_t i = 0; has_rows && i < scan->plan.column_count; i++)
         TRY(block_column(block, scan->plan.columns[i], &(const Cells *){NULL}, err));
     if (has_rows && block->mask.verdict == KEEP_SOME) {
@@ -201,7 +198,7 @@ static Status fill_block(Scan *scan, Worker *worker, Task *task, Error *err) {
             block_spread(block, block->mask.cells, 1, block->mask.axes, block->part->axes);
         if (!block->mask.cells) return error_nomem(err);
     }
-    if (worker->reader.source) TRY(source_check_unchanged(worker->reader.source, err));
+    TRY(block_check_source(block, err));
     task->has_rows = has_rows;
     return ST_OK;
 }
@@ -230,7 +227,7 @@ static bool read_block(Scan *scan, Worker *worker, File *file) {
     task->block = (Block){.part = part, .reader = &worker->reader, .arena = arena};
     task->has_rows = false;
     Error err;
-    Status st = fill_block(scan, worker, task, &err);
+    Status st = fill_block(scan, task, &err);
     worker->reader.source = NULL;
     /* ST_INVALID is an expression's failure, not the file's. */
     if (st != ST_INVALID || !scan->sink.take)
@@ -305,9 +302,7 @@ static Worker *take_worker(Scan *scan) {
         scan->idle_workers = worker->next;
         return worker;
     }
-    size_t size = (sizeof *worker + scan->sink.state_size + 63) / 64 * 64;
-    worker = aligned_alloc(64, size);
-    return worker ? memset(worker, 0, size) : NULL;
+    return calloc(1, sizeof *worker);
 }
 
 /* Does one piece of work, if there is any. What delivery waits for needs no room. */

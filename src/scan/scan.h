@@ -6,11 +6,10 @@
 typedef struct Scan Scan;
 
 /* Takes each block that has rows, on the thread that filtered it and in no order, instead of its
- * being delivered. `state` is that thread's own for the scan: `state_size` bytes, at first zero. */
+ * being delivered. */
 typedef struct {
-    Status (*take)(void *context, Block *block, void *state, Error *err);
+    Status (*take)(void *context, Block *block, Error *err);
     void *context;
-    size_t state_size;
 } BlockSink;
 
 typedef struct {

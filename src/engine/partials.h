@@ -1,0 +1,52 @@
+/* partials.h: a reduction as a table function, and SQL that finishes aggregates from its rows.
+ * Its columns are "pharos#<column>" for each key column, ROWS_COLUMN, and
+ * "pharos#<measure>.<stat>". */
+#pragma once
+
+#include "engine/plan.h"
+#include "scan/reduce.h"
+
+#define PARTIALS_FUNCTION "pharos_partials"
+#define SQUARES_FUNCTION "pharos_squares"
+#define ROWS_COLUMN "pharos#rows"
+#define STAT_COLUMN "pharos#%zu.%d"
+
+/* Dies with the statement. */
+typedef struct Partials {
+    struct Partials *next;
+    size_t number; /* the table function's argument */
+    Call *call;
+    Reduction reduction;
+    Reducer *reducer; /* started early, for the first reader to take over; or NULL */
+    Groups groups;
+    /* Expressions of key columns that aggregates need, as `, expression AS name`. */
+    Buffer extras;
+    size_t extra_count;
+    bool has_finer_keys; /* than the statement's own */
+} Partials;
+
+/* NULL when out of memory. */
+Partials *partials_create(Call *call);
+/* Scans as far as memory allows, and fills in `groups`. */
+Status partials_start(Partials *partials, Error *err);
+
+/* Each is false if the scan cannot do it, which leaves the partials of no use. */
+bool partials_add_key(Partials *partials, const Term *term);
+/* Whether the scan gains by this reduction, with this predicate. */
+bool partials_are_worthwhile(const Partials *partials, const Predicate *predicate);
+
+typedef struct {
+    const char *name;
+    bool is_distinct;
+    Terms arguments;
+    const Term *filter;
+    bool has_filter;
+} Aggregate;
+
+bool is_reducible_aggregate(const char *name);
+/* Appends the aggregate's value in terms of the table function's columns: to `merging` for a query
+ * that groups them again, and to `final` for one that need not. */
+bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
+                            Buffer *final);
+/* Whether the term reads key columns alone. */
+bool partials_cover(const Partials *partials, const Term *term);

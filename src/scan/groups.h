@@ -1,0 +1,62 @@
+/* groups.h: the table of partial groups that a reduction's threads share.
+ *
+ * Keys that vary along a block's last axis are inner, and the rest outer. Groups are held in rows:
+ * one for each value of the outer keys and each segment, which is a sequence of inner keys, such as
+ * the longitudes of a grid. So a line of cells costs one look-up, and files on one grid share rows.
+ */
+#pragma once
+
+#include "scan/reduce.h"
+
+/* Which key columns are inner, and which keys were evaluated: a bit for each. */
+typedef struct {
+    uint32_t inner_columns, evaluated_keys;
+} KeyShape;
+
+typedef struct {
+    size_t size;             /* distinct inner keys */
+    const uint32_t *targets; /* the group of each cell of a line; NULL if each has its own */
+    Values columns[MAX_KEY_COLUMNS]; /* inner columns: a cell for each group */
+} Segment;
+
+typedef struct GroupRow {
+    struct GroupRow *next;
+    const Segment *segment; /* NULL for a single group */
+    size_t size;
+    Scalar *cells; /* of the outer columns */
+    uint32_t null_cells;
+    int64_t common_rows, *rows; /* a group has both; `rows` may be NULL */
+    Statistics statistics[];
+} GroupRow;
+
+/* Cells of some keys or columns of a block, each from its own offset on. */
+typedef struct {
+    size_t count;
+    const Values *values[MAX_KEYS * MAX_KEY_COLUMNS];
+    size_t offsets[MAX_KEYS * MAX_KEY_COLUMNS];
+} Tuple;
+
+typedef struct GroupTable GroupTable;
+
+/* NULL when out of memory. */
+GroupTable *group_table_create(const Reduction *reduction);
+/* Accepts NULL. */
+void group_table_destroy(GroupTable *table);
+size_t group_table_bytes(GroupTable *table);
+/* Once no thread is adding. is_finished is left false. */
+Groups group_table_groups(const GroupTable *table);
+/* Each block says how it is keyed: groups are final only if all agree. */
+void group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact);
+
+/* Appends bytes that are equal exactly where the engine would group the tuples together. */
+void tuple_append(const Tuple *tuple, size_t step, Buffer *out);
+/* The segment of a line of `length` inner keys, whose key columns are `columns`. */
+Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
+                           const Tuple *columns, size_t length, Buffer *scratch,
+                           const Segment **out, Error *err);
+/* The row with this name, made from the key columns if it is new. On success the caller has it
+ * alone until unlocking *lock. */
+Status group_table_row(GroupTable *table, Bytes name, KeyShape shape, const Segment *segment,
+                       const Tuple *columns, GroupRow **out, pthread_mutex_t **lock, Error *err);
+/* Gives a locked row its `rows`, if it has none. */
+Status group_row_count_each(GroupTable *table, GroupRow *row, Error *err);

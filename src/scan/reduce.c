@@ -1,0 +1,344 @@
+/* A block is taken line by line. Without inner keys, a line is every cell that shares the outer
+ * keys, and folds into one group; with them, it is a run along the last axis, and adds to a row of
+ * groups cell by cell. Lines with equal keys gather in scratch before the shared table is touched.
+ */
+#include <stdlib.h>
+
+#include "scan/groups.h"
+#include "scan/scan.h"
+
+struct Reducer {
+    const Reduction *reduction;
+    Scan *scan;
+    GroupTable *table;
+    uint32_t *columns;
+    size_t most_bytes;
+    bool has_run;
+};
+
+/* A Tuple, with the means to point it at any line of the block. */
+typedef struct {
+    Tuple tuple;
+    Cells *cells;
+    uint64_t (*strides)[MAX_RANK];
+} Lookup;
+
+typedef struct {
+    Reducer *reducer;
+    Block *block;
+    Error *err;
+    Axes axes;     /* that anything depends on */
+    int64_t times; /* each cell stands for this many, along the other axes */
+    KeyShape shape;
+    Lookup inner, outer, columns;
+    size_t outer_rank;    /* axes from here on lie within a line */
+    size_t length, width; /* a line's cells and groups */
+    const uint8_t *kept;
+    Cells *cells; /* of each measure */
+    const Decoding **decodings;
+
+    const Segment *segment;
+    Buffer name, next_name;
+    bool is_pending; /* scratch holds cells of the row `name` */
+    Statistics *scratch;
+    int64_t common_rows, *rows;
+} Taking;
+
+static Status lookup_add(Taking *t, Lookup *lookup, Cells cells, Axes also) {
+    TRY(block_spread_cells(t->block, &cells, cells.axes | also, t->err));
+    size_t i = lookup->tuple.count++;
+    lookup->cells[i] = cells;
+    lookup->tuple.values[i] = &lookup->cells[i].values;
+    lookup->tuple.offsets[i] = SIZE_MAX;
+    axes_strides(&t->block->box, cells.axes, 1, lookup->strides[i]);
+    return ST_OK;
+}
+
+/* Returns whether any offset has changed. */
+static bool lookup_move(Lookup *lookup, const uint64_t *at, size_t rank) {
+    bool has_moved = false;
+    for (size_t i = 0; i < lookup->tuple.count; i++) {
+        size_t offset = 0;
+        for (size_t d = 0; d < rank; d++) offset += at[d] * lookup->strides[i][d];
+        has_moved |= offset != lookup->tuple.offsets[i];
+        lookup->tuple.offsets[i] = offset;
+    }
+    return has_moved;
+}
+
+static bool lookup_create(Lookup *lookup, size_t most, Arena *arena) {
+    lookup->tuple.count = 0;
+    lookup->cells = arena_alloc(arena, most, sizeof *lookup->cells);
+    lookup->strides = arena_alloc(arena, most, sizeof *lookup->strides);
+    return lookup->cells && lookup->strides;
+}
+
+/* A key that shares a column with an inner key is inner too, so that each group's key columns come
+ * from one cell. */
+static uint32_t close_over_keys(const Reduction *reduction, uint32_t columns) {
+    for (uint32_t before = 0; before != columns;) {
+        before = columns;
+        for (size_t i = 0; i < reduction->key_count; i++)
+            if (reduction->keys[i].columns & columns) columns |= reduction->keys[i].columns;
+    }
+    return columns;
+}
+
+static Status cut_lines(Taking *t) {
+    const Reduction *reduction = t->reducer->reduction;
+    const Part *part = t->block->part;
+    Axes last = t->axes ? AXIS(31 - __builtin_clz(t->axes)) : 0, key_axes = 0;
+    const Cells *columns[MAX_KEY_COLUMNS];
+    /* Keys on a ragged axis come in long runs, which fold. */
+    if (part->ragged && last == AXIS(0)) last = 0;
+    for (size_t k = 0; k < reduction->key_column_count; k++) {
+        TRY(block_column(t->block, reduction->key_columns[k], &columns[k], t->err));
+        key_axes |= columns[k]->axes;
+        if (columns[k]->axes & last) t->shape.inner_columns |= 1u << k;
+    }
+    t->shape.inner_columns = close_over_keys(reduction, t->shape.inner_columns);
+    for (size_t k = 0; k < reduction->key_column_count; k++)
+        TRY(lookup_add(t, &t->columns, *columns[k], t->shape.inner_columns >> k & 1 ? last : 0));
+    t->outer_rank =
+        key_axes ? (size_t)(32 - __builtin_clz(key_axes)) - (t->shape.inner_columns != 0) : 0;
+    t->length = axes_cells(&t->block->box, t->axes & ~(AXIS(t->outer_rank) - 1));
+    t->width = t->shape.inner_columns ? t->length : 1;
+    return ST_OK;
+}
+
+/* Grouping by a key's own columns is always right. Its value only merges more groups here. */
+static Status load_keys(Taking *t) {
+    const Reduction *reduction = t->reducer->reduction;
+    bool is_exact = true;
+    for (size_t i = 0; i < reduction->key_count; i++) {
+        const GroupKey *key = &reduction->keys[i];
+        bool is_inner = key->columns & t->shape.inner_columns;
+        Lookup *lookup = is_inner ? &t->inner : &t->outer;
+        Cells cells;
+        Status st = key->expression && !t->block->part->ragged && part_may_evaluate(t->block->part)
+                        ? block_evaluate(t->block, key->expression, &cells, t->err)
+                        : ST_INVALID;
+        if (st != ST_INVALID) {
+            TRY(st);
+            t->shape.evaluated_keys |= 1u << i;
+            TRY(lookup_add(t, lookup, cells, is_inner ? AXIS(t->outer_rank) : 0));
+            continue;
+        }
+        is_exact &= !key->expression;
+        for (size_t k = 0; k < reduction->key_column_count; k++)
+            if (key->columns >> k & 1) TRY(lookup_add(t, lookup, t->columns.cells[k], 0));
+    }
+    group_table_note_shape(t->reducer->table, t->shape, is_exact);
+    return ST_OK;
+}
+
+static void clear_scratch(Taking *t) {
+    const Reduction *reduction = t->reducer->reduction;
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        statistics_clear(&reduction->measures[m], &t->scratch[m], t->width);
+    if (t->rows) memset(t->rows, 0, t->width * sizeof *t->rows);
+    t->common_rows = 0;
+    t->is_pending = false;
+}
+
+static Status load_measures(Taking *t) {
+    const Reduction *reduction = t->reducer->reduction;
+    Block *block = t->block;
+    t->cells = ARENA_NEW(block->arena, Cells, reduction->measure_count);
+    t->decodings = ARENA_NEW(block->arena, const Decoding *, reduction->measure_count);
+    t->scratch = ARENA_NEW(block->arena, Statistics, reduction->measure_count);
+    if (!t->cells || !t->decodings || !t->scratch) return error_nomem(t->err);
+    for (size_t m = 0; m < reduction->measure_count; m++) {
+        size_t same = 0;
+        while (reduction->measures[same].column != reduction->measures[m].column) same++;
+        t->cells[m] = t->cells[same];
+        t->decodings[m] = t->decodings[same];
+        if (same == m)
+            TRY(block_stored(block, reduction->measures[m].column, &t->cells[m], &t->decodings[m],
+                             t->err));
+        TRY(block_spread_cells(block, &t->cells[m], t->axes, t->err));
+        if (!statistics_create(&reduction->measures[m], t->width, block->arena, &t->scratch[m]))
+            return error_nomem(t->err);
+    }
+    if (block->mask.verdict == KEEP_SOME) {
+        t->kept = block_spread(block, block->mask.cells, 1, block->mask.axes, t->axes);
+        t->rows =
+            t->shape.inner_columns ? arena_alloc(block->arena, t->width, sizeof *t->rows) : NULL;
+        if (!t->kept || (t->shape.inner_columns && !t->rows)) return error_nomem(t->err);
+    }
+    clear_scratch(t);
+    return ST_OK;
+}
+
+/* Adds a line to the scratch or to a row: to its statistics, and to one of its two row counts. */
+static void add_line(const Taking *t, size_t first, size_t count, const Statistics *to,
+                     int64_t *common_rows, int64_t *rows) {
+    const Reduction *reduction = t->reducer->reduction;
+    const uint8_t *kept = t->kept ? t->kept + first : NULL;
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        (t->segment ? statistics_add : statistics_fold)(
+            &reduction->measures[m], &to[m],
+            (Run){&t->cells[m].values, t->decodings[m], first, count, kept});
+    if (t->segment && kept)
+        add_kept(rows, kept, count);
+    else
+        *common_rows += t->segment ? 1 : kept ? count_kept(kept, count) : (int64_t)count;
+}
+
+static void merge_scratch(const Taking *t, GroupRow *row) {
+    const Reduction *reduction = t->reducer->reduction;
+    const uint32_t *targets = row->segment ? row->segment->targets : NULL;
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        statistics_merge(&reduction->measures[m], &row->statistics[m], targets, &t->scratch[m],
+                         t->width, t->times);
+    if (!targets) row->common_rows += t->common_rows * t->times;
+    for (size_t i = 0; (targets || t->rows) && i < t->width; i++)
+        row->rows[targets ? targets[i] : i] += (t->rows ? t->rows[i] : t->common_rows) * t->times;
+}
+
+/* Adds the scratch, or if that is empty the given line, to the row `name`. */
+static Status update_row(Taking *t, size_t first, size_t count) {
+    GroupTable *table = t->reducer->table;
+    GroupRow *row;
+    pthread_mutex_t *lock;
+    TRY(group_table_row(table, (Bytes){t->name.data, t->name.size}, t->shape, t->segment,
+                        &t->columns.tuple, &row, &lock, t->err));
+    Status st = t->segment && (t->kept || t->segment->targets)
+                    ? group_row_count_each(table, row, t->err)
+                    : ST_OK;
+    if (!st && t->is_pending) merge_scratch(t, row);
+    if (!st && !t->is_pending)
+        add_line(t, first, count, row->statistics, &row->common_rows, row->rows);
+    pthread_mutex_unlock(lock);
+    if (t->is_pending) clear_scratch(t);
+    return st;
+}
+
+static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t count) {
+    if (t->kept && !memchr(t->kept + first, 1, count)) return ST_OK;
+    const Segment *segment = t->segment;
+    if (lookup_move(&t->inner, at, t->outer_rank)) {
+        Lookup columns = t->columns;
+        lookup_move(&columns, at, t->outer_rank);
+        TRY(group_table_segment(t->reducer->table, t->shape, &t->inner.tuple, &columns.tuple, count,
+                                &t->next_name, &segment, t->err));
+    }
+    lookup_move(&t->outer, at, t->outer_rank);
+    Buffer *name = &t->next_name;
+    name->size = 0;
+    buffer_append(name, &t->shape, sizeof t->shape);
+    buffer_le(name, (uintptr_t)segment, sizeof(uintptr_t));
+    tuple_append(&t->outer.tuple, 0, name);
+    TRY(buffer_status(name, t->err));
+    if (t->is_pending &&
+        (name->size != t->name.size || memcmp(name->data, t->name.data, name->size) != 0))
+        TRY(update_row(t, 0, 0));
+    Buffer spare = t->name;
+    t->name = *name;
+    *name = spare;
+    t->segment = segment;
+    lookup_move(&t->columns, at, t->outer_rank);
+    if (segment && !segment->targets && t->times == 1) return update_row(t, first, count);
+    add_line(t, first, count, t->scratch, &t->common_rows, t->rows);
+    t->is_pending = true;
+    return ST_OK;
+}
+
+/* How many cells from the first are equal to it, byte for byte. */
+static size_t equal_cells(const char *cells, size_t size, size_t count) {
+    size_t equal = 1;
+    for (size_t step = 256; step; step /= 16)
+        while (equal + step <= count &&
+               !memcmp(cells + (equal - 1) * size, cells + equal * size, step * size))
+            equal += step;
+    return equal;
+}
+
+static Status take_ragged_runs(Taking *t) {
+    for (uint64_t first = 0, count, rows = t->block->box.count[0]; first < rows; first += count) {
+        count = rows - first;
+        for (size_t i = 0; i < t->outer.tuple.count; i++) {
+            const Values *values = t->outer.tuple.values[i];
+            size_t size = type_size(values->type);
+            if (!t->outer.cells[i].axes) continue;
+            count = equal_cells((const char *)values->data + first * size, size, count);
+            if (values->valid) count = equal_cells((const char *)values->valid + first, 1, count);
+        }
+        TRY(take_line(t, &first, first, count));
+    }
+    return ST_OK;
+}
+
+static Status take_lines(Taking *t) {
+    const Box *box = &t->block->box;
+    if (t->block->part->ragged && t->axes == AXIS(0) && t->outer_rank) return take_ragged_runs(t);
+    uint64_t at[MAX_RANK] = {0};
+    for (size_t first = 0, cells = axes_cells(box, t->axes); first < cells; first += t->length) {
+        TRY(take_line(t, at, first, t->length));
+        for (size_t d = t->outer_rank; d-- > 0; at[d] = 0)
+            if (t->axes & AXIS(d) && ++at[d] < box->count[d]) break;
+    }
+    return ST_OK;
+}
+
+static Status take_block(void *context, Block *block, Error *err) {
+    Reducer *reducer = context;
+    const Reduction *reduction = reducer->reduction;
+    Axes axes = block->part->used_axes;
+    Taking t = {reducer, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
+    size_t most = reduction->key_count * reduction->key_column_count;
+    if (!lookup_create(&t.inner, most, block->arena) ||
+        !lookup_create(&t.outer, most, block->arena) ||
+        !lookup_create(&t.columns, reduction->key_column_count, block->arena))
+        return error_nomem(err);
+    TRY(cut_lines(&t));
+    TRY(load_keys(&t));
+    TRY(load_measures(&t));
+    TRY(block_check_source(block, err));
+    Status st = take_lines(&t);
+    if (!st && t.is_pending) st = update_row(&t, 0, 0);
+    buffer_free(&t.name);
+    buffer_free(&t.next_name);
+    if (group_table_bytes(reducer->table) > reducer->most_bytes) scan_pause(reducer->scan);
+    return st;
+}
+
+Status reducer_open(const Reduction *reduction, Reducer **out, Error *err) {
+    size_t count = reduction->key_column_count + reduction->measure_count;
+    Reducer *reducer = *out = calloc(1, sizeof *reducer);
+    if (!reducer || !(reducer->columns = calloc(count + 1, sizeof *reducer->columns)))
+        return error_nomem(err);
+    reducer->reduction = reduction;
+    reducer->most_bytes = (reduction->collection->options.settings->vm_memory_size << 20) / 8;
+    for (size_t i = 0; i < count; i++)
+        reducer->columns[i] = i < reduction->measure_count
+                                  ? reduction->measures[i].column
+                                  : reduction->key_columns[i - reduction->measure_count];
+    ScanOptions options = {reduction->collection,
+                           reducer->columns,
+                           count,
+                           reduction->predicate,
+                           {take_block, reducer}};
+    return scan_open(&options, &reducer->scan, err);
+}
+
+void reducer_close(Reducer *reducer) {
+    if (!reducer) return;
+    scan_close(reducer->scan);
+    group_table_destroy(reducer->table);
+    free(reducer->columns);
+    free(reducer);
+}
+
+Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
+    *out = (Groups){.is_finished = true};
+    group_table_destroy(reducer->table);
+    if (!(reducer->table = group_table_create(reducer->reduction))) return error_nomem(err);
+    bool is_finished;
+    TRY(scan_drain(reducer->scan, &is_finished, err));
+    *out = group_table_groups(reducer->table);
+    out->is_finished = is_finished;
+    out->is_final &= is_finished && !reducer->has_run;
+    reducer->has_run = true;
+    return ST_OK;
+}

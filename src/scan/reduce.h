@@ -1,0 +1,53 @@
+/* reduce.h: aggregating inside the scan, on arrays, so that cells never become rows.
+ *
+ * A partial group is a set of cells that agree on every key. It is given as the key columns of one
+ * of those cells, so the engine finds the same keys in it, then its number of rows and each
+ * measure's statistics. Several partial groups may have equal keys, unless they are final. */
+#pragma once
+
+#include "scan/rows.h"
+#include "scan/statistics.h"
+
+enum { MAX_KEY_COLUMNS = 16, MAX_KEYS = 16 };
+
+typedef struct {
+    uint32_t columns;       /* a bit for each of the reduction's key columns that it reads */
+    Expression *expression; /* NULL groups by those columns themselves */
+} GroupKey;
+
+typedef struct {
+    Collection *collection;
+    const Predicate *predicate; /* applied in full; may be NULL */
+    uint32_t key_columns[MAX_KEY_COLUMNS];
+    size_t key_column_count;
+    GroupKey keys[MAX_KEYS];
+    size_t key_count;
+    Measure *measures;
+    size_t measure_count;
+} Reduction;
+
+typedef struct Reducer Reducer;
+
+/* Borrows the reduction. The caller closes *out, also on failure. */
+Status reducer_open(const Reduction *reduction, Reducer **out, Error *err);
+/* Accepts NULL. */
+void reducer_close(Reducer *reducer);
+
+typedef struct {
+    const struct GroupRow *row;
+    size_t position;
+} GroupCursor;
+
+typedef struct {
+    GroupCursor first;
+    size_t count;     /* at most this many */
+    bool is_finished; /* no more will follow */
+    bool is_final;    /* these are all, and no two have equal keys */
+} Groups;
+
+/* Forgets the last groups, then scans to the end or until the new ones fill its share of memory.
+ * ST_INVALID if the predicate fails on some row. */
+Status reducer_run(Reducer *reducer, Groups *out, Error *err);
+/* Writes the next partial groups into a vector for each key column, one for the rows, and one for
+ * each statistic of each measure. Returns how many; 0 at the end. */
+size_t groups_next(const Reduction *reduction, GroupCursor *cursor, Vector *vectors);

@@ -1,0 +1,346 @@
+/* Cells are decoded and widened a strip at a time, so that every pass but the first stays in the
+ * nearest cache and each statistic needs one kernel for reals and one for integers. */
+#include "scan/statistics.h"
+
+#include <math.h>
+
+#include "array/chunks.h"
+
+enum { STRIP = 1024 };
+
+typedef struct {
+    _Alignas(64) union {
+        double reals[STRIP];
+        int64_t integers[STRIP];
+    };
+    _Alignas(64) uint64_t decoded[STRIP];
+    _Alignas(64) uint8_t kept[STRIP];
+} Strip;
+
+size_t stat_size(const Measure *measure, Stat stat) {
+    return stat == STAT_SUM && !measure->is_real ? sizeof(__int128) : sizeof(int64_t);
+}
+
+bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Statistics *out) {
+    *out = (Statistics){0};
+    for (Stat stat = 0; stat < STAT_KINDS; stat++)
+        if (measure->stats & STAT(stat) &&
+            !(out->of[stat] = arena_alloc(arena, groups, stat_size(measure, stat))))
+            return false;
+    return true;
+}
+
+void statistics_clear(const Measure *measure, const Statistics *statistics, size_t groups) {
+    for (Stat stat = 0; stat < STAT_KINDS; stat++) {
+        if (!statistics->of[stat]) continue;
+        bool is_min = stat == STAT_MIN;
+        Scalar extreme = measure->is_real ? (Scalar){.f = is_min ? INFINITY : -INFINITY}
+                                          : (Scalar){.i = is_min ? INT64_MAX : INT64_MIN};
+        if (is_min || stat == STAT_MAX)
+            cells_fill(statistics->of[stat], groups, &extreme, sizeof extreme.i);
+        else
+            memset(statistics->of[stat], 0, groups * stat_size(measure, stat));
+    }
+}
+
+KERNEL int64_t count_kept(const uint8_t *kept, size_t count) {
+    uint32_t total = 0; /* a block has fewer than 2^32 cells */
+    for (size_t i = 0; i < count; i++) total += kept[i];
+    return total;
+}
+
+KERNEL void add_kept(int64_t *restrict counts, const uint8_t *kept, size_t count) {
+    for (size_t i = 0; i < count; i++) counts[i] += kept[i];
+}
+
+typedef void Widen(const void *cells, size_t count, void *out);
+
+#define DEFINE_WIDEN(name, T, Wide)                                                        \
+    KERNEL static void name(const void *cells, size_t count, void *restrict out) {         \
+        for (size_t i = 0; i < count; i++) ((Wide *)out)[i] = (Wide)((const T *)cells)[i]; \
+    }
+#define DEFINE_TO_REAL(tag, T) DEFINE_WIDEN(real_##tag, T, double)
+#define DEFINE_TO_INTEGER(tag, T) DEFINE_WIDEN(integer_##tag, T, int64_t)
+NUMERIC_TYPES(DEFINE_TO_REAL)
+INTEGER_TYPES(DEFINE_TO_INTEGER)
+
+#define AS_REAL_ROW(tag, T) [TYPE_##tag] = real_##tag,
+#define AS_INTEGER_ROW(tag, T) [TYPE_##tag] = integer_##tag,
+static Widen *const to_real[TYPE_COUNT] = {NUMERIC_TYPES(AS_REAL_ROW)};
+static Widen *const to_integer[TYPE_COUNT] = {
+    [TYPE_TIME] = integer_I64, [TYPE_TIME_NS] = integer_I64, INTEGER_TYPES(AS_INTEGER_ROW)};
+
+KERNEL static void apply_step(double *reals, size_t count, Step step) {
+    if (step.operation == STEP_ADD)
+        for (size_t i = 0; i < count; i++) reals[i] += step.operand;
+    else if (step.operation == STEP_MULTIPLY)
+        for (size_t i = 0; i < count; i++) reals[i] *= step.operand;
+    else
+        for (size_t i = 0; i < count; i++) reals[i] /= step.operand;
+    if (step.is_single)
+        for (size_t i = 0; i < count; i++) reals[i] = (float)reals[i];
+}
+
+KERNEL static void intersect(uint8_t *restrict kept, const uint8_t *also, size_t count) {
+    for (size_t i = 0; i < count; i++) kept[i] &= also[i];
+}
+
+static void load_strip(const Measure *measure, const Run *run, size_t from, size_t count,
+                       Strip *strip) {
+    Type type = run->values->type;
+    const void *cells = (const char *)run->values->data + (run->first + from) * type_size(type);
+    if (run->decoding) {
+        decode_cells(run->decoding, cells, count, strip->decoded, strip->kept);
+        cells = strip->decoded;
+        type = run->decoding->decoded;
+    } else if (run->values->valid) {
+        memcpy(strip->kept, run->values->valid + run->first + from, count);
+    } else {
+        memset(strip->kept, 1, count);
+    }
+    if (run->kept) intersect(strip->kept, run->kept + from, count);
+    if (measure->stats == STAT(STAT_COUNT)) return;
+    (measure->is_real ? to_real : to_integer)[type](cells, count, strip->reals);
+    for (size_t i = 0; i < measure->step_count; i++)
+        apply_step(strip->reals, count, measure->steps[i]);
+}
+
+/* A cell if it is kept, or else a value that changes nothing. Reading it first lets loops
+ * vectorise. */
+#define KEPT_OR(cells, neutral)             \
+    __extension__({                         \
+        __auto_type cell_ = (cells)[i];     \
+        strip->kept[i] ? cell_ : (neutral); \
+    })
+
+#define DEFINE_EXTREMES(cells, T, LOWEST, HIGHEST)                                                \
+    KERNEL static void fold_extremes_##cells(const Strip *strip, size_t count, T *min, T *max) {  \
+        T low = HIGHEST, high = LOWEST;                                                           \
+        _Pragma("omp simd reduction(min : low) reduction(max : high)") for (size_t i = 0;         \
+                                                                            i < count; i++) {     \
+            T for_low = KEPT_OR(strip->cells, HIGHEST), for_high = KEPT_OR(strip->cells, LOWEST); \
+            low = MIN(low, for_low);                                                              \
+            high = MAX(high, for_high);                                                           \
+        }                                                                                         \
+        if (min) *min = MIN(*min, low);                                                           \
+        if (max) *max = MAX(*max, high);                                                          \
+    }                                                                                             \
+    KERNEL static void add_extremes_##cells(const Strip *strip, size_t count, T *restrict min,    \
+                                            T *restrict max) {                                    \
+        if (min)                                                                                  \
+            for (size_t i = 0; i < count; i++) {                                                  \
+                T cell = KEPT_OR(strip->cells, HIGHEST);                                          \
+                min[i] = MIN(min[i], cell);                                                       \
+            }                                                                                     \
+        if (max)                                                                                  \
+            for (size_t i = 0; i < count; i++) {                                                  \
+                T cell = KEPT_OR(strip->cells, LOWEST);                                           \
+                max[i] = MAX(max[i], cell);                                                       \
+            }                                                                                     \
+    }
+DEFINE_EXTREMES(reals, double, -(double)INFINITY, (double)INFINITY)
+DEFINE_EXTREMES(integers, int64_t, INT64_MIN, INT64_MAX)
+
+KERNEL static double sum_reals(const Strip *strip, size_t count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < count; i++) sum += KEPT_OR(strip->reals, 0.0);
+    return sum;
+}
+
+KERNEL static __int128 sum_integers(const Strip *strip, size_t count) {
+    int64_t upper = 0, lower = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t cell = KEPT_OR(strip->integers, 0);
+        upper += cell >> 32;
+        lower += cell & UINT32_MAX;
+    }
+    return (__int128)upper * (INT64_C(1) << 32) + lower;
+}
+
+/* Two passes, taken from the first kept cell so that equal cells give exactly 0. */
+KERNEL static Moments moments_of(const Strip *strip, size_t count, double kept) {
+    double origin = strip->reals[(const uint8_t *)memchr(strip->kept, 1, count) - strip->kept],
+           sum = 0, squares = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < count; i++) sum += KEPT_OR(strip->reals, origin) - origin;
+    double mean = origin + sum / kept;
+#pragma omp simd reduction(+ : squares)
+    for (size_t i = 0; i < count; i++) {
+        double distance = KEPT_OR(strip->reals, mean) - mean;
+        squares += distance * distance;
+    }
+    return (Moments){kept, mean, squares};
+}
+
+static void merge_moments(const Statistics *to, size_t group, Moments more) {
+    double *mean = (double *)to->of[STAT_MEAN] + group,
+           *squares = (double *)to->of[STAT_SQUARES] + group;
+    Moments merged = moments_merge(
+        (Moments){(double)((int64_t *)to->of[STAT_COUNT])[group], *mean, *squares}, more);
+    *mean = merged.mean;
+    *squares = merged.squares;
+}
+
+static void fold_strip(const Measure *measure, const Statistics *to, const Strip *strip,
+                       size_t count) {
+    int64_t kept = count_kept(strip->kept, count);
+    if (!kept) return;
+    if (to->of[STAT_SQUARES]) merge_moments(to, 0, moments_of(strip, count, (double)kept));
+    *(int64_t *)to->of[STAT_COUNT] += kept;
+    bool has_extremes = to->of[STAT_MIN] || to->of[STAT_MAX];
+    if (measure->is_real) {
+        if (to->of[STAT_SUM]) *(double *)to->of[STAT_SUM] += sum_reals(strip, count);
+        if (has_extremes) fold_extremes_reals(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
+    } else {
+        if (to->of[STAT_SUM]) *(__int128 *)to->of[STAT_SUM] += sum_integers(strip, count);
+        if (has_extremes) fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
+    }
+}
+
+typedef struct {
+    int64_t count, sum, min, max;
+} PackedTotals;
+
+enum { PACKED_STRIP = 16384 }; /* its sum fits 32 bits */
+
+#define PACKED_TYPES(X) X(I8, int8_t) X(U8, uint8_t) X(I16, int16_t) X(U16, uint16_t)
+#define DEFINE_FOLD_PACKED(tag, T)                                                            \
+    KERNEL static PackedTotals fold_##tag(const void *cells, size_t count, int64_t missing) { \
+        const T *in = cells, fill = (T)missing,                                               \
+                highest = (T)((T)-1 < 0 ? (1 << (8 * sizeof(T) - 1)) - 1 : -1),               \
+                lowest = (T)~highest;                                                         \
+        T min = highest, max = lowest;                                                        \
+        uint16_t kept = 0;                                                                    \
+        int32_t sum = 0;                                                                      \
+        for (size_t i = 0; i < count; i++) {                                                  \
+            T cell = in[i], mask = (T) - (cell != fill);                                      \
+            T for_min = (T)((cell & mask) | (highest & ~mask)),                               \
+              for_max = (T)((cell & mask) | (lowest & ~mask));                                \
+            kept += cell != fill;                                                             \
+            sum += (T)(cell & mask);                                                          \
+            min = MIN(min, for_min);                                                          \
+            max = MAX(max, for_max);                                                          \
+        }                                                                                     \
+        return (PackedTotals){kept, sum, min, max};                                           \
+    }
+PACKED_TYPES(DEFINE_FOLD_PACKED)
+
+#define AS_PACKED_ROW(tag, T) [TYPE_##tag] = fold_##tag,
+static PackedTotals (*const fold_packed_for[TYPE_COUNT])(const void *, size_t,
+                                                         int64_t) = {PACKED_TYPES(AS_PACKED_ROW)};
+
+/* Summing before unpacking skips each cell's rounding to FLOAT, which evens out over long runs. */
+static bool folds_packed(const Measure *measure, const Run *run) {
+    const Decoding *decoding = run->decoding;
+    if (!decoding || !decoding->is_packed || decoding->time || !fold_packed_for[decoding->stored] ||
+        !decoding->missing_count)
+        return false;
+    for (size_t i = 1; i < decoding->missing_count; i++)
+        if (decoding->missing[i].i != decoding->missing[0].i) return false;
+    return run->count >= STRIP && !run->kept && !measure->step_count &&
+           !(measure->stats & STAT(STAT_SQUARES)) && isfinite(decoding->scale) &&
+           isfinite(decoding->offset);
+}
+
+static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
+    const Decoding *decoding = run->decoding;
+    size_t size = type_size(decoding->stored);
+    PackedTotals all = {.min = INT64_MAX, .max = INT64_MIN};
+    for (size_t from = 0; from < run->count; from += PACKED_STRIP) {
+        PackedTotals part = fold_packed_for[decoding->stored](
+            (const char *)run->values->data + (run->first + from) * size,
+            MIN(run->count - from, PACKED_STRIP), decoding->missing[0].i);
+        all = (PackedTotals){all.count + part.count, all.sum + part.sum, MIN(all.min, part.min),
+                             MAX(all.max, part.max)};
+    }
+    if (!all.count) return;
+    *(int64_t *)to->of[STAT_COUNT] += all.count;
+    if (to->of[STAT_SUM])
+        *(double *)to->of[STAT_SUM] +=
+            (double)all.sum * decoding->scale + (double)all.count * decoding->offset;
+    /* Either end may unpack to the minimum, since a scale may be negative. */
+    uint16_t ends[2];
+    memcpy(mempcpy(ends, &all.min, size), &all.max, size);
+    decode_cells(decoding, ends, 2, strip->decoded, strip->kept);
+    to_real[decoding->decoded](strip->decoded, 2, strip->reals);
+    fold_extremes_reals(strip, 2, to->of[STAT_MIN], to->of[STAT_MAX]);
+}
+
+void statistics_fold(const Measure *measure, const Statistics *to, Run run) {
+    Strip strip;
+    if (folds_packed(measure, &run)) {
+        fold_packed(to, &run, &strip);
+        return;
+    }
+    for (size_t from = 0; from < run.count; from += STRIP) {
+        size_t count = MIN(run.count - from, STRIP);
+        load_strip(measure, &run, from, count, &strip);
+        fold_strip(measure, to, &strip, count);
+    }
+}
+
+KERNEL static void add_reals(const Strip *strip, size_t count, double *restrict sums) {
+    for (size_t i = 0; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
+}
+
+/* Welford's update, after the counts have been raised. */
+KERNEL static void add_moments(const Strip *strip, size_t count, const int64_t *counts,
+                               double *restrict means, double *restrict squares) {
+    for (size_t i = 0; i < count; i++) {
+        double mean = means[i], cell = KEPT_OR(strip->reals, mean), step = cell - mean;
+        means[i] = mean += step / (double)MAX(counts[i], 1);
+        squares[i] += step * (cell - mean);
+    }
+}
+
+void statistics_add(const Measure *measure, const Statistics *to, Run run) {
+    Strip strip;
+    for (size_t from = 0; from < run.count; from += STRIP) {
+        size_t count = MIN(run.count - from, STRIP);
+        void *at[STAT_KINDS];
+        for (Stat stat = 0; stat < STAT_KINDS; stat++)
+            at[stat] = to->of[stat] ? (char *)to->of[stat] + from * stat_size(measure, stat) : NULL;
+        load_strip(measure, &run, from, count, &strip);
+        add_kept(at[STAT_COUNT], strip.kept, count);
+        if (measure->is_real) {
+            if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
+            if (at[STAT_SQUARES])
+                add_moments(&strip, count, at[STAT_COUNT], at[STAT_MEAN], at[STAT_SQUARES]);
+            add_extremes_reals(&strip, count, at[STAT_MIN], at[STAT_MAX]);
+        } else {
+            for (size_t i = 0; at[STAT_SUM] && i < count; i++)
+                ((__int128 *)at[STAT_SUM])[i] += strip.kept[i] ? strip.integers[i] : 0;
+            add_extremes_integers(&strip, count, at[STAT_MIN], at[STAT_MAX]);
+        }
+    }
+}
+
+#define MERGE(stat, T, expression)                                  \
+    for (size_t i = 0; to->of[stat] && i < groups; i++) {           \
+        T *target = (T *)to->of[stat] + (targets ? targets[i] : i); \
+        T more = ((const T *)from->of[stat])[i];                    \
+        *target = (expression);                                     \
+    }
+
+void statistics_merge(const Measure *measure, const Statistics *to, const uint32_t *targets,
+                      const Statistics *from, size_t groups, int64_t times) {
+    for (size_t i = 0; i < groups; i++) {
+        size_t target = targets ? targets[i] : i;
+        int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
+        if (to->of[STAT_SQUARES])
+            merge_moments(to, target,
+                          (Moments){(double)count, ((const double *)from->of[STAT_MEAN])[i],
+                                    ((const double *)from->of[STAT_SQUARES])[i] * (double)times});
+        ((int64_t *)to->of[STAT_COUNT])[target] += count;
+    }
+    if (measure->is_real) {
+        MERGE(STAT_SUM, double, *target + more * (double)times)
+        MERGE(STAT_MIN, double, MIN(*target, more))
+        MERGE(STAT_MAX, double, MAX(*target, more))
+    } else {
+        MERGE(STAT_SUM, __int128, *target + more * times)
+        MERGE(STAT_MIN, int64_t, MIN(*target, more))
+        MERGE(STAT_MAX, int64_t, MAX(*target, more))
+    }
+}
