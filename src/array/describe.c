@@ -83,11 +83,11 @@ static uint32_t group_of(Describer *d, const char *name) {
     }
 }
 
-static void tie_bounds(Describer *d, uint32_t position, const Text *reference) {
+static void tie_bounds(Describer *d, uint32_t position, const Text *reference, bool is_preferred) {
     const Variable *variables = d->dataset->variables, *variable = &variables[position];
     uint32_t found = resolve(d, variable->name, reference, false);
     if (found == NONE || variables[found].rank != variable->rank + 1) return;
-    d->ties[position].bounds = found;
+    if (is_preferred || d->ties[position].bounds == NONE) d->ties[position].bounds = found;
     d->ties[found].bounded = position;
     d->ties[found].is_auxiliary = true;
 }
@@ -117,7 +117,7 @@ static void follow_links(Describer *d, uint32_t position) {
         else if (!strcmp(name, "instance_dimension"))
             tie_ragged(d, position, text, true);
         else if (strcmp(name, "cf_role") != 0)
-            tie_bounds(d, position, text);
+            tie_bounds(d, position, text, !strcmp(name, "bounds"));
         else if (memmem(text_data(text), text->size, "_connectivity", strlen("_connectivity")))
             d->ties[position].is_auxiliary = true;
     }

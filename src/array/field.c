@@ -1,5 +1,6 @@
 #include "array/field.h"
 
+#include "array/shapes.h"
 #include "array/text_cells.h"
 
 enum { SNAP_SLAB_CELLS = 1 << 18, LONGEST_STRING = 1 << 30 };
@@ -44,15 +45,10 @@ static Status check_snapping(const FieldReader *field, Reader *reader, bool *sna
     return st;
 }
 
-static Status mismatch(Error *err) {
-    return error_set(err, ST_CORRUPT, "the file no longer matches its schema");
-}
-
 static bool starts_with(const char *name, const char *prefix) {
     return !strncmp(name, prefix, strlen(prefix));
 }
 
-/* A schema may come from the file index, so nothing in it is taken on trust. */
 static bool shape_matches(const FieldReader *reader, const Schema *schema) {
     const Field *field = reader->field;
     const Variable *variable = reader->variable;
@@ -85,11 +81,11 @@ static Status open_variable(FieldReader *out, const Schema *schema, Reader *read
                             Error *err) {
     const Dataset *dataset = out->dataset;
     const Field *field = out->field;
-    if (MAX(field->owner, field->bounded) >= dataset->variable_count) return mismatch(err);
+    if (MAX(field->owner, field->bounded) >= dataset->variable_count) return schema_mismatch(err);
     const Variable *variable = out->variable = &dataset->variables[field->owner];
     Meaning meaning = meaning_of(dataset, field->owner, field->bounded);
     if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
-    if (meaning.decoded != field->type || !shape_matches(out, schema)) return mismatch(err);
+    if (meaning.decoded != field->type || !shape_matches(out, schema)) return schema_mismatch(err);
 
     uint64_t width = variable->rank > field->rank ? axis_length(dataset, variable, field->rank) : 1;
     if (width > LONGEST_STRING) return error_set(err, ST_LIMIT, "strings are longer than 1 GiB");
@@ -106,15 +102,17 @@ static Status open_attribute(FieldReader *out, Error *err) {
     const Field *field = out->field;
     bool in_group = field->is_owned_by_group;
     if (field->owner >= (in_group ? dataset->group_count : dataset->variable_count))
-        return mismatch(err);
+        return schema_mismatch(err);
     const char *owner =
         in_group ? dataset->groups[field->owner].path : dataset->variables[field->owner].name;
     size_t prefix = strlen(owner) + (in_group && *owner) + 1; /* "TEMP.", "." or "a/b/." */
-    if (prefix > strlen(field->name) || !starts_with(field->name, owner)) return mismatch(err);
+    if (prefix > strlen(field->name) || !starts_with(field->name, owner))
+        return schema_mismatch(err);
     out->attribute = attributes_find(in_group ? dataset->groups[field->owner].attributes
                                               : dataset->variables[field->owner].attributes,
                                      field->name + prefix);
-    return out->attribute && out->attribute->values.type == field->type ? ST_OK : mismatch(err);
+    return out->attribute && out->attribute->values.type == field->type ? ST_OK
+                                                                        : schema_mismatch(err);
 }
 
 Status field_open(Dataset *dataset, const Schema *schema, const Field *field, Reader *reader,

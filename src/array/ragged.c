@@ -5,15 +5,15 @@
 #include "array/meaning.h"
 #include "array/shapes.h"
 
-enum { DEEPEST_NESTING = 8, PADDING = -1 };
+enum { DEEPEST_NESTING = 8, PADDING = -1, MISFIT = -2, SLAB_CELLS = 1 << 16 };
 
-/* Of a ragged dimension, whose counts or indices are held in memory. */
-#define MOST_CELLS (UINT64_C(1) << 31)
+/* Along a ragged dimension. One is held in memory for each count or index. */
+typedef int32_t Position;
 
 typedef struct {
-    int64_t *starts;    /* a child: where each instance's cells start, and the last one's end */
-    int64_t *order;     /* an indexed child: its positions, instance by instance */
-    int64_t *instances; /* an ancestor: its position for each cell of the step that it is from */
+    Position *starts;    /* a child: where each instance's cells start, and the last one's end */
+    Position *order;     /* an indexed child: its positions, instance by instance */
+    Position *instances; /* an ancestor: its position for each cell of the step that it is from */
     bool is_identity;
 } Mapping;
 
@@ -67,12 +67,14 @@ static void add_steps(RaggedShape *shape, const SchemaShapes *shapes, const Link
     add_step(shape, nodes, (RaggedStep){.dimension = root, .role = STEP_ROOT});
     for (const Link *link = shapes->links; link < end; link++)
         if (link->parent == root && nodes[link->child].is_needed)
-            add_step(shape, nodes, (RaggedStep){link->child, STEP_CHILD, 0, *link});
+            add_step(shape, nodes, (RaggedStep){link->child, STEP_CHILD, .link = *link});
     for (int round = 0; round < DEEPEST_NESTING; round++) {
         for (const Link *link = shapes->links; link < end; link++) {
             size_t from = nodes[link->child].step;
             if (from)
-                add_step(shape, nodes, (RaggedStep){link->parent, STEP_ANCESTOR, from - 1, *link});
+                add_step(
+                    shape, nodes,
+                    (RaggedStep){link->parent, STEP_ANCESTOR, .from = from - 1, .link = *link});
         }
     }
 }
@@ -94,6 +96,18 @@ Status ragged_plan(const Schema *schema, const bool *used, Arena *arena, const R
     return ST_OK;
 }
 
+/* The root's if the dimension has none. */
+static size_t step_of(const RaggedShape *shape, uint32_t dimension) {
+    size_t step = shape->step_count - 1;
+    while (step && shape->steps[step].dimension != dimension) step--;
+    return step;
+}
+
+void ragged_use(const RaggedShape *shape, uint32_t dimension) {
+    for (size_t step = step_of(shape, dimension); step; step = shape->steps[step].from)
+        shape->steps[step].is_in_use = true;
+}
+
 /* ---- Counts and indices ---- */
 
 /* The variable of one link. Links name no repeated dimension, so positions are the dataset's. */
@@ -105,17 +119,17 @@ typedef struct {
     Arena *arena;
 } LinkReader;
 
-/* All of the variable's cells as doubles, whatever else its attributes would make of them. */
-static Status read_doubles(const LinkReader *link, size_t count, Arena *scratch, Values *out,
+/* The variable's cells as doubles, whatever else its attributes would make of them. */
+static Status read_doubles(const LinkReader *link, const Box *box, Arena *scratch, Values *out,
                            Error *err) {
     Dataset *dataset = link->dataset;
     const Variable *variable = link->variable;
     size_t position = (size_t)(variable - dataset->variables);
     Meaning meaning = meaning_of(dataset, position, position);
     if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
-    Box box = {.rank = 1, .count = {count}};
+    size_t count = box_cells(box);
     if (dataset->read_decoded) {
-        TRY(dataset->read_decoded(dataset, variable, &box, link->reader, scratch, out, err));
+        TRY(dataset->read_decoded(dataset, variable, box, link->reader, scratch, out, err));
         return values_cast(out, TYPE_F64, scratch, err);
     }
     Decoding decoding;
@@ -127,86 +141,105 @@ static Status read_doubles(const LinkReader *link, size_t count, Arena *scratch,
     *out = (Values){TYPE_F64, count, arena_alloc(scratch, count, sizeof(double)),
                     arena_alloc(scratch, count, 1)};
     if (!stored || !out->data || !out->valid) return error_nomem(err);
-    TRY(dataset->read(dataset, variable, &box, link->reader, scratch, stored, err));
+    TRY(dataset->read(dataset, variable, box, link->reader, scratch, stored, err));
     decode_cells(&decoding, stored, count, out->data, out->valid);
     return ST_OK;
 }
 
+/* Returns whether every valid number is whole and lies from 0 to `greatest`. */
+KERNEL static bool to_positions(const Values *values, double greatest, Position *restrict out) {
+    const double *numbers = values->data;
+    const uint8_t *valid = values->valid;
+    Position least = 0;
+    for (size_t i = 0, count = values->count; i < count; i++) {
+        double number = numbers[i];
+        Position whole = (Position)((number >= 0) & (number <= greatest) ? number : MISFIT);
+        whole = whole == number ? whole : MISFIT;
+        out[i] = valid && !valid[i] ? PADDING : whole;
+        least = MIN(least, out[i]);
+    }
+    return least != MISFIT;
+}
+
 /* Indices into `limit` or counts of its cells, with PADDING for missing ones and room for one more.
  */
-static Status read_numbers(const LinkReader *link, const Dimension *along, const Dimension *limit,
-                           Arena *scratch, int64_t **out, Error *err) {
-    Values values = {.count = 0};
-    if (along->length) TRY(read_doubles(link, along->length, scratch, &values, err));
-    if (!(*out = arena_alloc(link->arena, values.count + 1, sizeof **out))) return error_nomem(err);
+static Status read_positions(const LinkReader *link, const Dimension *along, const Dimension *limit,
+                             Arena *scratch, Position **out, Error *err) {
+    if (!(*out = arena_alloc(link->arena, along->length + 1, sizeof **out)))
+        return error_nomem(err);
     bool is_index = limit == link->parent;
-    double greatest = (double)limit->length - is_index;
-    for (size_t i = 0; i < values.count; i++) {
-        bool is_valid = !values.valid || values.valid[i];
-        double number = is_valid ? ((const double *)values.data)[i] : PADDING;
-        if (is_valid && !(number >= 0 && number <= greatest && number == (double)(int64_t)number))
-            return error_set(err, ST_CORRUPT,
-                             "cell %zu holds the %s %.15g, but dimension %s has length %" PRIu64, i,
-                             is_index ? "index" : "count", number, limit->name, limit->length);
-        (*out)[i] = (int64_t)number;
+    for (uint64_t done = 0; done < along->length; done += SLAB_CELLS) {
+        Box box = {1, {done}, {MIN(along->length - done, (uint64_t)SLAB_CELLS)}};
+        Values values;
+        arena_reset(scratch);
+        TRY(access_check_cancelled(link->reader->access, err));
+        TRY(read_doubles(link, &box, scratch, &values, err));
+        if (to_positions(&values, (double)limit->length - is_index, *out + done)) continue;
+        size_t i = 0;
+        while ((*out)[done + i] != MISFIT) i++;
+        return error_set(
+            err, ST_CORRUPT,
+            "cell %" PRIu64 " holds the %s %.15g, but dimension %s has length %" PRIu64, done + i,
+            is_index ? "index" : "count", values_get(&values, i).f, limit->name, limit->length);
     }
     return ST_OK;
 }
 
-/* Replaces counts by their running sum, which starts at 0 and has one more item. */
-static void accumulate(int64_t *counts, uint64_t length) {
-    int64_t sum = 0;
+/* Replaces counts by their running sum, which starts at 0 and has one more item. Returns the total.
+ */
+static uint64_t accumulate(Position *counts, uint64_t length) {
+    uint64_t sum = 0;
     for (uint64_t i = 0; i < length; i++) {
-        int64_t count = MAX(counts[i], 0);
-        counts[i] = sum;
+        uint64_t count = (uint64_t)MAX(counts[i], 0);
+        counts[i] = (Position)sum;
         sum += count;
     }
-    counts[length] = sum;
+    counts[length] = (Position)sum;
+    return sum;
 }
 
 /* The inverse of `instances`, by a counting sort. Cells with no instance are left out. */
 static Status group_by_instance(const LinkReader *link, Mapping *mapping, Error *err) {
     uint64_t parents = link->parent->length, children = link->child->length;
-    int64_t *starts = ARENA_NEW(link->arena, int64_t, parents + 2);
-    mapping->order = arena_alloc(link->arena, children, sizeof(int64_t));
-    if (!starts || !mapping->order) return error_nomem(err);
-    const int64_t *instances = mapping->instances;
+    mapping->starts = ARENA_NEW(link->arena, Position, parents + 2);
+    mapping->order = arena_alloc(link->arena, children, sizeof(Position));
+    if (!mapping->starts || !mapping->order) return error_nomem(err);
+    /* Filling moves each instance's mark to its end, which is where the next one starts. */
+    Position *marks = mapping->starts + 1, *instances = mapping->instances;
     for (uint64_t i = 0; i < children; i++)
-        if (instances[i] != PADDING) starts[instances[i] + 1]++;
-    accumulate(starts + 1, parents);
+        if (instances[i] != PADDING) marks[instances[i]]++;
+    accumulate(marks, parents);
     for (uint64_t i = 0; i < children; i++)
-        if (instances[i] != PADDING) mapping->order[starts[instances[i] + 1]++] = (int64_t)i;
-    starts[0] = 0;
-    mapping->starts = starts;
+        if (instances[i] != PADDING) mapping->order[marks[instances[i]]++] = (Position)i;
     return ST_OK;
 }
 
 /* The inverse of `starts`. */
 static Status spread_instances(const LinkReader *link, Mapping *mapping, Error *err) {
-    mapping->instances = arena_alloc(link->arena, link->child->length, sizeof(int64_t));
+    mapping->instances = arena_alloc(link->arena, link->child->length, sizeof(Position));
     if (!mapping->instances) return error_nomem(err);
-    int64_t cell = 0;
-    for (int64_t i = 0; i < (int64_t)link->parent->length; i++)
+    Position cell = 0;
+    for (Position i = 0; i < (Position)link->parent->length; i++)
         while (cell < mapping->starts[i + 1]) mapping->instances[cell++] = i;
-    while (cell < (int64_t)link->child->length) mapping->instances[cell++] = PADDING;
+    while (cell < (Position)link->child->length) mapping->instances[cell++] = PADDING;
     return ST_OK;
 }
 
 static Status map_link(const LinkReader *link, const RaggedStep *step, Arena *scratch,
                        Mapping *mapping, Error *err) {
     const Dimension *parent = link->parent, *child = link->child;
-    if (MAX(parent->length, child->length) >= MOST_CELLS)
-        return error_set(err, ST_LIMIT, "a ragged dimension holds fewer than 2^31 cells");
+    if (MAX(parent->length, child->length) > INT32_MAX)
+        return error_set(err, ST_LIMIT, "a ragged dimension must hold fewer than 2^31 cells");
     if (step->link.is_indexed) {
-        TRY(read_numbers(link, child, parent, scratch, &mapping->instances, err));
+        TRY(read_positions(link, child, parent, scratch, &mapping->instances, err));
         return step->role == STEP_CHILD ? group_by_instance(link, mapping, err) : ST_OK;
     }
-    TRY(read_numbers(link, parent, child, scratch, &mapping->starts, err));
-    accumulate(mapping->starts, parent->length);
-    if ((uint64_t)mapping->starts[parent->length] > child->length)
+    TRY(read_positions(link, parent, child, scratch, &mapping->starts, err));
+    uint64_t total = accumulate(mapping->starts, parent->length);
+    if (total > child->length)
         return error_set(err, ST_CORRUPT,
-                         "the counts add up to %" PRId64 ", but dimension %s has length %" PRIu64,
-                         mapping->starts[parent->length], child->name, child->length);
+                         "the counts add up to %" PRIu64 ", but dimension %s has length %" PRIu64,
+                         total, child->name, child->length);
     return step->role == STEP_CHILD ? ST_OK : spread_instances(link, mapping, err);
 }
 
@@ -218,7 +251,7 @@ static Status map_step(Dataset *dataset, const RaggedStep *step, Reader *reader,
     if (!variable || variable->rank != 1 || !type_is_numeric(variable->type) ||
         MAX(link->parent, link->child) >= dataset->dimension_count ||
         variable->dimensions[0] != (link->is_indexed ? link->child : link->parent))
-        return error_set(err, ST_CORRUPT, "the file no longer matches its schema");
+        return schema_mismatch(err);
     LinkReader link_reader = {
         dataset, variable, &dataset->dimensions[link->parent], &dataset->dimensions[link->child],
         reader,  arena};
@@ -235,8 +268,8 @@ static Status pad_children(Ragged *ragged, Arena *arena, Error *err) {
     Mapping *children = ragged->mappings + 1, *end = children + ragged->shape->child_count;
     for (const Mapping *child = children; child < end; child++)
         for (uint64_t i = 0; i < length; i++)
-            rows[i] = MAX(rows[i], child->starts[i + 1] - child->starts[i]);
-    accumulate(rows, length);
+            rows[i + 1] = MAX(rows[i + 1], child->starts[i + 1] - child->starts[i]);
+    for (uint64_t i = 0; i < length; i++) rows[i + 1] += rows[i];
     ragged->rows = (uint64_t)rows[length];
     for (Mapping *child = children; child < end; child++)
         child->is_identity = !child->order && child->starts[length] == rows[length];
@@ -250,8 +283,11 @@ Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena
     Mapping *mappings = ARENA_NEW(arena, Mapping, shape->step_count);
     if (!ragged || !mappings) return error_nomem(err);
     for (size_t i = 1; i < shape->step_count; i++)
-        TRY(map_step(dataset, &shape->steps[i], reader, arena, &mappings[i], err));
-    uint64_t length = dataset->dimensions[shape->steps[0].dimension].length;
+        if (i <= shape->child_count || shape->steps[i].is_in_use)
+            TRY(map_step(dataset, &shape->steps[i], reader, arena, &mappings[i], err));
+    uint32_t root = shape->steps[0].dimension;
+    if (root >= dataset->dimension_count) return schema_mismatch(err);
+    uint64_t length = dataset->dimensions[root].length;
     *ragged = (Ragged){.shape = shape, .mappings = mappings, .root_length = length, .rows = length};
     mappings[0].is_identity = !shape->child_count;
     *out = ragged;
@@ -260,23 +296,17 @@ Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena
 
 /* ---- Rows ---- */
 
-static size_t step_of(const Ragged *ragged, uint32_t dimension) {
-    size_t step = ragged->shape->step_count - 1;
-    while (step && ragged->shape->steps[step].dimension != dimension) step--;
-    return step;
-}
-
 uint64_t ragged_rows(const Ragged *ragged) {
     return ragged->rows;
 }
 
 bool ragged_is_instance(const Ragged *ragged, uint32_t dimension) {
-    size_t step = step_of(ragged, dimension), children = ragged->shape->child_count;
+    size_t step = step_of(ragged->shape, dimension), children = ragged->shape->child_count;
     return step ? step > children : children > 0;
 }
 
 bool ragged_is_identity(const Ragged *ragged, uint32_t dimension) {
-    return ragged->mappings[step_of(ragged, dimension)].is_identity;
+    return ragged->mappings[step_of(ragged->shape, dimension)].is_identity;
 }
 
 /* The last cell of the root that starts at or before the row. */
@@ -309,14 +339,14 @@ KERNEL static void padded_positions(const Ragged *ragged, const Mapping *child, 
     }
 }
 
-static void look_up(const int64_t *table, size_t count, int64_t *positions) {
+static void look_up(const Position *table, size_t count, int64_t *positions) {
     for (size_t i = 0; i < count; i++)
         if (positions[i] != PADDING) positions[i] = table[positions[i]];
 }
 
 void ragged_positions(const Ragged *ragged, uint32_t dimension, uint64_t first, size_t count,
                       int64_t *out) {
-    size_t position = step_of(ragged, dimension);
+    size_t position = step_of(ragged->shape, dimension);
     const RaggedStep *steps = ragged->shape->steps, *step = &steps[position];
     const Mapping *mapping = &ragged->mappings[position];
     if (mapping->is_identity) {

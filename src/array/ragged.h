@@ -15,6 +15,7 @@ uint64_t ragged_rows(const Ragged *ragged);
 bool ragged_is_instance(const Ragged *ragged, uint32_t dimension);
 /* Whether row i is simply cell i of the dimension. */
 bool ragged_is_identity(const Ragged *ragged, uint32_t dimension);
-/* For each of `count` rows from `first`: its position along the dimension, or -1 for padding. */
+/* For each of `count` rows from `first`: its position along a dimension that one of the layout's
+ * columns has, or -1 for padding. */
 void ragged_positions(const Ragged *ragged, uint32_t dimension, uint64_t first, size_t count,
                       int64_t *out);

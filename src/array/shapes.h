@@ -61,6 +61,7 @@ typedef struct {
     } role;
     size_t from;
     Link link;
+    bool is_in_use; /* an ancestor is mapped only if a column needs it */
 } RaggedStep;
 
 /* The root comes first, then its children. */
@@ -72,3 +73,10 @@ typedef struct RaggedShape {
 /* Joins the deepest of the `used` dimensions that have instances; *out is NULL if none has. */
 Status ragged_plan(const Schema *schema, const bool *used, Arena *arena, const RaggedShape **out,
                    Error *err);
+/* Says that a column lies along the dimension. */
+void ragged_use(const RaggedShape *shape, uint32_t dimension);
+
+/* A schema may come from the file index, so whoever reads a dataset by it checks first. */
+static inline Status schema_mismatch(Error *err) {
+    return error_set(err, ST_CORRUPT, "the file no longer matches its schema");
+}

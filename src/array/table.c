@@ -269,9 +269,13 @@ static Status place_fields(Merger *m, size_t column_count, Error *err) {
         int32_t *fields = arena_alloc(m->arena, column_count, sizeof *fields);
         if (!(layout->fields = fields)) return error_nomem(err);
         for (size_t c = 0; c < column_count; c++) fields[c] = NO_FIELD;
-        for (; offer < end && offer->cohort == m->cohorts[i]; offer++)
-            if (!offer->merged->reason)
-                fields[offer->merged->position] = (int32_t)(offer->field - layout->schema->fields);
+        for (; offer < end && offer->cohort == m->cohorts[i]; offer++) {
+            const Field *field = offer->field;
+            if (offer->merged->reason) continue;
+            fields[offer->merged->position] = (int32_t)(field - layout->schema->fields);
+            for (size_t d = 0; layout->grid.ragged && d < field->rank; d++)
+                ragged_use(layout->grid.ragged, field->dimensions[d]);
+        }
     }
     return ST_OK;
 }

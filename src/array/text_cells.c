@@ -29,9 +29,20 @@ static bool is_padding(char c) {
     return c == '\0' || c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+/* Most of a wide string is blanks or NULs, which differ in one bit, so they go 8 at a time. */
+static size_t trim(const char *run, size_t size) {
+    for (uint64_t word; size >= sizeof word; size -= sizeof word) {
+        memcpy(&word, run + size - sizeof word, sizeof word);
+        if (word & ~UINT64_C(0x2020202020202020)) break;
+    }
+    while (size && is_padding(run[size - 1])) size--;
+    return size;
+}
+
 /* A fill of one character, or of none for NUL, fills the whole run. */
 static bool run_is_blank(const Text *blank, const char *run, size_t width, size_t trimmed) {
-    if (blank->size > 1) return blank->size == trimmed && !memcmp(text_data(blank), run, trimmed);
+    if (trimmed && blank->size == trimmed && !memcmp(text_data(blank), run, trimmed)) return true;
+    if (blank->size > 1) return false;
     char fill = blank->bytes[0];
     for (size_t i = 0; i < width; i++)
         if (run[i] != fill && (run[i] || (!i && !is_padding(fill)))) return false;
@@ -42,8 +53,7 @@ static Status decode_runs(const Blanks *blanks, const char *stored, size_t width
                           Values *out, Error *err) {
     Text *cells = out->data;
     for (size_t i = 0; i < out->count; i++, stored += width) {
-        size_t size = width;
-        while (size && is_padding(stored[size - 1])) size--;
+        size_t size = trim(stored, width);
         bool is_blank = false;
         for (size_t b = 0; b < blanks->count && !is_blank; b++)
             is_blank = run_is_blank(&blanks->items[b], stored, width, size);
