@@ -213,6 +213,7 @@ def test_bad_files_name_the_cause(tmp_path):
         "text.tif": (b"<html>", "not a TIFF"),
         "empty.tif": (b"", "not a TIFF"),
         "tall.tif": (by_hand(FOUR_BY_THREE | {257: 9}, [b"a", b"b"]), "too few tiles"),
+        "bands.tif": (by_hand(FOUR_BY_THREE | {277: 9000}, [b"a", b"b"]), "8192 bands"),
         "codec.tif": (by_hand(FOUR_BY_THREE | {259: 50002}, [b"a", b"b"]), "compression 50002"),
     }
     for name, (content, cause) in cases.items():
@@ -234,7 +235,8 @@ def test_random_damage_never_crashes(tmp_path):
                 )
             (tmp_path / f"{compress}{case}.tif").write_bytes(content)
     sql = "SELECT count(band_1) FROM read_tiff('*.tif', skip_errors := true)"
-    assert run("query", "--datasets", tmp_path, sql).returncode in (0, 1)
+    done = run("query", "--datasets", tmp_path, sql)
+    assert b"damaged" in done.stderr
 
 
 @needs_samples

@@ -4,6 +4,9 @@
 #include "format/tiff/lzw.h"
 #include "format/tiff/samples.h"
 
+/* Each band is several columns, and the engine binds every column of a table. */
+enum { MOST_BANDS = 8192 };
+
 /* Returns why there is no such type, or NULL. */
 static const char *choose_type(uint16_t format, uint16_t bits, Type *out) {
     static const Type unsigned_types[] = {TYPE_U8, TYPE_U16, TYPE_U32, TYPE_U64};
@@ -68,6 +71,8 @@ Status image_describe(const Directory *directory, Image *image, Error *err) {
         directory_short(directory, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG ? image->bands : 1;
     if (!image->tile[0] || !image->tile[1] || !image->bands || !image->bits)
         return error_set(err, ST_CORRUPT, "damaged TIFF: its tiles are empty");
+    if (image->bands > MOST_BANDS)
+        return error_set(err, ST_LIMIT, "more than %d bands", MOST_BANDS);
     image->tiles_down = (image->height + image->tile[0] - 1) / image->tile[0];
     image->tiles_across = (image->width + image->tile[1] - 1) / image->tile[1];
     /* libtiff knows this tag only together with a codec that uses it. */
