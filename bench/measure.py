@@ -17,8 +17,8 @@ from typing import Any
 CORES = len(os.sched_getaffinity(0))
 TOOLS = Path(sys.executable).parent  # the test environment's programs, such as cdo
 
-RUNS = 5
-PATIENCE_SECONDS = 1.5
+RUNS = 7
+PATIENCE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ Contender = Callable[[], Timing]
 def best_of(action: Callable[[], Any], runs: int = RUNS) -> Timing:
     """The fastest run, with the last one's answer. Slow actions are run only twice."""
     times: list[float] = []
-    while len(times) < runs and (len(times) < 2 or sum(times) < PATIENCE_SECONDS):
+    # The first run warms up pools and imports, so it does not count against patience.
+    while len(times) < runs and sum(times[1:]) < PATIENCE_SECONDS:
         start = time.perf_counter()
         answer = action()
         times.append(time.perf_counter() - start)
