@@ -11,7 +11,6 @@ enum { MAX_REMEMBERED_BYTES = 64 << 20 };
 typedef struct Feed {
     Expression expression;
     Call *call;
-    bool is_key;
     Buffer sql;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -68,16 +67,19 @@ Status add_feed_function(Engine *engine, duckdb_connection connection, Error *er
     return engine_add_table_function(engine, connection, &function, err);
 }
 
-static Status read_answers(Evaluator *evaluator, duckdb_data_chunk chunk, uint32_t *out,
-                           Error *err) {
+static Status read_answers(Evaluator *evaluator, duckdb_type type, duckdb_data_chunk chunk,
+                           uint32_t *out, Error *err) {
     const void *cells = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
     for (idx_t i = 0, count = duckdb_data_chunk_get_size(chunk); i < count; i++) {
-        if (!evaluator->is_key) {
+        if (type == DUCKDB_TYPE_BOOLEAN) {
             out[i] = ((const bool *)cells)[i];
             continue;
         }
-        const Text *key = (const Text *)cells + i;
-        MapSlot *slot = map_put(&evaluator->keys, &evaluator->arena, text_data(key), key->size);
+        /* The engine packs a short sort key into a number. */
+        Text key = type == DUCKDB_TYPE_BIGINT
+                       ? text_borrow((const char *)cells + i * sizeof(int64_t), sizeof(int64_t))
+                       : ((const Text *)cells)[i];
+        MapSlot *slot = map_put(&evaluator->keys, &evaluator->arena, text_data(&key), key.size);
         if (slot && !slot->value)
             slot->value = arena_copy(&evaluator->arena,
                                      &(uint32_t){(uint32_t)evaluator->keys.count}, sizeof *out);
@@ -102,7 +104,7 @@ static Status ask_engine(Evaluator *evaluator, const Values *inputs, uint32_t *o
         st = session_failure(evaluator->session, duckdb_result_error(&result), err);
     for (duckdb_data_chunk chunk; !st && (chunk = duckdb_fetch_chunk(result));
          duckdb_destroy_data_chunk(&chunk)) {
-        st = read_answers(evaluator, chunk, out, err);
+        st = read_answers(evaluator, duckdb_column_type(&result, 0), chunk, out, err);
         out += duckdb_data_chunk_get_size(chunk);
     }
     duckdb_destroy_result(&result);
@@ -156,7 +158,7 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
     if (!evaluator || !is_read || !columns) return error_nomem(err);
     *evaluator = (Evaluator){{columns, 0, evaluate},
                              call,
-                             evaluation == EVALUATE_KEY,
+
                              .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!session_defer(call->session, destroy, evaluator)) return error_nomem(err);
     buffer_puts(&evaluator->sql, selects[evaluation][0]);
