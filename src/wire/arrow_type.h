@@ -65,6 +65,20 @@ static inline bool layout_has_validity(ArrowLayout layout) {
     return layout >= LAYOUT_BITS;
 }
 
+/* Without the variadic buffers of views. */
+static inline int layout_buffer_count(ArrowLayout layout) {
+    switch (layout) {
+    case LAYOUT_NULL:
+    case LAYOUT_RUN_END: return 0;
+    case LAYOUT_SPARSE_UNION:
+    case LAYOUT_FIXED_LIST:
+    case LAYOUT_STRUCT: return 1;
+    case LAYOUT_BYTES:
+    case LAYOUT_LIST_VIEW: return 3;
+    default: return 2;
+    }
+}
+
 /* The tag is 0 if the format is unknown. Borrows the format. */
 ArrowType arrow_type_parse(const char *format);
 /* The table's row for a tag and its scalars, without parameters; NULL if there is none. */
@@ -77,4 +91,36 @@ static inline bool bit_get(const void *bits, int64_t index) {
 /* An item of a buffer of 4 or 8-byte offsets. */
 static inline int64_t offset_get(const void *offsets, int32_t width, int64_t index) {
     return width == 4 ? ((const int32_t *)offsets)[index] : ((const int64_t *)offsets)[index];
+}
+
+static inline bool row_is_valid(const ArrowArray *array, int64_t row) {
+    return !array->null_count || bit_get(array->buffers[0], row);
+}
+
+/* A row of an array of integers, such as dictionary indices. */
+static inline int64_t integer_get(const ArrowType *type, const ArrowArray *array, int64_t row) {
+    const void *values = array->buffers[1];
+    bool is_signed = type->fields[1];
+    switch (type->width) {
+    case 1: return is_signed ? ((const int8_t *)values)[row] : ((const uint8_t *)values)[row];
+    case 2: return is_signed ? ((const int16_t *)values)[row] : ((const uint16_t *)values)[row];
+    case 4:
+        return is_signed ? ((const int32_t *)values)[row]
+                         : (int64_t)((const uint32_t *)values)[row];
+    default: return ((const int64_t *)values)[row];
+    }
+}
+
+/* A row of Utf8View or BinaryView. Up to ARROW_VIEW_INLINE bytes lie inside, from `prefix` on. */
+typedef struct {
+    int32_t size;
+    char prefix[4];
+    int32_t buffer, offset;
+} ArrowView;
+
+enum { ARROW_VIEW_INLINE = 12, ARROW_FIRST_VIEW_BUFFER = 2 };
+
+static inline const char *view_bytes(const ArrowArray *array, const ArrowView *view) {
+    if (view->size <= ARROW_VIEW_INLINE) return (const char *)view + sizeof view->size;
+    return (const char *)array->buffers[ARROW_FIRST_VIEW_BUFFER + view->buffer] + view->offset;
 }

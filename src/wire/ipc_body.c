@@ -8,11 +8,8 @@
 enum { COMPRESSION_LEVEL = 1 };
 
 void body_count(const ArrowSchema *field, size_t *nodes, size_t *spans) {
-    ArrowLayout layout = arrow_type_parse(field->format).layout;
-    bool only_marks_rows =
-        layout == LAYOUT_STRUCT || layout == LAYOUT_FIXED_LIST || layout == LAYOUT_SPARSE_UNION;
     ++*nodes;
-    if (layout != LAYOUT_NULL) *spans += only_marks_rows ? 1 : layout == LAYOUT_BYTES ? 3 : 2;
+    *spans += (size_t)layout_buffer_count(arrow_type_parse(field->format).layout);
     for (int64_t i = 0; i < field->n_children; i++) body_count(field->children[i], nodes, spans);
 }
 
