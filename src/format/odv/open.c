@@ -1,0 +1,219 @@
+/* Opening counts the rows of every block of lines, so that any rows can be read by themselves. */
+#include <stdlib.h>
+
+#include "format/format.h"
+#include "format/odv/odv.h"
+#include "format/text/stream.h"
+
+#define MAX_PACKED_BYTES (UINT64_C(2) << 30)
+
+enum {
+    BLOCK_BYTES = 128 << 10,
+    SAMPLE_BYTES = 512 << 10,
+    BLOCKS_PER_ROUND = 32,
+    BLOCKS_PER_CHUNK = 8
+};
+
+typedef struct {
+    Span text, last_station;
+    uint64_t offset, rows;
+    Buffer packed;
+} Counted;
+
+typedef struct {
+    Records rows;
+    Codecs codecs;
+} Lane;
+
+typedef struct {
+    Odv *odv;
+    Dataset *dataset;
+    Reader *reader;
+    TextStream *stream;
+    bool keeps_text;
+    Buffer text;     /* read, but not yet in a block */
+    uint64_t offset; /* of that text */
+    Span station;    /* the last so far */
+    Counted round[BLOCKS_PER_ROUND];
+    Lane *lanes;
+} Opening;
+
+static Span text_of(const Opening *o) {
+    return (Span){(const char *)o->text.data, o->text.size};
+}
+
+static void consume(Opening *o, size_t size) {
+    memmove(o->text.data, o->text.data + size, o->text.size -= size);
+    o->offset += size;
+}
+
+static Status split(const Opening *o, Span text, uint64_t offset, Records *rows, Error *err) {
+    Status st = odv_split(o->odv, text, rows, err);
+    if (st == ST_CORRUPT) text_blame_line(o->reader->source, NULL, offset + rows->used, err);
+    return st;
+}
+
+static Status add_attributes(const OdvColumn *column, Arena *arena, Attributes *out, Error *err) {
+    static const char *const names[ODV_NOTE_COUNT] = {"units", "qf_schema", "comment",
+                                                      "sdn_parameter_urn", "sdn_uom_urn"};
+    Attribute *items = ARENA_NEW(arena, Attribute, ODV_NOTE_COUNT);
+    Text *texts = ARENA_NEW(arena, Text, ODV_NOTE_COUNT);
+    if (!(out->items = items) || !texts) return error_nomem(err);
+    for (size_t i = 0; i < ODV_NOTE_COUNT; i++) {
+        if (!column->notes[i].size) continue;
+        const char *text = name_copy(arena, column->notes[i].at, column->notes[i].size);
+        if (!text) return error_nomem(err);
+        texts[i] = text_borrow(text, (uint32_t)strlen(text));
+        items[out->count++] =
+            (Attribute){names[i], {.type = TYPE_TEXT, .count = 1, .data = &texts[i]}};
+    }
+    return ST_OK;
+}
+
+static Status add_variables(Dataset *dataset, const Odv *odv, const uint64_t *chunk, Error *err) {
+    static const uint32_t only_dimension;
+    if (!(dataset->variables = ARENA_NEW(&dataset->arena, Variable, odv->column_count)))
+        return error_nomem(err);
+    for (OdvColumn *column = odv->columns; column < odv->columns + odv->column_count; column++) {
+        Variable *variable = &dataset->variables[dataset->variable_count++];
+        *variable = (Variable){.name = column->name,
+                               .type = column->type,
+                               .rank = 1,
+                               .dimensions = &only_dimension,
+                               .chunk = chunk,
+                               .fill = odv_fill(column->type),
+                               .storage = column};
+        TRY(add_attributes(column, &dataset->arena, &variable->attributes, err));
+    }
+    return ST_OK;
+}
+
+static Status read_header(Opening *o, const uint64_t *chunk, Error *err) {
+    size_t size = 0;
+    for (size_t wanted = SAMPLE_BYTES; !size; wanted *= 2) {
+        if (wanted > MAX_RECORD_BYTES)
+            return error_set(err, ST_LIMIT, "no labels in the first %d MB", MAX_RECORD_BYTES >> 20);
+        /* The columns borrow from the text, so it must not move once they have been read. */
+        TRY(text_stream_fill(o->stream, wanted + SAMPLE_BYTES, &o->text, err));
+        bool is_whole = text_stream_has_ended(o->stream);
+        Span head = {text_of(o).at, is_whole ? o->text.size : wanted};
+        TRY(odv_read_header(head, is_whole, &o->dataset->arena, o->odv, &size, err));
+    }
+    Span sample = span_skip(text_of(o), size);
+    if (sample.size >= SAMPLE_BYTES)
+        sample.size = whole_lines_size((Span){sample.at, SAMPLE_BYTES});
+    TRY(split(o, sample, size, &o->lanes->rows, err));
+    odv_settle_columns(o->odv, &o->lanes->rows);
+    TRY(add_variables(o->dataset, o->odv, chunk, err));
+    consume(o, size);
+    return ST_OK;
+}
+
+static Status count_block(void *context, size_t item, size_t lane, Error *err) {
+    Opening *o = context;
+    Counted *block = &o->round[item];
+    Records *rows = &o->lanes[lane].rows;
+    TRY(split(o, block->text, block->offset, rows, err));
+    block->rows = records_count(rows);
+    block->last_station = (Span){0};
+    for (size_t row = block->rows; row-- && !block->last_station.at;)
+        if (odv_starts_station(o->odv, rows, records_items(rows)[row]))
+            block->last_station = record_text(rows, records_items(rows)[row]);
+    block->packed.size = 0;
+    if (!o->keeps_text) return ST_OK;
+    return codec_compress(&o->lanes[lane].codecs, CODEC_LZ4_BLOCK, 1,
+                          (Bytes){(const uint8_t *)block->text.at, block->text.size},
+                          &block->packed, err);
+}
+
+static Status add_block(Opening *o, const Counted *counted, Error *err) {
+    Odv *odv = o->odv;
+    Arena *arena = &o->dataset->arena;
+    if (!counted->rows) return ST_OK;
+    if (arena->reserved > MAX_PACKED_BYTES)
+        return error_set(err, ST_LIMIT,
+                         "too large to read while it is compressed: decompress it first");
+    Bytes packed = {arena_copy(arena, counted->packed.data, counted->packed.size),
+                    counted->packed.size};
+    if (!packed.data ||
+        !(odv->blocks = arena_grow(arena, odv->blocks, odv->block_count, sizeof(OdvBlock))))
+        return error_nomem(err);
+    odv->blocks[odv->block_count++] =
+        (OdvBlock){{counted->offset, counted->text.size}, odv->rows, o->station, packed};
+    odv->rows += counted->rows;
+    Span station = counted->last_station;
+    if (!station.at) return ST_OK;
+    o->station = (Span){arena_copy(arena, station.at, station.size), station.size};
+    return o->station.at ? ST_OK : error_nomem(err);
+}
+
+/* Returns how many blocks it has cut from the text, and sets *used to their bytes. */
+static size_t cut_round(Opening *o, size_t *used) {
+    Span rest = text_of(o);
+    size_t count = 0;
+    if (!text_stream_has_ended(o->stream)) rest.size = whole_lines_size(rest);
+    for (*used = 0; rest.size && count < BLOCKS_PER_ROUND; count++) {
+        Span beyond = span_skip(rest, MIN(rest.size, BLOCK_BYTES));
+        span_take_line(&beyond);
+        o->round[count].text = (Span){rest.at, rest.size - beyond.size};
+        o->round[count].offset = o->offset + *used;
+        *used += rest.size - beyond.size;
+        rest = beyond;
+    }
+    return count;
+}
+
+static Status index_blocks(Opening *o, Pool *pool, Error *err) {
+    for (size_t used = 1; o->text.size || !text_stream_has_ended(o->stream); consume(o, used)) {
+        TRY(access_check_cancelled(o->reader->access, err));
+        if (!used && o->text.size > MAX_RECORD_BYTES)
+            return error_set(err, ST_LIMIT, "a line has more than %d MB", MAX_RECORD_BYTES >> 20);
+        TRY(text_stream_fill(o->stream, used ? BLOCKS_PER_ROUND * BLOCK_BYTES : 2 * o->text.size,
+                             &o->text, err));
+        size_t count = cut_round(o, &used);
+        TRY(pool_for(pool, count, count_block, o, err));
+        for (size_t i = 0; i < count; i++) TRY(add_block(o, &o->round[i], err));
+    }
+    return ST_OK;
+}
+
+static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
+    Dataset *dataset = o->dataset;
+    uint64_t *chunk = ARENA_NEW(&dataset->arena, uint64_t, 1);
+    dataset->storage = o->odv = ARENA_NEW(&dataset->arena, Odv, 1);
+    dataset->dimensions = ARENA_NEW(&dataset->arena, Dimension, 1);
+    if (!chunk || !o->odv || !dataset->dimensions || !o->lanes) return error_nomem(err);
+    TRY(text_stream_open(o->reader->source, NULL, &o->stream, err));
+    o->keeps_text = !text_stream_is_plain(o->stream);
+    TRY(read_header(o, chunk, err));
+    TRY(index_blocks(o, pool, err));
+    *chunk = MAX(o->odv->rows / MAX(o->odv->block_count / BLOCKS_PER_CHUNK, 1), 1);
+    dataset->dimensions[dataset->dimension_count++] =
+        (Dimension){"row", o->odv->rows, .has_no_index = true};
+    dataset->keeps_order = true;
+    dataset->read = odv_read;
+    return ST_OK;
+}
+
+static Status odv_open(Reader *reader, const OpenOptions *options, Dataset *dataset, Error *err) {
+    (void)options;
+    Pool *pool = store_pool(reader->access->store, reader->entry->path);
+    Opening o = {
+        .dataset = dataset, .reader = reader, .lanes = calloc(pool_size(pool), sizeof(Lane))};
+    Status st = fill_dataset(&o, pool, err);
+    for (size_t i = 0; o.lanes && i < pool_size(pool); i++) {
+        records_free(&o.lanes[i].rows);
+        codecs_free(&o.lanes[i].codecs);
+    }
+    for (size_t i = 0; i < BLOCKS_PER_ROUND; i++) buffer_free(&o.round[i].packed);
+    free(o.lanes);
+    buffer_free(&o.text);
+    text_stream_close(o.stream);
+    return st;
+}
+
+const Format format_odv = {
+    .name = "odv",
+    .selector = {.extensions = (const char *const[]){".txt", ".txt.zst", NULL}},
+    .open = odv_open,
+};

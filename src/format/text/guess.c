@@ -1,0 +1,114 @@
+#include "format/text/guess.h"
+
+#include <string.h>
+
+#include "format/text/number.h"
+
+enum {
+    AS_BOOLEAN = 1 << 0,
+    AS_INTEGER = 1 << 1,
+    AS_UNSIGNED = 1 << 2,
+    AS_POINT = 1 << 3,
+    AS_COMMA = 1 << 4,
+    AS_DAY_FIRST = 1 << 5,
+    AS_MONTH_FIRST = 1 << 6,
+    AS_NUMBER = AS_POINT | AS_COMMA,
+    AS_TIME = AS_DAY_FIRST | AS_MONTH_FIRST,
+    AS_ANYTHING = (1 << 7) - 1,
+};
+
+enum {
+    SEEN_VALUE = 1 << 0,
+    SEEN_MISSING_WORD = 1 << 1,
+    SEEN_NON_INTEGER = 1 << 2,
+    SEEN_SURE_POINT = 1 << 3,
+    SEEN_CLOCK = 1 << 4,
+};
+
+static bool is_digit(char c) {
+    return (unsigned)(c - '0') < 10;
+}
+
+static unsigned fits_as_number(Guess *guess, Span cell) {
+    size_t sign = !is_digit(*cell.at) && *cell.at != '.' && *cell.at != ',', end = sign;
+    if ((uint8_t)*cell.at == 0xE2) end = sign = MIN(3, cell.size);
+    while (end < cell.size && is_digit(cell.at[end])) end++;
+    size_t digits = end - sign;
+    char point = end < cell.size && cell.at[end] == ',' ? ',' : '.';
+    double number;
+    if (end == cell.size) {
+        int64_t integer;
+        uint64_t magnitude;
+        if (!sign && digits > 1 && *cell.at == '0') return AS_NUMBER; /* 007 is a code */
+        unsigned fits = (span_to_integer(cell, &integer) ? AS_INTEGER : 0) |
+                        (span_to_unsigned(cell, &magnitude) ? AS_UNSIGNED : 0);
+        return fits || span_to_number(cell, point, &number) ? fits | AS_NUMBER : 0;
+    }
+    if (!span_to_number(cell, point, &number)) return 0;
+    guess->seen |= SEEN_NON_INTEGER;
+    if (cell.at[end] != point) return AS_NUMBER;
+    if (cell.size - end != 4 || digits < 1 || digits > 3 || cell.at[sign] == '0')
+        guess->seen |= SEEN_SURE_POINT;
+    return point == '.' ? AS_POINT : AS_COMMA;
+}
+
+static unsigned fits_as_time(Guess *guess, Span cell) {
+    Timestamp time;
+    unsigned fits = span_to_timestamp(cell, ORDER_DAY_FIRST, &time) ? AS_DAY_FIRST : 0;
+    if (time.has_clock) guess->seen |= SEEN_CLOCK;
+    if (fits && !time.needs_order) return AS_TIME;
+    if (!time.needs_order || !span_to_timestamp(cell, ORDER_MONTH_FIRST, &time)) return fits;
+    if (time.has_clock) guess->seen |= SEEN_CLOCK;
+    return fits | AS_MONTH_FIRST;
+}
+
+void guess_add(Guess *guess, Span cell) {
+    unsigned open = AS_ANYTHING & ~guess->ruled_out, fits = 0;
+    bool truth;
+    if (!open || !cell.size) return;
+    if (open & AS_NUMBER) fits = fits_as_number(guess, cell);
+    if (!fits && (open & AS_TIME)) fits = fits_as_time(guess, cell);
+    if (!fits && span_to_boolean(cell, &truth)) fits = AS_BOOLEAN;
+    if (!fits && is_missing_word(cell)) {
+        guess->seen |= SEEN_MISSING_WORD;
+        return;
+    }
+    guess->seen |= SEEN_VALUE;
+    guess->ruled_out |= AS_ANYTHING & ~fits;
+}
+
+bool guess_is_settled(Guess guess) {
+    return guess.ruled_out == AS_ANYTHING;
+}
+
+CellKind guess_kind(Guess guess) {
+    unsigned open = ~guess.ruled_out;
+    if (!(guess.seen & SEEN_VALUE)) return CELLS_EMPTY;
+    if (open & AS_BOOLEAN) return CELLS_BOOLEAN;
+    if (open & AS_INTEGER) return CELLS_INTEGER;
+    if (open & AS_UNSIGNED) return CELLS_UNSIGNED;
+    /* Codes and very long integers would lose digits as numbers. */
+    if (open & AS_NUMBER) return guess.seen & SEEN_NON_INTEGER ? CELLS_NUMBER : CELLS_TEXT;
+    if (open & AS_TIME) return guess.seen & SEEN_CLOCK ? CELLS_TIMESTAMP : CELLS_DATE;
+    return CELLS_TEXT;
+}
+
+DateOrder guess_order(Guess guess) {
+    unsigned open = AS_TIME & ~guess.ruled_out;
+    return open == AS_DAY_FIRST     ? ORDER_DAY_FIRST
+           : open == AS_MONTH_FIRST ? ORDER_MONTH_FIRST
+                                    : ORDER_UNKNOWN;
+}
+
+char guess_point(Guess guess) {
+    unsigned open = AS_NUMBER & ~guess.ruled_out;
+    return open == AS_POINT ? '.' : open == AS_COMMA ? ',' : '\0';
+}
+
+bool guess_may_group(Guess guess) {
+    return guess_point(guess) && !(guess.seen & SEEN_SURE_POINT);
+}
+
+bool guess_saw_missing_word(Guess guess) {
+    return guess.seen & SEEN_MISSING_WORD;
+}

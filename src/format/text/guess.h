@@ -1,0 +1,34 @@
+/* guess.h: the type of a column of text, from its cells. */
+#pragma once
+
+#include "format/text/timestamp.h"
+
+typedef enum {
+    CELLS_EMPTY,
+    CELLS_BOOLEAN,
+    CELLS_INTEGER,
+    CELLS_UNSIGNED, /* 64-bit integers, some too large to have a sign */
+    CELLS_NUMBER,
+    CELLS_DATE,
+    CELLS_TIMESTAMP,
+    CELLS_TEXT,
+} CellKind;
+
+/* Zero-initialise to start. */
+typedef struct {
+    unsigned ruled_out, seen;
+} Guess;
+
+/* Takes a cell without spaces and quotes around it. */
+void guess_add(Guess *guess, Span cell);
+/* Whether it is text, whatever follows. */
+bool guess_is_settled(Guess guess);
+CellKind guess_kind(Guess guess);
+/* ORDER_UNKNOWN if the cells do not tell. */
+DateOrder guess_order(Guess guess);
+/* The decimal separator of numbers, or 0 if none had one. */
+char guess_point(Guess guess);
+/* Whether each separator had three digits after it, so that it could as well group thousands. */
+bool guess_may_group(Guess guess);
+/* Whether a cell was a word for a missing value. */
+bool guess_saw_missing_word(Guess guess);

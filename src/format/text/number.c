@@ -1,0 +1,115 @@
+#include "format/text/number.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXACT_DIGITS = 19, LONGEST_NUMBER = 400 };
+
+/* Word processors write a minus of their own. */
+static inline bool take_sign(Span *text) {
+    size_t size = text->size && (*text->at == '-' || *text->at == '+');
+    if (text->size > 3 && (uint8_t)*text->at == 0xE2 && !memcmp(text->at, "−", 3)) size = 3;
+    bool is_negative = size && *text->at != '+';
+    *text = span_skip(*text, size);
+    return is_negative;
+}
+
+/* Returns how many it took. The value wraps past EXACT_DIGITS of them. */
+static inline size_t take_digits(Span *text, uint64_t *value) {
+    size_t count = 0;
+    for (unsigned digit; count < text->size && (digit = (unsigned)(text->at[count] - '0')) < 10;
+         count++)
+        *value = *value * 10 + digit;
+    *text = span_skip(*text, count);
+    return count;
+}
+
+bool span_to_unsigned(Span text, uint64_t *out) {
+    Span rest = text;
+    *out = 0;
+    size_t digits = take_digits(&rest, out);
+    return digits && !rest.size &&
+           (digits <= EXACT_DIGITS ||
+            (digits == 20 && memcmp(text.at, "18446744073709551615", 20) <= 0));
+}
+
+bool span_to_integer(Span text, int64_t *out) {
+    bool is_negative = take_sign(&text);
+    uint64_t magnitude = 0;
+    size_t digits = take_digits(&text, &magnitude);
+    *out = (int64_t)(is_negative ? -magnitude : magnitude);
+    return digits && digits <= EXACT_DIGITS && !text.size &&
+           magnitude <= (uint64_t)INT64_MAX + is_negative;
+}
+
+/* False where one operation on exact values does not settle the rounding. */
+static inline bool scale_exactly(uint64_t digits, int64_t exponent, double *out) {
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if ((uint64_t)llabs(exponent) >= COUNT_OF(powers)) return false;
+    double power = powers[llabs(exponent)];
+    if (digits <= UINT64_C(1) << DBL_MANT_DIG) {
+        *out = exponent < 0 ? (double)(int64_t)digits / power : (double)(int64_t)digits * power;
+        return true;
+    }
+    long double wide = exponent < 0 ? (long double)digits / power : (long double)digits * power;
+    long double error = wide * 2 * LDBL_EPSILON;
+    *out = (double)(wide - error);
+    return *out == (double)(wide + error);
+}
+
+static bool parse_slowly(Span text, char point, double *out) {
+    char copy[LONGEST_NUMBER + 1];
+    if (text.size > LONGEST_NUMBER) return false;
+    for (size_t i = 0; i < text.size; i++) copy[i] = text.at[i] == point ? '.' : text.at[i];
+    copy[text.size] = '\0';
+    *out = strtod(copy, NULL);
+    return isfinite(*out);
+}
+
+bool span_to_number(Span text, char point, double *out) {
+    bool is_negative = take_sign(&text);
+    Span rest = text;
+    uint64_t digits = 0;
+    size_t count = take_digits(&rest, &digits), decimals = 0;
+    if (rest.size && *rest.at == point) {
+        rest = span_skip(rest, 1);
+        count += decimals = take_digits(&rest, &digits);
+    }
+    if (!count) {
+        *out = is_negative ? -INFINITY : INFINITY;
+        return span_is(text, "inf") || span_is(text, "infinity");
+    }
+    int64_t exponent = 0;
+    if (rest.size && ((*rest.at | 0x20) != 'e' || !span_to_integer(span_skip(rest, 1), &exponent) ||
+                      exponent < INT16_MIN))
+        return false;
+    if (count > EXACT_DIGITS || !scale_exactly(digits, exponent - (int64_t)decimals, out))
+        if (!parse_slowly(text, point, out)) return false;
+    if (is_negative) *out = -*out;
+    return true;
+}
+
+bool span_to_whole_number(Span text, char point, int64_t *out) {
+    double number;
+    if (span_to_integer(text, out)) return true;
+    if (!span_to_number(text, point, &number) || fabs(number) >= 1e15) return false;
+    *out = (int64_t)number;
+    return (double)*out == number;
+}
+
+bool span_to_boolean(Span text, bool *out) {
+    *out = span_is(text, "true");
+    return *out || span_is(text, "false");
+}
+
+bool is_missing_word(Span text) {
+    if (text.size < 2 || text.size > 4 || ((*text.at | 0x20) != 'n' && *text.at != '#'))
+        return false;
+    /* "Na" is sodium. */
+    return (text.size == 2 && !memcmp(text.at, "NA", 2)) || span_is(text, "n/a") ||
+           span_is(text, "#n/a") || span_is(text, "nan") || span_is(text, "null");
+}

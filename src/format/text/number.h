@@ -1,0 +1,14 @@
+/* number.h: numbers as tables spell them. Each parser takes the whole span or fails. */
+#pragma once
+
+#include "format/text/records.h"
+
+bool span_to_integer(Span text, int64_t *out);
+bool span_to_unsigned(Span text, uint64_t *out);
+/* Correctly rounded, with `point` as the decimal separator. Takes infinities, but not NaN. */
+bool span_to_number(Span text, char point, double *out);
+/* An integer, also where it is spelt 3.0 or 3E+2. */
+bool span_to_whole_number(Span text, char point, int64_t *out);
+bool span_to_boolean(Span text, bool *out);
+/* NA, N/A, #N/A, NaN or NULL, in any case. */
+bool is_missing_word(Span text);
