@@ -4,18 +4,15 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "format/format.h"
+#include "format/discover.h"
 
-#define ENDINGS(...)                          \
-    {                                         \
-        .extensions = (const char *const[]) { \
-            __VA_ARGS__, NULL                 \
-        }                                     \
-    }
+#define PARQUET_ENDINGS ".parquet", ".geoparquet", ".pq"
+#define CSV_ENDINGS ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".csv.zst", ".tsv.zst"
+#define ARROW_ENDINGS ".arrow", ".arrows", ".ipc", ".feather"
 
-const Selector parquet_selector = ENDINGS(".parquet", ".geoparquet", ".pq");
-const Selector csv_selector = ENDINGS(".csv", ".tsv", ".csv.gz", ".tsv.gz", ".csv.zst", ".tsv.zst");
-const Selector arrow_selector = ENDINGS(".arrow", ".arrows", ".ipc", ".feather");
+const Selector parquet_selector = {.extensions = (const char *const[]){PARQUET_ENDINGS, NULL}};
+const Selector csv_selector = {.extensions = (const char *const[]){CSV_ENDINGS, NULL}};
+const Selector arrow_selector = {.extensions = (const char *const[]){ARROW_ENDINGS, NULL}};
 
 static const struct {
     const char *name;
@@ -31,72 +28,24 @@ static bool ends_with(const char *path, const char *ending) {
     return size <= length && !strcasecmp(path + length - size, ending);
 }
 
-static const char *format_by_ending(const char *path) {
+static const char *table_format_of(const char *path) {
     for (size_t i = 0; i < COUNT_OF(table_formats); i++)
         for (const char *const *ending = table_formats[i].selector->extensions; *ending; ending++)
             if (ends_with(path, *ending)) return table_formats[i].name;
-    const Format *format = format_of_path(path);
-    return format ? format->name : NULL;
-}
-
-static const char *format_by_marker(Access *access, const char *folder) {
-    Arena arena = {0};
-    const char *name = NULL;
-    for (const Format *const *format = formats; *format && !name; format++) {
-        const char *const *marker = (*format)->selector.markers;
-        for (; marker && *marker && !name; marker++) {
-            const char *path = arena_printf(&arena, "%s/%s", folder, *marker);
-            Entry entry;
-            Error absent;
-            if (path && !store_stat(access, path, &arena, &entry, &absent)) name = (*format)->name;
-        }
-    }
-    arena_free(&arena);
-    return name;
-}
-
-/* ODV shares its ending with any other text. */
-static bool starts_like_odv(Access *access, const Entry *entry) {
-    char head[16] = "";
-    Source *source;
-    Error unreadable;
-    if (source_open(access, entry, &source, &unreadable)) return false;
-    Status st =
-        source_read(source, (Extent){0, MIN(entry->size, sizeof head - 1)}, head, &unreadable);
-    source_close(source);
-    const char *text = head + strspn(head, "\xef\xbb\xbf\" \r\n");
-    return !st && (!strncmp(text, "//", 2) || !strncasecmp(text, "Cruise\t", 7));
+    return NULL;
 }
 
 /* NULL if it is no dataset. */
-static const char *format_of_entry(Access *access, const Entry *entry) {
-    const char *name = format_by_ending(entry->path);
-    if (entry->is_folder && !name) return format_by_marker(access, entry->path);
-    return ends_with(entry->path, ".txt") && !starts_like_odv(access, entry) ? NULL : name;
-}
-
-static void append_all(Buffer *list, const char *const *items) {
-    for (; items && *items; items++) buffer_append(list, items, sizeof *items);
+static const char *format_name_of(Access *access, const Entry *entry) {
+    const char *name = entry->is_folder ? NULL : table_format_of(entry->path);
+    const Format *format = name ? NULL : format_of_entry(access, entry);
+    return format ? format->name : name;
 }
 
 static Status glob_all_formats(Access *access, const char *pattern, Arena *arena, EntryList *out,
                                Error *err) {
-    Buffer extensions = {0}, markers = {0};
-    for (size_t i = 0; i < COUNT_OF(table_formats); i++)
-        append_all(&extensions, table_formats[i].selector->extensions);
-    for (const Format *const *format = formats; *format; format++) {
-        append_all(&extensions, (*format)->selector.extensions);
-        append_all(&markers, (*format)->selector.markers);
-    }
-    buffer_le(&extensions, 0, sizeof(char *));
-    buffer_le(&markers, 0, sizeof(char *));
-    Selector selector = {(const char *const *)extensions.data, (const char *const *)markers.data};
-    Status st = extensions.failed || markers.failed
-                    ? error_nomem(err)
-                    : store_glob(access, pattern, &selector, arena, out, err);
-    buffer_free(&extensions);
-    buffer_free(&markers);
-    return st;
+    static const char *const endings[] = {PARQUET_ENDINGS, CSV_ENDINGS, ARROW_ENDINGS, NULL};
+    return formats_glob(access, pattern, endings, arena, out, err);
 }
 
 typedef struct {
@@ -108,7 +57,7 @@ typedef struct {
 static Status identify(void *context, size_t item, size_t lane, Error *err) {
     (void)lane;
     const Identification *work = context;
-    const char *format = format_of_entry(work->access, &work->entries[item]);
+    const char *format = format_name_of(work->access, &work->entries[item]);
     if (format && !strcmp(format, "netcdf")) format = "nc";
     work->datasets[item] = (ListedDataset){work->entries[item], format};
     return access_check_cancelled(work->access, err);
@@ -140,12 +89,13 @@ const char *dataset_modified_text(const ListedDataset *dataset, Arena *arena) {
 
 Status dataset_reader(Access *access, const char *pattern, Arena *arena, const char **out,
                       Error *err) {
-    const char *format = ends_with(pattern, ".txt") ? NULL : format_by_ending(pattern);
+    const Format *array_format = ends_with(pattern, ".txt") ? NULL : format_of_path(pattern);
+    const char *format = array_format ? array_format->name : table_format_of(pattern);
     if (!format) {
         EntryList entries;
         TRY(glob_all_formats(access, pattern, arena, &entries, err));
         for (size_t i = 0; i < entries.count && !format; i++)
-            format = format_of_entry(access, &entries.items[i]);
+            format = format_name_of(access, &entries.items[i]);
     }
     if (!format && (ends_with(pattern, ".txt") || ends_with(pattern, ".txt.gz"))) format = "csv";
     if (format && !strcmp(format, "odv")) format = "odv_ascii";

@@ -11,13 +11,12 @@ static const ListedColumn columns[] = {
 /* Leaves *out alone if the argument is absent or NULL. */
 static Status count_argument(duckdb_bind_info info, idx_t index, const char *name, uint64_t *out,
                              Error *err) {
-    if (index >= duckdb_bind_get_parameter_count(info)) return ST_OK;
-    duckdb_value value = duckdb_bind_get_parameter(info, index);
-    bool is_given = !duckdb_is_null_value(value);
-    int64_t count = is_given ? duckdb_get_int64(value) : 0; /* negative if it is no integer */
+    duckdb_value value = bind_argument(info, index);
+    if (!value) return ST_OK;
+    int64_t count = duckdb_get_int64(value); /* negative if it is no integer */
     duckdb_destroy_value(&value);
     if (count < 0) return error_set(err, ST_INVALID, "the %s must be a number from 0 up", name);
-    if (is_given) *out = (uint64_t)count;
+    *out = (uint64_t)count;
     return ST_OK;
 }
 
@@ -25,9 +24,7 @@ static Status list(duckdb_bind_info info, Arena *arena, ListedRows *out, Error *
     const char **patterns = NULL;
     size_t pattern_count = 0;
     uint64_t offset = 0, limit = UINT64_MAX;
-    if (duckdb_bind_get_parameter_count(info))
-        TRY(value_strings(duckdb_bind_get_parameter(info, 0), arena, &patterns, &pattern_count,
-                          err));
+    TRY(value_strings(bind_argument(info, 0), arena, &patterns, &pattern_count, err));
     if (pattern_count > 1) return error_set(err, ST_INVALID, "expected one pattern");
     TRY(count_argument(info, 1, "offset", &offset, err));
     TRY(count_argument(info, 2, "limit", &limit, err));

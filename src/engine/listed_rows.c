@@ -17,8 +17,9 @@ static void bind(duckdb_bind_info info) {
     Error err;
     Bound *bound = calloc(1, sizeof *bound);
     if (bound) duckdb_bind_set_bind_data(info, bound, bound_destroy);
-    if (bound ? lister->list(info, &bound->arena, &bound->rows, &err) : error_nomem(&err)) {
-        duckdb_bind_set_error(info, err.text);
+    Status st = bound ? lister->list(info, &bound->arena, &bound->rows, &err) : error_nomem(&err);
+    if (st) {
+        duckdb_bind_set_error(info, session_raise(bind_session(info), st, &err));
         return;
     }
     for (size_t i = 0; i < bound->rows.column_count; i++) {
@@ -38,9 +39,9 @@ static void init(duckdb_init_info info) {
 static void put_cell(duckdb_vector vector, duckdb_type type, idx_t row, ListedCell cell) {
     if (type == DUCKDB_TYPE_BOOLEAN) {
         ((bool *)duckdb_vector_get_data(vector))[row] = cell.number;
-    } else if (type == DUCKDB_TYPE_UBIGINT) {
+    } else if (type == DUCKDB_TYPE_UBIGINT && cell.number != LISTED_NULL) {
         ((uint64_t *)duckdb_vector_get_data(vector))[row] = cell.number;
-    } else if (cell.text) {
+    } else if (type == DUCKDB_TYPE_VARCHAR && cell.text) {
         duckdb_vector_assign_string_element(vector, row, cell.text);
     } else {
         duckdb_vector_ensure_validity_writable(vector);

@@ -8,9 +8,11 @@ typedef struct {
     duckdb_type type; /* VARCHAR, BOOLEAN or UBIGINT */
 } ListedColumn;
 
+#define LISTED_NULL UINT64_MAX
+
 typedef union {
     const char *text; /* NULL for NULL */
-    uint64_t number;
+    uint64_t number;  /* LISTED_NULL for NULL */
 } ListedCell;
 
 typedef struct {

@@ -1,0 +1,204 @@
+/* From a call's arguments to its files, their shapes and their partitions. */
+#include <strings.h>
+
+#include "engine/internal.h"
+#include "engine/tabular.h"
+#include "format/text/number.h"
+
+const json_t *tabular_argument(const TabularCall *call, const char *name) {
+    const json_t *value = json_object_get(call->arguments, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+Status tabular_flag(const TabularCall *call, const char *name, bool *out, Error *err) {
+    const json_t *value = tabular_argument(call, name);
+    if (!value) return ST_OK;
+    if (!json_is_boolean(value) && !json_is_integer(value))
+        return error_set(err, ST_INVALID, "%s must be true or false", name);
+    *out = json_is_true(value) || json_integer_value(value);
+    return ST_OK;
+}
+
+Status tabular_integer(const TabularCall *call, const char *name, int64_t *out, Error *err) {
+    const json_t *value = tabular_argument(call, name);
+    if (value && !json_is_integer(value))
+        return error_set(err, ST_INVALID, "%s must be an integer", name);
+    if (value) *out = json_integer_value(value);
+    return ST_OK;
+}
+
+Status tabular_take_key(TabularFile *file, Buffer *key, Arena *arena, Error *err) {
+    file->key = (Bytes){key->failed ? NULL : arena_copy(arena, key->data, key->size), key->size};
+    buffer_free(key);
+    return file->key.data ? ST_OK : error_nomem(err);
+}
+
+enum { MAX_PATH_COLUMNS = 64 };
+
+typedef struct {
+    const char *key, *value;
+    size_t key_length, value_length;
+} KeyFolder;
+
+static bool key_folder_next(const char **at, KeyFolder *out) {
+    for (const char *slash; (slash = strchr(*at, '/'));) {
+        const char *name = *at, *equals = memchr(name, '=', (size_t)(slash - name));
+        *at = slash + 1;
+        if (!equals || equals == name) continue;
+        *out = (KeyFolder){name, equals + 1, (size_t)(equals - name), (size_t)(slash - equals - 1)};
+        return true;
+    }
+    return false;
+}
+
+static bool key_folder_is_text(KeyFolder folder) {
+    Span value = {folder.value, folder.value_length};
+    return value.size && !span_is(value, "NULL") && !span_is(value, "__HIVE_DEFAULT_PARTITION__") &&
+           !span_to_integer(value, &(int64_t){0});
+}
+
+static Status session_list_files(Session *session, const json_t *arguments,
+                                 const Selector *selector, Arena *arena, EntryList *out,
+                                 Error *err) {
+    const json_t *paths = json_object_get(arguments, "paths");
+    size_t count = json_is_array(paths) ? json_array_size(paths) : 1;
+    *out = (EntryList){0};
+    for (size_t i = 0; i < MAX(count, 1); i++) {
+        const char *pattern =
+            json_string_value(json_is_array(paths) ? json_array_get(paths, i) : paths);
+        EntryList more;
+        if (!pattern)
+            return error_set(err, ST_INVALID, "paths must be a string or a list of strings");
+        TRY(store_glob(session->access, pattern, selector, arena, &more, err));
+        if (!more.count) return error_set(err, ST_NOT_FOUND, "no file matches '%s'", pattern);
+        for (size_t k = 0; k < more.count; k++) {
+            if (!(out->items = arena_grow(arena, out->items, out->count, sizeof(Entry))))
+                return error_nomem(err);
+            out->items[out->count++] = more.items[k];
+        }
+    }
+    return ST_OK;
+}
+
+static Status list_files(TabularCall *call, Error *err) {
+    EntryList entries;
+    TRY(session_list_files(call->session, call->arguments, call->format->selector, &call->arena,
+                           &entries, err));
+    if (!(call->files = ARENA_NEW(&call->arena, TabularFile, entries.count)))
+        return error_nomem(err);
+    for (; call->file_count < entries.count; call->file_count++)
+        call->files[call->file_count].entry = entries.items[call->file_count];
+    return ST_OK;
+}
+
+typedef struct {
+    const TabularCall *call;
+    Arena *arenas; /* for each lane */
+} Inspection;
+
+static Status inspect_file(void *context, size_t item, size_t lane, Error *err) {
+    const Inspection *work = context;
+    TabularFile *file = &work->call->files[item];
+    Access *access = session_access(work->call->session);
+    Source *source;
+    TRY(access_check_cancelled(access, err));
+    Status st = source_open(access, &file->entry, &source, err);
+    if (!st) st = work->call->format->inspect(work->call, file, source, &work->arenas[lane], err);
+    source_close(source);
+    return st ? error_wrap(err, st, "%s", file->entry.path) : ST_OK;
+}
+
+static Status inspect_files(TabularCall *call, Error *err) {
+    Pool *pool = store_pool(session_access(call->session)->store, call->files->entry.path);
+    Inspection work = {call, ARENA_NEW(&call->arena, Arena, pool_size(pool))};
+    if (!work.arenas) return error_nomem(err);
+    Status st = pool_for(pool, call->file_count, inspect_file, &work, err);
+    for (size_t i = 0; i < pool_size(pool); i++) arena_adopt(&call->arena, &work.arenas[i]);
+    return st;
+}
+
+static Status describe_file(TabularCall *call, TabularFile *file, Error *err) {
+    Shape *shape = ARENA_NEW(&call->arena, Shape, 1);
+    Source *source;
+    if (!(file->shape = shape)) return error_nomem(err);
+    TRY(source_open(session_access(call->session), &file->entry, &source, err));
+    Status st = call->format->describe(call, file, source, shape, err);
+    source_close(source);
+    return st || shape->count ? st : error_set(err, ST_UNSUPPORTED, "it has no columns");
+}
+
+static Status find_shapes(TabularCall *call, Map *shapes, Error *err) {
+    const TabularFile **examples = ARENA_NEW(&call->arena, const TabularFile *, call->file_count);
+    size_t count = 0;
+    for (TabularFile *file = call->files; file < call->files + call->file_count; file++) {
+        MapSlot *slot = map_put(shapes, NULL, file->key.data, file->key.size);
+        if (!slot || !examples) return error_nomem(err);
+        if ((file->shape = slot->value)) continue;
+        TRY(access_check_cancelled(session_access(call->session), err));
+        TRY_IN(describe_file(call, file, err), err, "%s", file->entry.path);
+        slot->value = (void *)file->shape;
+        examples[count++] = file;
+    }
+    return tabular_merge(call, examples, count, err);
+}
+
+static bool has_column(const TabularCall *call, const char *name) {
+    for (size_t i = 0; i < call->column_count; i++)
+        if (!strcasecmp(call->columns[i].name, name)) return true;
+    return false;
+}
+
+static Partition *find_partition(const TabularCall *call, const char *key, size_t length) {
+    for (Partition *p = call->partitions; p < call->partitions + call->partition_count; p++)
+        if (!strncasecmp(p->name, key, length) && !p->name[length]) return p;
+    return NULL;
+}
+
+/* A folder's key gives way to a column of the files. */
+static Status add_partition(TabularCall *call, const char *key, size_t length, Error *err) {
+    if (find_partition(call, key, length)) return ST_OK;
+    const char *name = name_copy(&call->arena, key, length);
+    if (!name) return error_nomem(err);
+    if (has_column(call, name)) return ST_OK;
+    if (call->partition_count == MAX_PATH_COLUMNS)
+        return error_set(err, ST_LIMIT, "the paths hold more than %d keys", MAX_PATH_COLUMNS);
+    call->partitions[call->partition_count++].name = name;
+    return ST_OK;
+}
+
+static Status find_partitions(TabularCall *call, Error *err) {
+    bool is_wanted = true;
+    const json_t *keys = tabular_argument(call, "partitions");
+    TRY(tabular_flag(call, "hive_partitioning", &is_wanted, err));
+    if (!(call->partitions = ARENA_NEW(&call->arena, Partition, MAX_PATH_COLUMNS)))
+        return error_nomem(err);
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        const json_t *key = json_array_get(keys, i);
+        if (!json_is_string(key))
+            return error_set(err, ST_INVALID, "partitions must be a list of names");
+        TRY(add_partition(call, json_string_value(key), json_string_length(key), err));
+    }
+    for (size_t i = 0; is_wanted && i < call->file_count; i++) {
+        const char *path = call->files[i].entry.path;
+        for (KeyFolder folder; key_folder_next(&path, &folder);) {
+            if (!keys) TRY(add_partition(call, folder.key, folder.key_length, err));
+            Partition *partition = find_partition(call, folder.key, folder.key_length);
+            if (partition && key_folder_is_text(folder)) partition->is_text = true;
+        }
+    }
+    return ST_OK;
+}
+
+Status tabular_open(TabularCall *call, Error *err) {
+    TRY(tabular_flag(call, "filename", &call->adds_filename, err));
+    if (call->format->configure) TRY(call->format->configure(call, err));
+    TRY(list_files(call, err));
+    TRY(inspect_files(call, err));
+    Map shapes = {0};
+    Status st = find_shapes(call, &shapes, err);
+    map_free(&shapes);
+    TRY(st);
+    if (call->adds_filename && has_column(call, "filename"))
+        return error_set(err, ST_INVALID, "filename := true: the files have a column of that name");
+    return find_partitions(call, err);
+}

@@ -1,0 +1,110 @@
+/* The layout of a file: its header, then the types of its columns from its first rows. */
+#include <stdlib.h>
+
+#include "format/csv/internal.h"
+
+enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4 };
+
+static Status read_header(Source *source, TextStream *stream, Buffer *head, Arena *arena,
+                          CsvLayout *out, Error *err) {
+    for (size_t size = FIRST_HEAD; size <= MAX_RECORD_BYTES; size *= 4) {
+        TRY(text_stream_fill(stream, size, head, err));
+        bool is_whole = text_stream_has_ended(stream);
+        Span text = {(const char *)head->data, head->size};
+        if (!is_whole) text.size = whole_lines_size(text);
+        Status st = csv_find_header(text, is_whole, arena, out, err);
+        if (st) text_blame_line(source, out->options->encoding, out->start, err);
+        if (st || out->column_count || is_whole) return st;
+    }
+    return error_set(err, ST_LIMIT, "no table in the first %d MB", MAX_RECORD_BYTES >> 20);
+}
+
+static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayout *layout,
+                     Error *err) {
+    uint64_t rows = 0;
+    while (rows < layout->options->sample_rows) {
+        TRY(csv_reader_next(reader, block, err));
+        if (!block->text.size) break;
+        TRY(csv_block_rows(reader, block, err));
+        const Records *records = &block->records;
+        size_t count = MIN(records_count(records), layout->options->sample_rows - rows);
+        for (size_t c = 0; c < layout->column_count; c++)
+            for (size_t row = 0; row < count && !guess_is_settled(guesses[c]); row++) {
+                Span cell = span_bare(record_field(records, records_items(records)[row], c),
+                                      layout->punctuation.quote);
+                if (!csv_is_listed_missing(layout->options, cell)) guess_add(&guesses[c], cell);
+            }
+        rows += records_count(records);
+    }
+    double size = (double)source_size(reader->source) *
+                  (text_stream_is_plain(reader->stream) ? 1 : COMPRESSION_GUESS);
+    layout->estimated_rows = text_stream_has_ended(reader->stream)
+                                 ? rows
+                                 : (uint64_t)((double)rows * size / (double)(reader->offset + 1));
+    return ST_OK;
+}
+
+/* 1,234 is a decimal where commas are decimal elsewhere in the file; 1.234 is one unless they are.
+ */
+static void choose_points(const Guess *guesses, CsvLayout *layout) {
+    bool has_commas = false, has_sure_points = false, has_sure_commas = false;
+    for (size_t c = 0; c < layout->column_count; c++) {
+        char point = guess_point(guesses[c]);
+        has_commas |= point == ',';
+        has_sure_commas |= point == ',' && !guess_may_group(guesses[c]);
+        has_sure_points |= point == '.' && !guess_may_group(guesses[c]);
+    }
+    bool is_continental =
+        has_sure_commas || (has_commas && !has_sure_points && layout->punctuation.delimiter == ';');
+    char usual = is_continental ? ',' : '.';
+    for (size_t c = 0; c < layout->column_count; c++) {
+        char point = guess_point(guesses[c]);
+        if (!point) point = usual;
+        if (point != usual && guess_may_group(guesses[c])) point = '\0';
+        layout->columns[c].point = layout->options->point ? layout->options->point : point;
+    }
+}
+
+static void decide(const Guess *guesses, CsvLayout *layout) {
+    const CsvOptions *options = layout->options;
+    choose_points(guesses, layout);
+    for (size_t c = 0; c < layout->column_count; c++) {
+        CsvColumn *column = &layout->columns[c];
+        column->kind = guess_kind(guesses[c]);
+        column->order = options->order ? options->order : guess_order(guesses[c]);
+        if (options->point && guess_point(guesses[c]) && guess_point(guesses[c]) != options->point)
+            column->kind = CELLS_TEXT;
+        layout->has_missing_words |=
+            column->kind != CELLS_TEXT && guess_saw_missing_word(guesses[c]);
+    }
+}
+
+static Status find_types(Source *source, CsvLayout *layout, Error *err) {
+    CsvReader reader;
+    CsvBlock block = {0};
+    Guess *guesses = calloc(layout->column_count, sizeof *guesses);
+    if (!guesses) return error_nomem(err);
+    Status st = csv_reader_open(source, layout, &reader, err);
+    if (!st) st = sample(&reader, &block, guesses, layout, err);
+    if (!st) decide(guesses, layout);
+    csv_reader_close(&reader);
+    csv_block_free(&block);
+    free(guesses);
+    return st;
+}
+
+Status csv_inspect(Source *source, const CsvOptions *options, Arena *arena, CsvLayout *out,
+                   Error *err) {
+    TextStream *stream;
+    Buffer head = {0};
+    *out = (CsvLayout){.options = options};
+    TRY(text_stream_open(source, options->encoding, &stream, err));
+    Status st = read_header(source, stream, &head, arena, out, err);
+    text_stream_close(stream);
+    buffer_free(&head);
+    if (!st && !out->column_count)
+        return error_set(
+            err, ST_CORRUPT,
+            "the file holds no table: it is empty, or its first row has a stray quote");
+    return st ? st : find_types(source, out, err);
+}
