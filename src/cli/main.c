@@ -6,9 +6,9 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/settings.h"
 #include "query/output/output.h"
 
-#pragma weak command_serve
 #pragma weak command_convert
 
 typedef struct {
@@ -46,21 +46,15 @@ static const Command commands[] = {
      {"GLOB", "OUT"},
      {OPTION(datasets, NULL, "DIR", "Folder or bucket that paths are relative to (default .)"),
       OPTION(to, NULL, "FORMAT", "atlas or bbf")}},
+    {.name = "settings", "Print the settings as a Markdown table", command_settings},
 };
 
 #define PLUS_ONE(...) +1
-enum { SETTING_COUNT = SETTINGS(PLUS_ONE), FLAG_ROOM = 64 };
+enum { SETTING_COUNT = SETTINGS(PLUS_ONE) };
 
 int command_exit(Status status, const Error *err) {
     if (status) fprintf(stderr, "pharos: %s\n", err->text);
     return status ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-/* The field data_dir has the flag --data-dir. */
-static const char *flag_of(const char *field, char flag[FLAG_ROOM]) {
-    snprintf(flag, FLAG_ROOM, "--%s", field);
-    for (char *at = flag; (at = strchr(at, '_'));) *at = '-';
-    return flag;
 }
 
 static void print_usage(FILE *out) {
@@ -68,19 +62,6 @@ static void print_usage(FILE *out) {
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
         fprintf(out, "  pharos %-9s%s\n", command->name, command->summary);
     fprintf(out, "\n`pharos COMMAND --help` lists a command's options and the settings.\n");
-}
-
-static void print_settings(void) {
-    static const char *const values[] = {
-        [KIND_TEXT] = " TEXT", [KIND_NUMBER] = " N", [KIND_FLAG] = "[=false]"};
-    char flag[FLAG_ROOM];
-    printf("\nSettings, as flags or environment variables:\n");
-    for (const Setting *setting = settings_table; setting->field; setting++) {
-        printf("  ");
-        if (setting->kind != KIND_SECRET)
-            printf("%s%s, ", flag_of(setting->field, flag), values[setting->kind]);
-        printf("%s=%s\n      %s\n", setting->variable, setting->fallback, setting->meaning);
-    }
 }
 
 static void print_help(const Command *command) {
@@ -99,7 +80,7 @@ static void print_help(const Command *command) {
             printf(" %s", writer->names[0]);
         printf("\n");
     }
-    print_settings();
+    settings_print_help();
 }
 
 typedef struct {

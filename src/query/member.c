@@ -19,7 +19,7 @@ json_t *member_find(const json_t *object, const char *keys) {
     return NULL;
 }
 
-static bool is_among(const char *key, const char *keys) {
+bool key_is_among(const char *key, const char *keys) {
     for (; *keys; keys = next_key(keys))
         if (strlen(key) == (size_t)key_length(keys) && !strncmp(key, keys, strlen(key)))
             return true;
@@ -31,7 +31,7 @@ Status members_check(json_t *object, const char *keys, Error *err) {
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value) {
-        if (!is_among(key, keys))
+        if (!key_is_among(key, keys))
             return error_set(err, ST_INVALID, "unknown key '%s'; the keys here are: %s", key,
                              *keys ? keys : "none");
     }

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 
+bool key_is_among(const char *key, const char *keys);
+
 /* Borrowed; NULL if absent. Accepts anything as the object. */
 json_t *member_find(const json_t *object, const char *keys);
 /* Fails unless the value is an object, all of whose keys are among these. */

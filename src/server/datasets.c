@@ -20,14 +20,14 @@ static Status list(Request *request, DatasetList *out, Error *err) {
 
 static json_t *describe_path(const ListedDataset *dataset, bool is_for_beacon_py) {
     (void)is_for_beacon_py;
-    return json_text(dataset->entry.path);
+    return json_from_bytes(dataset->entry.path);
 }
 
 static json_t *describe_dataset(const ListedDataset *dataset, bool is_for_beacon_py) {
     bool is_renamed = is_for_beacon_py && !strcmp(dataset->format, "nc");
     // clang-format off
     return json_pack("{so ss sb sb sI so}",
-                     "file_path", json_text(dataset->entry.path),
+                     "file_path", json_from_bytes(dataset->entry.path),
                      "format", is_renamed ? "netcdf" : dataset->format,
                      "can_inspect", false,
                      "can_partial_explore", false,
@@ -144,7 +144,7 @@ static json_t *find_mount_point(const char *folder) {
         bool is_above = !strcmp(mount.mnt_dir, "/") || path_below(mount.mnt_dir, folder);
         if (!is_above || strlen(mount.mnt_dir) < json_string_length(found)) continue;
         json_decref(found);
-        found = json_text(mount.mnt_dir);
+        found = json_from_bytes(mount.mnt_dir);
     }
     if (mounts) endmntent(mounts);
     return found;
@@ -177,7 +177,7 @@ Status handle_storage(Request *request, Error *err) {
     if (is_bucket) TRY(describe_bucket(request, &known, err));
     json_t *storage =
         json_pack("{ss so sn sn sn sn sn sn}", "kind", is_bucket ? "s3" : "local", "location",
-                  json_text(store_root(store)), "mount_point", "total_space", "used_space",
+                  json_from_bytes(store_root(store)), "mount_point", "total_space", "used_space",
                   "free_space", "used_percent", "object_count");
     json_object_update(storage, known);
     json_decref(known);

@@ -49,9 +49,9 @@ static json_t *convert_node(json_t *node) {
 /* A profile has the query and the EXPLAIN itself above the plan. */
 static json_t *root_of(json_t *tree) {
     if (json_is_array(tree)) return json_array_get(tree, 0);
-    const char *name = json_string_value(json_object_get(tree, "operator_name"));
-    json_t *child = json_array_get(json_object_get(tree, "children"), 0);
-    return child && (!name || !strcmp(name, "EXPLAIN_ANALYZE")) ? root_of(child) : tree;
+    const char *name = json_text(tree, "operator_name");
+    json_t *child = json_item(tree, "children", 0);
+    return child && (!*name || !strcmp(name, "EXPLAIN_ANALYZE")) ? root_of(child) : tree;
 }
 
 /* The first row holds the engine's tree, and the others describe the scans of array files. */

@@ -25,10 +25,10 @@ static json_t *describe_host(void) {
     const double load_unit = 1 << SI_LOAD_SHIFT;
     // clang-format off
     return json_pack("{so so so so sI sI sI sI sI sI sI s{sf sf sf}}",
-                     "name", json_text(names.sysname),
-                     "host_name", json_text(names.nodename),
-                     "kernel_version", json_text(names.release),
-                     "cpu_arch", json_text(names.machine),
+                     "name", json_from_bytes(names.sysname),
+                     "host_name", json_from_bytes(names.nodename),
+                     "kernel_version", json_from_bytes(names.release),
+                     "cpu_arch", json_from_bytes(names.machine),
                      "cpu_count", (json_int_t)cpu_count(),
                      "uptime", (json_int_t)memory.uptime,
                      "total_memory", unit * (json_int_t)memory.totalram,

@@ -68,9 +68,9 @@ static json_t *describe_info(const Settings *settings) {
         json_pack("{ss ss* ss*}", "name", settings->api_license_name, "url",
                   settings->api_license_url, "identifier", settings->api_license_identifier);
     json_t *info =
-        json_pack("{so so ss ss* sO* so*}", "title", json_text(settings->api_title), "description",
-                  json_text(settings->api_description), "version", PHAROS_VERSION, "termsOfService",
-                  settings->api_terms_of_service, "contact",
+        json_pack("{so so ss ss* sO* so*}", "title", json_from_bytes(settings->api_title),
+                  "description", json_from_bytes(settings->api_description), "version",
+                  PHAROS_VERSION, "termsOfService", settings->api_terms_of_service, "contact",
                   json_object_size(contact) ? contact : NULL, "license", license);
     json_decref(contact);
     return info;

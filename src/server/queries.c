@@ -18,7 +18,8 @@ static double milliseconds_since(int64_t start) {
 static json_t *json_lines(Buffer *text) {
     json_t *lines = json_array();
     char *rest = text->size && !text->failed ? (char *)buffer_text(text) : NULL;
-    for (char *line; (line = strsep(&rest, "\n")) && *line;) json_push(&lines, json_text(line));
+    for (char *line; (line = strsep(&rest, "\n")) && *line;)
+        json_push(&lines, json_from_bytes(line));
     buffer_free(text);
     return lines;
 }
@@ -46,7 +47,7 @@ static void record_metrics(Request *request, const Output *output) {
     session_files(session, MOST_LISTED_FILES, &files);
     // clang-format off
     json_t *record = json_pack("{so so sO? sI sI sI sI sI so sn sn so}",
-                               "username", json_text(request->caller.name),
+                               "username", json_from_bytes(request->caller.name),
                                "finished_at", json_time(clock_now()),
                                "query", request->shown,
                                "input_rows", (json_int_t)totals.rows,
@@ -143,8 +144,8 @@ Status handle_query_metrics(Request *request, Error *err) {
     char id[UUID_SIZE];
     TRY(captured_id(request, id, err));
     json_t *record = history_find(request->server->history, id);
-    const char *owner = json_string_value(json_object_get(record, "username"));
-    if (owner && (request->caller.kind == CALLER_ADMIN || !strcmp(owner, request->caller.name)))
+    const Caller *caller = &request->caller;
+    if (record && (caller->kind == CALLER_ADMIN || json_has(record, "username", caller->name)))
         return reply_json(request, record, err);
     json_decref(record);
     return error_set(err, ST_NOT_FOUND, "Query %s not found", id);
@@ -159,7 +160,7 @@ static json_t *describe_request(Request *request) {
     json_t *entry = json_pack("{ss ss so? so? sI so?}",
                               "query_id", request->id,
                               "state", request->began ? "running" : "waiting",
-                              "username", request->began ? json_text(request->caller.name) : NULL,
+                              "username", request->began ? json_from_bytes(request->caller.name) : NULL,
                               "query", json_deep_copy(request->shown),
                               "elapsed_ms", (json_int_t)milliseconds_since(request->arrived),
                               "progress", progress < 0 ? NULL : json_real(progress));

@@ -141,7 +141,7 @@ void reply_failure(Request *request, Status status, const Error *err) {
     if (code == 429) reply_header(request, "Retry-After", "1");
     Error ignored;
     if (request->route && request->route->has_json_errors)
-        (void)reply_json(request, json_text(err->text), &ignored);
+        (void)reply_json(request, json_from_bytes(err->text), &ignored);
     else
         reply_text(request, PLAIN_TEXT, err->text);
 }

@@ -36,7 +36,7 @@ static json_t *describe_type(const ArrowSchema *field) {
 }
 
 static json_t *describe_field(const ArrowSchema *field) {
-    return json_pack("{so so sb si sb s{}}", "name", json_text(field->name), "data_type",
+    return json_pack("{so so sb si sb s{}}", "name", json_from_bytes(field->name), "data_type",
                      describe_type(field), "nullable", (field->flags & ARROW_FLAG_NULLABLE) != 0,
                      "dict_id", 0, "dict_is_ordered", false, "metadata");
 }
@@ -125,7 +125,7 @@ static json_t *describe_table(Request *request, const char *name) {
     Error err;
     if (find_table_fields(request, (const char *[]){NULL, NULL, name}, &fields, &err))
         return json_pack("{ss s[] so}", "table_name", name, "columns", "error",
-                         json_text(err.text));
+                         json_from_bytes(err.text));
     return json_pack("{ss so}", "table_name", name, "columns", fields);
 }
 
@@ -134,8 +134,8 @@ Status handle_tables_with_schema(Request *request, Error *err) {
     size_t index;
     TRY(public_tables(request, &tables, err));
     json_t *list = json_array();
-    json_array_foreach(tables, index, table) json_push(
-        &list, describe_table(request, json_string_value(json_object_get(table, "name"))));
+    json_array_foreach(tables, index, table)
+        json_push(&list, describe_table(request, json_text(table, "name")));
     json_decref(tables);
     return reply_json(request, list, err);
 }

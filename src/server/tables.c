@@ -12,7 +12,7 @@ Status public_tables(Request *request, json_t **out, Error *err) {
     TRY(browse_tables(request->query, out, err));
     for (size_t i = json_array_size(*out); i--;) {
         json_t *table = json_array_get(*out, i);
-        if (!json_has_text(table, "catalog", "beacon") || !json_has_text(table, "schema", "public"))
+        if (!json_has(table, "catalog", "beacon") || !json_has(table, "schema", "public"))
             json_array_remove(*out, i);
     }
     return ST_OK;
@@ -79,7 +79,7 @@ Status handle_catalogs(Request *request, Error *err) {
 }
 
 Status handle_default_table(Request *request, Error *err) {
-    return reply_json(request, json_text(request->server->settings->default_table), err);
+    return reply_json(request, json_from_bytes(request->server->settings->default_table), err);
 }
 
 Status handle_table_config(Request *request, Error *err) {

@@ -55,10 +55,10 @@ static Status put_in_place(Request *request, const Upload *upload, Error *err) {
         store_put(query_access(request->query), upload->draft, upload->path, upload->replaces, err);
     if (st == ST_EXISTS && !upload->replaces) return already_exists(upload->path, err);
     if (st) return error_wrap(err, st, "%s", upload->path);
-    return reply_json(
-        request,
-        json_pack("{so sI}", "path", json_text(upload->path), "size", (json_int_t)upload->size),
-        err);
+    return reply_json(request,
+                      json_pack("{so sI}", "path", json_from_bytes(upload->path), "size",
+                                (json_int_t)upload->size),
+                      err);
 }
 
 Status admit_upload(Request *request, Error *err) {
@@ -131,10 +131,10 @@ static Status read_form(Request *request, UploadForm *form, Error *err) {
         request->connection, FORM_PIECE_BYTES, take_field, form);
     if (!parser) return error_set(err, ST_INVALID, "the Content-Type must be multipart/form-data");
     bool is_sound = true;
-    for (uint64_t offset = 0; is_sound && offset < request->body_size;) {
-        ssize_t count = pread(request->spool, piece, FORM_PIECE_BYTES, (off_t)offset);
-        is_sound = count > 0 && microhttpd.MHD_post_process(parser, piece, (size_t)count);
-        offset += (uint64_t)count;
+    for (uint64_t offset = 0; is_sound && offset < request->body_size; offset += FORM_PIECE_BYTES) {
+        size_t size = MIN(request->body_size - offset, FORM_PIECE_BYTES);
+        form->status = file_read_all(request->spool, piece, size, offset, err);
+        is_sound = !form->status && microhttpd.MHD_post_process(parser, piece, size);
     }
     is_sound &= microhttpd.MHD_destroy_post_processor(parser);
     TRY(form->status);

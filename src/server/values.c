@@ -8,7 +8,7 @@
 
 static const char UUID_SHAPE[UUID_SIZE] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
 
-json_t *json_text(const char *text) {
+json_t *json_from_bytes(const char *text) {
     json_t *value = json_string(text);
     if (value) return value;
     Arena arena = {0};
@@ -48,15 +48,10 @@ json_t *json_pluck(json_t *list, const char *key) {
     return members;
 }
 
-bool json_has_text(const json_t *object, const char *key, const char *text) {
-    const char *own = json_string_value(json_object_get(object, key));
-    return own && !strcmp(own, text);
-}
-
 json_t *json_find_named(const json_t *list, const char *name) {
     json_t *item;
     size_t index;
-    json_array_foreach(list, index, item) if (json_has_text(item, "name", name)) return item;
+    json_array_foreach(list, index, item) if (json_has(item, "name", name)) return item;
     return NULL;
 }
 

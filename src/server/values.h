@@ -1,14 +1,13 @@
 /* values.h: the small values that requests and replies are made of. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/buffer.h"
+#include "engine/tree.h"
 
 enum { UUID_SIZE = 37 };
 
 /* Accepts bytes that are not UTF-8, such as a file's name. */
-json_t *json_text(const char *text);
+json_t *json_from_bytes(const char *text);
 /* Nanoseconds since 1970, after RFC 3339. */
 json_t *json_time(int64_t time);
 /* A NULL value fails the buffer. */
@@ -18,7 +17,6 @@ void json_push(json_t **list, json_t *item);
 
 /* Takes a list of objects, and gives the list of their members with this key. */
 json_t *json_pluck(json_t *list, const char *key);
-bool json_has_text(const json_t *object, const char *key, const char *text);
 /* Borrows the object of a list whose "name" is this; NULL if there is none. */
 json_t *json_find_named(const json_t *list, const char *name);
 

@@ -14,7 +14,8 @@
     X(nc_inq_grps) X(nc_inq_grpname) X(nc_inq_grp_full_ncid) X(nc_inq_dimids) X(nc_inq_dim) \
     X(nc_inq_varids) X(nc_inq_var) X(nc_inq_varndims) X(nc_inq_var_chunking) X(nc_inq_varnatts) \
     X(nc_inq_attname) X(nc_inq_att) X(nc_get_att) X(nc_get_vara) X(nc_inq_user_type) \
-    X(nc_inq_compound_field)
+    X(nc_inq_compound_field) X(nc_create) X(nc_set_fill) X(nc_def_dim) X(nc_def_var) \
+    X(nc_put_att) X(nc_enddef) X(nc_put_vara)
 // clang-format on
 
 LIBRARY_DECLARE(netcdf, NETCDF_SYMBOLS)

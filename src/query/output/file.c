@@ -26,6 +26,16 @@ Status file_write_all(int file, const void *bytes, size_t size, Error *err) {
     return ST_OK;
 }
 
+Status file_read_all(int file, void *out, size_t size, uint64_t offset, Error *err) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file, (char *)out + done, size - done, (off_t)(offset + done));
+        if (!count) errno = ENODATA;
+        if (count <= 0) return system_error("cannot read a temporary file", err);
+        done += (size_t)count;
+    }
+    return ST_OK;
+}
+
 static Status write_to_file(Sink *sink, Buffer *bytes, Error *err) {
     FileSink *self = (FileSink *)sink;
     TRY_IN(file_write_all(self->file, bytes->data, bytes->size, err), err, "%s", self->name);
@@ -86,15 +96,13 @@ Status output_scratch(Output *output, int *file, Error *err) {
     return ST_OK;
 }
 
-static Status copy_to_sink(Output *output, int file, Error *err) {
+static Status copy_to_sink(Output *output, int file, uint64_t size, Error *err) {
     Buffer bytes = {0};
     Status st = ST_OK;
-    for (ssize_t count = 1; !st && count;) {
-        void *room = buffer_extend(&bytes, COPY_BYTES);
-        count = room ? read(file, room, COPY_BYTES) : 0;
-        bytes.size = (size_t)MAX(count, 0);
-        st = count < 0 ? system_error("cannot read a temporary file", err)
-                       : output_send(output, &bytes, err);
+    for (uint64_t offset = 0; !st && offset < size; offset += COPY_BYTES) {
+        void *room = buffer_extend(&bytes, MIN(size - offset, COPY_BYTES));
+        st = room ? file_read_all(file, room, bytes.size, offset, err) : error_nomem(err);
+        if (!st) st = output_send(output, &bytes, err);
     }
     buffer_free(&bytes);
     return st;
@@ -103,11 +111,12 @@ static Status copy_to_sink(Output *output, int file, Error *err) {
 static Status send_file(Output *output, const char *path, Error *err) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return system_error("cannot read a temporary file", err);
+    uint64_t size = (uint64_t)lseek(file, 0, SEEK_END);
     if (output->sink->adopt) {
-        output->bytes = (uint64_t)lseek(file, 0, SEEK_END);
-        return output->sink->adopt(output->sink, file, output->bytes, err);
+        output->bytes = size;
+        return output->sink->adopt(output->sink, file, size, err);
     }
-    Status st = copy_to_sink(output, file, err);
+    Status st = copy_to_sink(output, file, size, err);
     close(file);
     return st;
 }

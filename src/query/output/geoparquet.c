@@ -12,24 +12,14 @@ static const char GEO[] = "{\"version\":\"1.1.0\",\"primary_column\":\"geometry\
                           "\"crs\":null}}}";
 
 static const struct {
-    const char *option, *usual_names[6];
-} axes[] = {
-    {"longitude_column", {"longitude", "lon", "lng", "long", "easting", "x"}},
-    {"latitude_column", {"latitude", "lat", "northing", "y"}},
-};
-
-static Status guess_axis(const Output *output, size_t axis, size_t *out, Error *err) {
-    const char *const *names = axes[axis].usual_names;
-    for (size_t i = 0; i < COUNT_OF(axes[axis].usual_names) && names[i]; i++)
-        if (!output_find_column(output, names[i], out, err)) return ST_OK;
-    return error_set(err, ST_INVALID, "it is needed, since no column is named %s or %s", names[0],
-                     names[1]);
-}
+    const char *option, *usual_names;
+} axes[] = {{"longitude_column", LONGITUDE_NAMES}, {"latitude_column", LATITUDE_NAMES}};
 
 static Status find_axis(const Output *output, size_t axis, size_t *out, Error *err) {
     const char *name = NULL;
     TRY(member_text(output->options, axes[axis].option, &name, err));
-    TRY_IN(name ? output_find_column(output, name, out, err) : guess_axis(output, axis, out, err),
+    TRY_IN(name ? output_find_column(output, name, out, err)
+                : output_guess_column(output, axes[axis].usual_names, out, err),
            err, "%s", axes[axis].option);
     if (column_is_number(&output->columns[*out])) return ST_OK;
     return error_set(err, ST_INVALID, "%s: %s does not hold numbers", axes[axis].option,

@@ -28,6 +28,27 @@ const Writer writers[] = {
      write_geoparquet,
      "longitude_column latitude_column",
      .is_binary = true},
+    {{"netcdf", "nc", "hdf5", "h5"},
+     {"nc", "nc4", "h5", "hdf5"},
+     "application/x-netcdf",
+     write_netcdf,
+     .is_binary = true,
+     .wants_attributes = true},
+    {{"nd_netcdf", "ndnetcdf"},
+     {"nc"},
+     "application/x-netcdf",
+     write_netcdf_grid,
+     "dimension_columns",
+     .is_binary = true,
+     .wants_attributes = true},
+    {{"odv"},
+     {"zip", "odv"},
+     "application/zip",
+     write_odv,
+     "longitude_column latitude_column depth_column time_column key_column qf_schema data_columns "
+     "meta_columns metadata_columns feature_type_column compression archiving",
+     .is_binary = true,
+     .wants_attributes = true},
     {.write = NULL},
 };
 
@@ -92,6 +113,15 @@ Status output_find_column(const Output *output, const char *name, size_t *out, E
     }
     if (matches == 1) return ST_OK;
     return error_set(err, ST_INVALID, "the result has no column named '%s'", name);
+}
+
+Status output_guess_column(const Output *output, const char *names, size_t *out, Error *err) {
+    for (const char *at = names; *at; at += strspn(at, " ")) {
+        char name[32];
+        at += snprintf(name, sizeof name, "%.*s", (int)strcspn(at, " "), at);
+        if (!output_find_column(output, name, out, err)) return ST_OK;
+    }
+    return error_set(err, ST_INVALID, "it is needed, since no column has a usual name (%s)", names);
 }
 
 Status output_require_distinct_names(const Output *output, Error *err) {

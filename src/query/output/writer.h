@@ -36,6 +36,10 @@ Status output_through_file(Output *output, FileFill *fill, void *context, Error 
 
 /* The column of that name; another case will do if only one column has it. */
 Status output_find_column(const Output *output, const char *name, size_t *out, Error *err);
+/* The first column that has one of these names, which have spaces between. */
+Status output_guess_column(const Output *output, const char *names, size_t *out, Error *err);
+#define LONGITUDE_NAMES "longitude lon lng long easting x"
+#define LATITUDE_NAMES "latitude lat northing y"
 /* For formats whose readers would keep only one of two columns with the same name. */
 Status output_require_distinct_names(const Output *output, Error *err);
 
@@ -48,3 +52,6 @@ Status write_arrow_file(Output *output, Error *err);
 Status write_arrow_stream(Output *output, Error *err);
 Status write_parquet(Output *output, Error *err);
 Status write_geoparquet(Output *output, Error *err);
+Status write_netcdf(Output *output, Error *err);
+Status write_netcdf_grid(Output *output, Error *err);
+Status write_odv(Output *output, Error *err);
