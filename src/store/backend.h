@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "store/shelf.h"
 #include "store/source.h"
 
 typedef struct Backend Backend;
@@ -14,6 +15,7 @@ struct Store {
     const Settings *settings;
     Pool *workers, *waiters;
     Remote *remote;
+    Shelf shelf;
     SecretLookup *find_secret;
     void *secrets;
     Arena arena;
@@ -49,8 +51,9 @@ typedef struct {
 } Handle;
 
 struct Backend {
-    /* source_view reads files up to the first size whole, and others in windows of the second. */
-    size_t small_file, window;
+    /* source_view reads a small file whole, and others in windows, which double up to the widest
+     * while each follows on the last. */
+    size_t small_file, window, widest_window;
     /* Fills all of *out but its path. Finds a folder only if `or_folder`, or if that is free. */
     Status (*stat)(const Place *place, bool or_folder, Entry *out, Error *err);
     Status (*list)(const Place *folder, const Listing *listing, Error *err);

@@ -243,6 +243,7 @@ static Status local_remove(const Place *place, Error *err) {
 const Backend backend_local = {
     .small_file = 48 << 10,
     .window = 16 << 10,
+    .widest_window = 16 << 10,
     .stat = local_stat,
     .list = local_list,
     .read_all = local_read_all,

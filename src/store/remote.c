@@ -253,7 +253,8 @@ static Status remote_remove(const Place *place, Error *err) {
 /* A request costs as much time as some hundreds of kilobytes. */
 const Backend backend_remote = {
     .small_file = 256 << 10,
-    .window = 64 << 10,
+    .window = 32 << 10,
+    .widest_window = 512 << 10,
     .stat = remote_stat,
     .list = remote_list,
     .read_all = remote_read_all,

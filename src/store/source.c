@@ -6,7 +6,7 @@
 
 #include "store/prefetch.h"
 
-enum { PAGE = 4 << 10, MOST_RECYCLED = 2 << 20, MOST_VIEWED = 1 << 30 };
+enum { PAGE = 4 << 10, MOST_KEPT = 4 << 20, MOST_VIEWED = 1 << 30 };
 
 typedef struct {
     uint64_t offset, end;
@@ -27,6 +27,7 @@ typedef struct Plan {
 } Plan;
 
 struct Source {
+    Shelved shelved;
     const Backend *backend;
     Handle handle;
     pthread_mutex_t lock; /* guards the rest, and is not held while reading */
@@ -38,7 +39,8 @@ struct Source {
     Plan *plans;
 };
 
-/* Each thread keeps the last source that it closed, whose pages are mapped and in its cache. */
+/* Each thread keeps the last local source that it closed, whose pages are mapped and in its cache.
+ */
 static pthread_key_t recycled;
 
 static void destroy(void *memory) {
@@ -50,29 +52,56 @@ static void destroy(void *memory) {
     free(source);
 }
 
+static void destroy_shelved(Shelved *item) {
+    destroy(item);
+}
+
 static void create_recycled(void) {
     pthread_key_create(&recycled, destroy);
 }
 
 static Source *create(void) {
+    Source *source = calloc(1, sizeof *source);
+    if (!source) return NULL;
+    pthread_cond_init(&source->arrived, NULL);
+    pthread_mutex_init(&source->lock, NULL);
+    return source;
+}
+
+/* NULL if there is none. A remote one still holds the blocks of this very file. */
+static Source *take_closed(const Place *place, const Entry *entry) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (place->backend == &backend_remote)
+        return (Source *)shelf_take(&place->access->store->shelf, entry->path, entry->version);
     pthread_once(&once, create_recycled);
     Source *source = pthread_getspecific(recycled);
-    if (source) {
-        pthread_setspecific(recycled, NULL);
-    } else if ((source = calloc(1, sizeof *source))) {
-        pthread_cond_init(&source->arrived, NULL);
-        pthread_mutex_init(&source->lock, NULL);
-    }
+    if (source) pthread_setspecific(recycled, NULL);
     return source;
+}
+
+static bool shelve(Source *source) {
+    const Entry *entry = source->handle.entry;
+    const char *path = source->shelved.path;
+    if (!source->blocks.size || (!path && !(path = arena_strdup(&source->arena, entry->path))))
+        return false;
+    source->shelved =
+        (Shelved){path, entry->version, source->arena.reserved, .destroy = destroy_shelved};
+    shelf_put(&source->handle.access->store->shelf, &source->shelved);
+    return true;
+}
+
+static bool recycle(Source *source) {
+    arena_reset(&source->arena);
+    source->blocks.size = source->viewed = 0;
+    return !pthread_getspecific(recycled) && !pthread_setspecific(recycled, source);
 }
 
 Status source_open(Access *access, const Entry *entry, Source **out, Error *err) {
     Place place;
     *out = NULL;
     TRY(place_resolve_file(access, entry->path, &place, err));
-    Source *source = create();
-    if (!source) return error_nomem(err);
+    Source *source = take_closed(&place, entry);
+    if (!source && !(source = create())) return error_nomem(err);
     source->backend = place.backend;
     source->handle = (Handle){.access = access, .entry = entry, .fd = -1};
     Status st = place.backend->open ? place.backend->open(&place, &source->handle, err) : ST_OK;
@@ -86,10 +115,8 @@ void source_close(Source *source) {
     if (source->handle.fd >= 0) close(source->handle.fd);
     for (; source->plans; source->plans = source->plans->next)
         prefetch_free(&source->plans->prefetch);
-    arena_reset(&source->arena);
-    source->blocks.size = source->viewed = 0;
-    if (source->arena.reserved > MOST_RECYCLED || source->blocks.failed ||
-        pthread_getspecific(recycled) || pthread_setspecific(recycled, source))
+    if (source->arena.reserved > MOST_KEPT || source->blocks.failed ||
+        !(source_is_remote(source) ? shelve(source) : recycle(source)))
         destroy(source);
 }
 
@@ -161,11 +188,14 @@ static void index_block(Source *source, Block block) {
 }
 
 static Extent widen(const Source *source, Extent extent) {
-    uint64_t size = source_size(source);
+    uint64_t size = source_size(source), window = source->backend->window;
     if (size <= source->backend->small_file) return (Extent){0, size};
+    size_t count = count_blocks_to(source, extent.offset);
+    const Block *last = count ? (const Block *)source->blocks.data + count - 1 : NULL;
+    if (last && extent.offset < last->end + PAGE)
+        window = MIN(MAX(window, 2 * (last->end - last->offset)), source->backend->widest_window);
     uint64_t start = extent.offset / PAGE * PAGE;
-    uint64_t end = MAX((extent.offset + extent.size + PAGE - 1) / PAGE * PAGE,
-                       start + source->backend->window);
+    uint64_t end = MAX((extent.offset + extent.size + PAGE - 1) / PAGE * PAGE, start + window);
     return (Extent){start, MIN(end, size) - start};
 }
 

@@ -31,7 +31,10 @@ Status store_open(const char *root, const Settings *settings, Pool *workers, Sto
                   Error *err) {
     Store *store = malloc(sizeof *store);
     if (!store) return error_nomem(err);
-    *store = (Store){.root_fd = -1, .settings = settings, .workers = workers};
+    *store = (Store){.root_fd = -1,
+                     .settings = settings,
+                     .workers = workers,
+                     .shelf.lock = PTHREAD_MUTEX_INITIALIZER};
     store->waiters = pool_create(MAX(REQUESTS_AT_ONCE, 2 * pool_size(workers)));
     store->remote = remote_create();
     Status st =
@@ -45,6 +48,7 @@ Status store_open(const char *root, const Settings *settings, Pool *workers, Sto
 void store_close(Store *store) {
     if (!store) return;
     pool_destroy(store->waiters);
+    shelf_free(&store->shelf);
     remote_destroy(store->remote);
     if (store->root_fd >= 0) close(store->root_fd);
     arena_free(&store->arena);
