@@ -27,7 +27,8 @@ static inline uint64_t box_cells(const Box *box) {
 typedef struct {
     const char *name; /* with its group's path: "a/b/x" */
     uint64_t length;
-    bool has_no_index; /* the rows of a table, or an axis that other variables locate */
+    bool has_no_index;  /* the rows of a table, or an axis that other variables locate */
+    bool may_be_longer; /* in a partial dataset: an omitted variable could extend it */
 } Dimension;
 
 /* Text is one TYPE_TEXT cell for each string. Numbers are in host order, and NaN stays. */
@@ -89,6 +90,10 @@ struct Dataset {
     size_t group_count;
 
     bool keeps_order; /* its columns come in the order of its variables, not by name */
+
+    bool is_partial; /* it holds only the wanted variables of the root group */
+    /* A hash of every name in the root group, omitted or not; 0 if the format omits nothing. */
+    uint64_t outline;
 
     VariableRead *read;
     /* Instead of `read`, where cells are stored decoded: no attribute then changes a value or a

@@ -75,7 +75,7 @@ Status collection_fail(Collection *c, size_t member, Status status, Error *err) 
 static OpenOptions open_options(const Collection *c, const Wanted *wanted) {
     /* Within a group, columns do not have their variables' names. */
     return (OpenOptions){c->options.settings, c->options.table.group ? NULL : wanted,
-                         c->options.use_library};
+                         .use_library = c->options.use_library};
 }
 
 Status collection_attach(const Collection *c, size_t member, Reader *reader, Error *err) {
