@@ -85,7 +85,7 @@ static Status read_dataset(const Run *run, const Task *task, Lane *lane, Record 
     Access *access = run->update->access;
     TRY(pin_version(run, entry, &lane->scratch, head, err));
     TRY(reader_attach(&lane->reader, access, entry, err));
-    OpenOptions options = {index->settings, NULL, format_uses_library(format, index->settings)};
+    OpenOptions options = {index->settings, .use_library = format_uses_library(format, index->settings)};
     Status st = describe(format, &lane->reader, &options, index_keeps_ranges(index, format),
                          run->loader.schemas, &lane->scratch, out, err);
     Error ignored;
