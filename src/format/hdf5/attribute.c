@@ -10,7 +10,7 @@ typedef struct {
     const char *name;
     size_t name_size;
     uint64_t flags;
-    Cursor type, space, data;
+    Bytes type, space, data;
 } Parts;
 
 typedef struct {
@@ -19,23 +19,24 @@ typedef struct {
     Parts scale_name; /* hidden only if the object turns out to be a scale */
 } Collector;
 
-static Cursor take_part(Cursor *c, uint64_t size, bool is_padded) {
-    Cursor part = cursor_split(c, size);
+static Bytes take_part(Cursor *c, uint64_t size, bool is_padded) {
+    Bytes part = take_bytes(c, size);
     if (is_padded) cursor_take(c, pad8(size) - size);
     return part;
 }
 
-static bool cut_message(Cursor c, Parts *out) {
+static bool cut_message(Bytes message, Parts *out) {
+    Cursor c = cursor_of(message);
     uint64_t version = cursor_le(&c, 1), flags = cursor_le(&c, 1), name_size = cursor_le(&c, 2);
     uint64_t type_size = cursor_le(&c, 2), space_size = cursor_le(&c, 2);
     if (version == 3) cursor_take(&c, 1);
     out->flags = version == 1 ? 0 : flags;
-    out->name = (const char *)take_part(&c, name_size, version == 1).at;
+    out->name = (const char *)take_part(&c, name_size, version == 1).data;
     out->type = take_part(&c, type_size, version == 1);
     out->space = take_part(&c, space_size, version == 1);
-    out->data = c;
-    if (c.failed || !version || version > 3) return false;
-    out->name_size = strnlen(out->name, name_size);
+    out->data = take_rest(&c);
+    if (c.failed || !version || version > 3 || !name_size) return false;
+    out->name_size = name_size - 1; /* it ends in a NUL */
     return true;
 }
 
@@ -80,19 +81,19 @@ static Status add_attribute(File *file, const AttributeOptions *options, Parts *
     Dataspace space;
     TRY(datatype_parse(file, parts->type, &file->opening->scratch, &type));
     TRY(dataspace_parse(file, parts->space, &space));
-    if (space.cells > parts->data.left / type.size) return file_damaged(file, "attribute");
+    if (space.cells > parts->data.size / type.size) return file_damaged(file, "attribute");
     const char *name = name_copy(options->arena, parts->name, parts->name_size);
     if (!name) return error_nomem(file->err);
     for (const Member *member = type.members; member < type.members + type.member_count; member++)
         if (!member->atom.unsupported && member->rank <= MAX_RANK)
-            TRY(add_member(file, options, name, &type, member, parts->data.at, space.cells));
+            TRY(add_member(file, options, name, &type, member, parts->data.data, space.cells));
     return ST_OK;
 }
 
 #define IS_NAMED(parts, text) \
     ((parts)->name_size == sizeof(text) - 1 && !memcmp((parts)->name, text, sizeof(text) - 1))
 #define HOLDS_TEXT(parts, text) \
-    ((parts)->data.left >= sizeof(text) - 1 && !memcmp((parts)->data.at, text, sizeof(text) - 1))
+    ((parts)->data.size >= sizeof(text) - 1 && !memcmp((parts)->data.data, text, sizeof(text) - 1))
 
 /* False if it is an ordinary attribute. */
 static bool take_convention(Collector *collector, const Parts *parts) {
@@ -126,7 +127,7 @@ static Status add_if_wanted(File *file, const AttributeOptions *options, Parts *
     return ST_OK;
 }
 
-static Status visit_attribute(File *file, void *context, Cursor message) {
+static Status visit_attribute(File *file, void *context, Bytes message) {
     Collector *collector = context;
     Parts parts;
     if (!cut_message(message, &parts)) return file_damaged(file, "attribute");
@@ -148,8 +149,9 @@ Status attributes_read(File *file, const Header *header, AttributeOptions option
     } else if (collector.scale_name.name) {
         TRY(add_if_wanted(file, &options, &collector.scale_name));
     }
-    TRY(buffer_status(options.found, file->err));
+    *out = (Attributes){0};
+    if (!options.found->size) return buffer_status(options.found, file->err);
     *out = (Attributes){arena_copy(options.arena, options.found->data, options.found->size),
                         options.found->size / sizeof(Attribute)};
-    return out->items ? ST_OK : error_nomem(file->err);
+    return out->items && !options.found->failed ? ST_OK : error_nomem(file->err);
 }

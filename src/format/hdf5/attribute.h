@@ -3,16 +3,16 @@
 
 #include "format/hdf5/header.h"
 
-/* What the dimension scale and NetCDF-4 conventions say of an object. The cursors last as long as
+/* What the dimension scale and NetCDF-4 conventions say of an object. The bytes last as long as
  * the source, and are empty where the attribute is absent. */
 typedef struct {
     bool is_scale;
     bool is_only_dimension; /* a scale that is no variable */
     bool marks_netcdf;
-    bool ties_variables;  /* see attribute_is_link */
-    Cursor scale_lists;   /* for each axis, a variable-length cell of its scales' addresses */
-    Cursor dimension_id;  /* of a scale */
-    Cursor dimension_ids; /* for each axis, 4 bytes */
+    bool ties_variables; /* see attribute_is_link */
+    Bytes scale_lists;   /* for each axis, a variable-length cell of its scales' addresses */
+    Bytes dimension_id;  /* of a scale */
+    Bytes dimension_ids; /* for each axis, 4 bytes */
 } Conventions;
 
 typedef enum { KEEP_NONE, KEEP_STRUCTURAL, KEEP_ALL } Keeping;

@@ -9,8 +9,8 @@ typedef struct {
     size_t count, size;
 } Records;
 
-static Cursor record_at(Records records, size_t index) {
-    return cursor_over(records.bytes + index * records.size, records.size);
+static Bytes record_at(Records records, size_t index) {
+    return (Bytes){records.bytes + index * records.size, records.size};
 }
 
 /* How many records are not after what is sought. */
@@ -31,13 +31,13 @@ static Status btree1_node(File *file, uint64_t address, uint64_t type, size_t ke
                           Records *out) {
     size_t header_size = 8 + 2 * file->super.address_size;
     Cursor c;
-    TRY(file_get(file, (Structure){NODE, address, header_size, .signature = "TREE"}, &c));
+    TRY(file_get(file, &(Structure){NODE, address, header_size, .signature = "TREE"}, &c));
     bool has_type = cursor_le(&c, 1) == type;
     int found = (int)cursor_le(&c, 1);
     if (!has_type || (*level != ANY_LEVEL && found != *level)) return file_damaged(file, NODE);
     *level = found;
     *out = (Records){.count = cursor_le(&c, 2), .size = key_size + file->super.address_size};
-    TRY(file_get(file, (Structure){NODE, address + header_size, .size = out->count * out->size},
+    TRY(file_get(file, &(Structure){NODE, address + header_size, .size = out->count * out->size},
                  &c));
     out->bytes = c.at;
     return ST_OK;
@@ -48,10 +48,10 @@ static Status btree1_walk_level(File *file, uint64_t address, int level, RecordV
     Records records;
     TRY(btree1_node(file, address, BTREE1_GROUP, file->super.length_size, &level, &records));
     for (size_t i = 0; i < records.count; i++) {
-        Cursor child = record_at(records, i);
+        Cursor child = cursor_of(record_at(records, i));
         take_length(file, &child);
         TRY(level ? btree1_walk_level(file, take_address(file, &child), level - 1, visit, context)
-                  : visit(file, context, child));
+                  : visit(file, context, take_rest(&child)));
     }
     return ST_OK;
 }
@@ -61,15 +61,15 @@ Status btree1_walk(File *file, uint64_t address, RecordVisit *visit, void *conte
 }
 
 Status btree1_find(File *file, uint64_t address, size_t key_size, RecordCompare *compare,
-                   const void *sought, Cursor *out) {
+                   const void *sought, Bytes *out) {
     for (int level = ANY_LEVEL;; level--) {
         Records records;
         TRY(btree1_node(file, address, BTREE1_CHUNKS, key_size, &level, &records));
         size_t count = count_up_to(records, compare, sought);
-        *out = count ? record_at(records, count - 1) : (Cursor){0};
+        *out = count ? record_at(records, count - 1) : (Bytes){0};
         if (!count || !level) return ST_OK;
-        cursor_take(out, key_size);
-        address = take_address(file, out);
+        Cursor child = cursor_over(out->data + key_size, out->size - key_size);
+        address = take_address(file, &child);
     }
 }
 
@@ -88,7 +88,7 @@ static Status btree2_open(File *file, uint64_t address, Btree2 *tree) {
     size_t address_size = file->super.address_size;
     size_t size = NODE_OVERHEAD + 12 + address_size + file->super.length_size;
     Cursor c;
-    TRY(file_get(file, (Structure){"B-tree", address, size, "BTHD", true}, &c));
+    TRY(file_get(file, &(Structure){"B-tree", address, size, "BTHD", true}, &c));
     cursor_take(&c, 2);
     uint64_t node_size = cursor_le(&c, 4);
     *tree = (Btree2){.record_size = cursor_le(&c, 2)};
@@ -116,7 +116,8 @@ static Status btree2_node(File *file, const Btree2 *tree, NodeLink node, Records
         node.count * tree->record_size + (node.count + 1) * tree->link_sizes[node.depth];
     const char *signature = node.depth ? "BTIN" : "BTLF";
     Cursor c;
-    TRY(file_get(file, (Structure){NODE, node.address, NODE_OVERHEAD + size, signature, true}, &c));
+    TRY(file_get(file, &(Structure){NODE, node.address, NODE_OVERHEAD + size, signature, true},
+                 &c));
     *out = (Records){c.at + 2, node.count, tree->record_size};
     return ST_OK;
 }
@@ -127,7 +128,7 @@ static NodeLink btree2_child(const File *file, const Btree2 *tree, size_t depth,
     size_t size = tree->link_sizes[depth];
     Cursor c = cursor_over(records.bytes + records.count * records.size + index * size, size);
     uint64_t address = take_address(file, &c);
-    return (NodeLink){address, cursor_le(&c, tree->count_size), depth - 1};
+    return (NodeLink){address, take_number(&c, tree->count_size), depth - 1};
 }
 
 static Status btree2_walk_node(File *file, const Btree2 *tree, NodeLink node, RecordVisit *visit,
@@ -151,17 +152,17 @@ Status btree2_walk(File *file, uint64_t address, RecordVisit *visit, void *conte
 }
 
 Status btree2_find(File *file, uint64_t address, RecordCompare *compare, const void *sought,
-                   Cursor *out) {
+                   Bytes *out) {
     Btree2 tree;
     TRY(btree2_open(file, address, &tree));
-    *out = (Cursor){0};
+    *out = (Bytes){0};
     for (NodeLink node = tree.root; node.address != NO_ADDRESS;) {
         Records records;
         TRY(btree2_node(file, &tree, node, &records));
         size_t count = count_up_to(records, compare, sought);
         if (count && !compare(sought, record_at(records, count - 1)))
             *out = record_at(records, count - 1);
-        if (out->at || !node.depth) break;
+        if (out->data || !node.depth) break;
         node = btree2_child(file, &tree, node.depth, records, count);
     }
     return ST_OK;

@@ -20,8 +20,9 @@ typedef struct {
     uint64_t coordinates[MAX_RANK];
 } ChunkKey;
 
-static int compare_coordinates(const void *sought, Cursor record) {
+static int compare_coordinates(const void *sought, Bytes bytes) {
     const ChunkKey *key = sought;
+    Cursor record = cursor_of(bytes);
     cursor_take(&record, record.left - key->trailer - 8 * key->rank);
     for (size_t d = 0; d < key->rank; d++) {
         uint64_t found = cursor_le(&record, 8);
@@ -35,17 +36,17 @@ static Status find_in_btree1(File *file, const Storage *storage, const uint64_t 
     ChunkKey key = {.rank = storage->rank, .trailer = 8 + file->super.address_size};
     for (size_t d = 0; d < key.rank; d++) key.coordinates[d] = position[d] * storage->chunk[d];
     size_t key_size = 16 + 8 * key.rank;
-    Cursor c;
-    TRY(btree1_find(file, storage->place.address, key_size, compare_coordinates, &key, &c));
-    if (!c.at) return ST_OK;
-    bool is_equal = !compare_coordinates(&key, c);
+    Bytes record;
+    TRY(btree1_find(file, storage->place.address, key_size, compare_coordinates, &key, &record));
+    if (!record.data) return ST_OK;
+    Cursor c = cursor_of(record);
     out->size = cursor_le(&c, 4);
     out->skipped_filters = (uint32_t)cursor_le(&c, 4);
     /* These nodes have no checksum, and a damaged key would make a chunk look unwritten. */
     for (size_t d = 0; d < key.rank; d++)
         if (cursor_le(&c, 8) % storage->chunk[d]) return file_damaged(file, INDEX);
     cursor_take(&c, 8);
-    if (is_equal) out->address = take_address(file, &c);
+    if (!compare_coordinates(&key, record)) out->address = take_address(file, &c);
     return ST_OK;
 }
 
@@ -53,8 +54,9 @@ static Status find_in_btree2(File *file, const Storage *storage, const uint64_t 
                              Placement *out) {
     ChunkKey key = {.rank = storage->rank};
     memcpy(key.coordinates, position, key.rank * sizeof *position);
-    Cursor c;
-    TRY(btree2_find(file, storage->place.address, compare_coordinates, &key, &c));
+    Bytes record;
+    TRY(btree2_find(file, storage->place.address, compare_coordinates, &key, &record));
+    Cursor c = cursor_of(record);
     return c.at ? take_placement(file, cursor_split(&c, c.left - 8 * key.rank), out) : ST_OK;
 }
 
@@ -95,7 +97,7 @@ static Status take_record(File *file, const DataBlock *block, uint64_t index, Pl
     }
     holder.size = before + count * block->record_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, holder, &c));
+    TRY(file_get(file, &holder, &c));
     cursor_take(&c, c.left - (count - index) * block->record_size);
     return take_placement(file, cursor_split(&c, block->record_size), out);
 }
@@ -109,7 +111,7 @@ static Status find_in_fixed_array(File *file, uint64_t address, uint64_t index, 
     size_t address_size = file->super.address_size;
     uint64_t size = BLOCK_START + 2 + file->super.length_size + address_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, (Structure){INDEX, address, size, "FAHD", true}, &c));
+    TRY(file_get(file, &(Structure){INDEX, address, size, "FAHD", true}, &c));
     cursor_take(&c, 2);
     DataBlock block = {"FADB", .prefix_size = BLOCK_START + address_size,
                        .record_size = cursor_le(&c, 1)};
@@ -122,7 +124,7 @@ static Status find_in_fixed_array(File *file, uint64_t address, uint64_t index, 
     if (block.count > block.page_count) {
         block.prefix_size += ((block.count - 1) >> page_bits) / 8 + 1;
         TRY(file_get(file,
-                     (Structure){INDEX, block.address, block.prefix_size + SUM_SIZE, "FADB", true},
+                     &(Structure){INDEX, block.address, block.prefix_size + SUM_SIZE, "FADB", true},
                      &c));
         cursor_take(&c, 2 + address_size);
         if (!bit_is_set(c, index >> page_bits)) return ST_OK;
@@ -141,7 +143,7 @@ static Status extensible_array_open(File *file, uint64_t address, ExtensibleArra
     uint64_t statistics = 6 * file->super.length_size;
     uint64_t size = BLOCK_START + 6 + statistics + file->super.address_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, (Structure){INDEX, address, size, "EAHD", true}, &c));
+    TRY(file_get(file, &(Structure){INDEX, address, size, "EAHD", true}, &c));
     const uint8_t *given = cursor_take(&c, 8 + statistics) + 2;
     if (given[1] > 62 || !given[3] || log2_floor(given[3]) > given[1] || !given[4] || given[5] > 32)
         return file_damaged(file, INDEX);
@@ -167,7 +169,7 @@ static Status follow_super_block(File *file, uint64_t generation, uint64_t index
     uint64_t blocks = blocks_in(generation), bitmap_size = blocks * ((pages + 7) / 8);
     uint64_t size = block->prefix_size + bitmap_size + blocks * address_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, (Structure){INDEX, block->address, size, "EASB", true}, &c));
+    TRY(file_get(file, &(Structure){INDEX, block->address, size, "EASB", true}, &c));
     cursor_take(&c, block->prefix_size - SIGNATURE_SIZE);
     Cursor bitmap = cursor_split(&c, bitmap_size);
     cursor_take(&c, index / block->count * address_size);
@@ -189,7 +191,7 @@ static Status find_in_extensible_array(File *file, uint64_t address, uint64_t in
     uint64_t size = BLOCK_START + array.own_count * array.record_size +
                     (1 + direct_blocks + generations - direct) * address_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, (Structure){INDEX, array.index_block, size, "EAIB", true}, &c));
+    TRY(file_get(file, &(Structure){INDEX, array.index_block, size, "EAIB", true}, &c));
     cursor_take(&c, 2 + address_size + MIN(index, array.own_count) * array.record_size);
     if (index < array.own_count)
         return take_placement(file, cursor_split(&c, array.record_size), out);

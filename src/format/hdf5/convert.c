@@ -63,10 +63,11 @@ static Status convert_text(File *file, const Atom *atom, const char *stored, siz
         const char *text = stored;
         size_t size;
         if (atom->encoding == STORED_HEAP_TEXT) {
-            Cursor cell = cursor_over(stored, atom->size), bytes;
+            Cursor cell = cursor_over(stored, atom->size);
+            Bytes bytes;
             TRY(global_heap_get(file, &heap, &cell, 1, &bytes));
-            text = (const char *)bytes.at;
-            size = strnlen(text, bytes.left);
+            text = (const char *)bytes.data;
+            size = strnlen(text, bytes.size);
         } else {
             size = unpadded_size(atom, stored);
         }

@@ -269,17 +269,19 @@ static Status parse_type(Parser *p, uint32_t *size) {
     return p->c.failed ? bad_type(p) : ST_OK;
 }
 
-Status datatype_parse(File *file, Cursor message, Arena *arena, Datatype *out) {
+Status datatype_parse(File *file, Bytes message, Arena *arena, Datatype *out) {
     out->members = &out->only;
     out->member_count = 0;
-    TRY(parse_type(&(Parser){file, message, arena, out, 0}, &out->size));
+    TRY(parse_type(&(Parser){file, {message.data, message.size, false}, arena, out, 0},
+                   &out->size));
     for (size_t i = 0; out->size > MAX_CELL_SIZE && i < out->member_count; i++)
         out->members[i].atom.unsupported = "its cells are larger than 64 MiB";
     return ST_OK;
 }
 
-Status dataspace_parse(File *file, Cursor c, Dataspace *out) {
+Status dataspace_parse(File *file, Bytes message, Dataspace *out) {
     enum { HAS_MAXIMUM = 1, NULL_SPACE = 2 };
+    Cursor c = cursor_of(message);
     uint64_t version = cursor_le(&c, 1);
     out->rank = cursor_le(&c, 1);
     uint64_t flags = cursor_le(&c, 1), kind = cursor_le(&c, 1);

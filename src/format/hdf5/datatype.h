@@ -44,7 +44,7 @@ typedef struct {
 } Datatype;
 
 /* Compounds and arrays are flattened into members, whose parts die with arena. */
-Status datatype_parse(File *file, Cursor message, Arena *arena, Datatype *out);
+Status datatype_parse(File *file, Bytes message, Arena *arena, Datatype *out);
 
 /* Converts `count` atoms that lie side by side. `stored` may be `out` if the atom is STORED_PLAIN.
  * Long text goes into arena. */
@@ -61,4 +61,4 @@ typedef struct {
 
 #define UNLIMITED UINT64_MAX
 
-Status dataspace_parse(File *file, Cursor message, Dataspace *out);
+Status dataspace_parse(File *file, Bytes message, Dataspace *out);

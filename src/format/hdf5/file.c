@@ -4,7 +4,7 @@
 
 #include "array/chunks.h"
 
-enum { FIRST_USER_BLOCK = 512, LONGEST_SUPERBLOCK = 128, MAX_QUEUED_SUMS = 512 };
+enum { FIRST_USER_BLOCK = 512, LONGEST_SUPERBLOCK = 128, MAX_READ_AHEAD = 1 << 20 };
 #define MAX_BUDGET (UINT64_C(2) << 30)
 
 static const uint8_t magic[] = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1A, '\n'};
@@ -49,10 +49,11 @@ static Status superblock_parse(File *file, Cursor c, uint64_t *size) {
         take_length(file, &c);
     }
     super->root = take_address(file, &c);
-    Sum sum = {.bytes = start, .size = (size_t)(c.at - start), .what = "superblock"};
-    sum.stored = (uint32_t)cursor_le(&c, SUM_SIZE);
+    const uint8_t *sum = cursor_take(&c, SUM_SIZE);
     if (c.failed) return error_set(file->err, ST_CORRUPT, "truncated superblock");
-    return version < 2 ? ST_OK : file_queue_sum(file, sum);
+    return version < 2
+               ? ST_OK
+               : file_queue_sum(file, "superblock", (Bytes){start, (size_t)(sum - start)}, sum);
 }
 
 Status superblock_read(File *file) {
@@ -66,7 +67,7 @@ Status superblock_read(File *file) {
     file->budget = MIN(MIN(super->size, MAX_BUDGET) * 64 + (16 << 20), MAX_BUDGET);
     Cursor c;
     uint64_t size = 0;
-    TRY(file_get(file, (Structure){"superblock", .size = MIN(super->size, LONGEST_SUPERBLOCK)},
+    TRY(file_get(file, &(Structure){"superblock", .size = MIN(super->size, LONGEST_SUPERBLOCK)},
                  &c));
     TRY(superblock_parse(file, c, &size));
     if (size <= super->size) return ST_OK;
@@ -103,18 +104,17 @@ Status file_check_sums(File *file) {
     return check_sums(file, (const Sum *)sums->data, count);
 }
 
-Status file_queue_sum(File *file, Sum sum) {
-    Buffer *sums = &file->opening->sums;
-    Sum *slot = buffer_extend(sums, sizeof sum);
-    if (!slot) return error_nomem(file->err);
-    *slot = sum;
-    return sums->size < MAX_QUEUED_SUMS * sizeof sum ? ST_OK : file_check_sums(file);
+static void sum_set(Sum *sum, const char *what, Bytes bytes, const uint8_t *stored) {
+    sum->bytes = bytes.data;
+    sum->size = bytes.size;
+    sum->what = what;
+    memcpy(&sum->stored, stored, SUM_SIZE);
 }
 
-static Sum sum_at_end(const Structure *structure, const uint8_t *bytes) {
-    Sum sum = {.bytes = bytes, .size = structure->size - SUM_SIZE, .what = structure->what};
-    memcpy(&sum.stored, bytes + sum.size, SUM_SIZE);
-    return sum;
+Status file_queue_sum(File *file, const char *what, Bytes bytes, const uint8_t *stored) {
+    Sum *sum = buffer_extend(&file->opening->sums, sizeof *sum);
+    if (sum) sum_set(sum, what, bytes, stored);
+    return sum ? ST_OK : error_nomem(file->err);
 }
 
 Status file_copy(const File *file, const char *what, uint64_t address, uint64_t size, Buffer *out) {
@@ -138,26 +138,51 @@ static Status load_structure(const void *context, Buffer *out, Error *err) {
     const Structure *structure = ((const Request *)context)->structure;
     TRY(file_copy(file, structure->what, structure->address, structure->size, out));
     if (!structure->has_sum) return ST_OK;
-    Sum sum = sum_at_end(structure, out->data);
+    Sum sum;
+    size_t size = out->size - SUM_SIZE;
+    sum_set(&sum, structure->what, (Bytes){out->data, size}, out->data + size);
     return check_sums(file, &sum, 1);
 }
 
-Status file_get(File *file, Structure structure, Cursor *out) {
-    size_t trailer = structure.has_sum ? SUM_SIZE : 0;
-    if (structure.size < trailer) return file_damaged(file, structure.what);
+Status file_read_ahead(File *file, uint64_t size) {
+    Bytes *start = &file->opening->start;
+    size = MIN(MIN(size, MAX_READ_AHEAD), file->super.size);
+    if (size <= start->size || source_is_remote(file->reader->source)) return ST_OK;
+    TRY(source_view(file->reader->source, (Extent){file->super.base, size}, &start->data,
+                    file->err));
+    start->size = size;
+    return ST_OK;
+}
+
+static Status view(const File *file, const Structure *structure, const uint8_t **out) {
+    Bytes start = file->opening->start;
+    if (structure->address < start.size && structure->size <= start.size - structure->address) {
+        *out = start.data + structure->address;
+        return ST_OK;
+    }
+    Extent extent;
+    TRY(file_extent(file, structure->what, structure->address, structure->size, &extent));
+    return source_view(file->reader->source, extent, out, file->err);
+}
+
+Status file_get(File *file, const Structure *structure, Cursor *out) {
+    size_t trailer = structure->has_sum ? SUM_SIZE : 0;
+    if (structure->size < trailer) return file_damaged(file, structure->what);
     Bytes bytes;
     if (file->opening) {
-        Extent extent;
-        TRY(file_extent(file, structure.what, structure.address, structure.size, &extent));
-        TRY(file_spend(file, MAX(structure.size, 32)));
-        TRY(source_view(file->reader->source, extent, &bytes.data, file->err));
-        if (trailer) TRY(file_queue_sum(file, sum_at_end(&structure, bytes.data)));
+        TRY(file_spend(file, MAX(structure->size, 32)));
+        TRY(view(file, structure, &bytes.data));
+        if (trailer)
+            TRY(file_queue_sum(file, structure->what,
+                               (Bytes){bytes.data, structure->size - trailer},
+                               bytes.data + structure->size - trailer));
     } else {
-        const uint64_t key[] = {file->super.dataset_id, structure.address, structure.size, trailer};
+        const uint64_t key[] = {file->super.dataset_id, structure->address, structure->size,
+                                trailer};
         TRY(reader_block(file->reader, (Bytes){(const uint8_t *)key, sizeof key}, load_structure,
-                         &(Request){file, &structure}, &bytes, file->err));
+                         &(Request){file, structure}, &bytes, file->err));
     }
-    *out = cursor_over(bytes.data, structure.size - trailer);
-    if (!structure.signature || take_signature(out, structure.signature)) return ST_OK;
-    return file_damaged(file, structure.what);
+    cursor_point(out, (Bytes){bytes.data, structure->size - trailer});
+    if (!structure->signature || take_signature(out, structure->signature)) return ST_OK;
+    return file_damaged(file, structure->what);
 }

@@ -30,6 +30,7 @@ typedef struct {
 /* What lives only while the dataset is being opened. */
 typedef struct Opening {
     Arena scratch;
+    Bytes start;                      /* of the file, as far as it was read ahead */
     Buffer sums;                      /* of Sum, not yet checked */
     const struct SharedHeaps *shared; /* read on first use */
 } Opening;
@@ -39,9 +40,40 @@ Status superblock_find(Source *source, uint64_t *offset, Error *err);
 /* Fills in file->super, but for the dataset's id, and sets the budget. */
 Status superblock_read(File *file);
 
+/* Records pass between functions as Bytes, which travel in registers. Copying a cursor that was
+ * just written stalls the processor, and that took a third of the time of opening a file. */
+static inline void cursor_point(Cursor *c, Bytes bytes) {
+    c->at = bytes.data;
+    c->left = bytes.size;
+    c->failed = false;
+}
+
+static inline Cursor cursor_of(Bytes bytes) {
+    return cursor_over(bytes.data, bytes.size);
+}
+
+/* Empty on failure. */
+static inline Bytes take_bytes(Cursor *c, uint64_t size) {
+    const uint8_t *bytes = cursor_take(c, size);
+    return (Bytes){bytes, c->failed ? 0 : size};
+}
+
+static inline Bytes take_rest(Cursor *c) {
+    return take_bytes(c, c->left);
+}
+
+/* As cursor_le, for a width that the file chooses. */
+static inline uint64_t take_number(Cursor *c, size_t width) {
+    uint64_t value = 0;
+    c->failed |= width > sizeof value;
+    for (Bytes bytes = take_bytes(c, width); bytes.size;)
+        value = value << 8 | bytes.data[--bytes.size];
+    return value;
+}
+
 static inline uint64_t take_sized(Cursor *c, size_t size) {
     if (size == 8) return cursor_le(c, 8); /* the usual size, as one load */
-    uint64_t value = cursor_le(c, size);
+    uint64_t value = take_number(c, size);
     return value == (UINT64_C(1) << 8 * size) - 1 ? UINT64_MAX : value;
 }
 
@@ -50,7 +82,7 @@ static inline uint64_t take_address(const File *file, Cursor *c) {
 }
 
 static inline uint64_t take_length(const File *file, Cursor *c) {
-    return file->super.length_size == 8 ? cursor_le(c, 8) : cursor_le(c, file->super.length_size);
+    return file->super.length_size == 8 ? cursor_le(c, 8) : take_number(c, file->super.length_size);
 }
 
 static inline bool take_signature(Cursor *c, const char *signature) {
@@ -88,9 +120,18 @@ Status file_extent(const File *file, const char *what, uint64_t address, uint64_
                    Extent *out);
 /* While opening, *out lasts as long as the source, and its checksum waits for file_check_sums.
  * Afterwards it lasts until the next call, so that memory stays flat however large an index is. */
-Status file_get(File *file, Structure structure, Cursor *out);
+Status file_get(File *file, const Structure *structure, Cursor *out);
 /* Appends the bytes to `out`. */
 Status file_copy(const File *file, const char *what, uint64_t address, uint64_t size, Buffer *out);
-/* Only while opening. */
-Status file_queue_sum(File *file, Sum sum);
+
+/* The rest only while opening. */
+
+/* Takes the start of a local file in one read. */
+Status file_read_ahead(File *file, uint64_t size);
+Status file_queue_sum(File *file, const char *what, Bytes bytes, const uint8_t *stored);
 Status file_check_sums(File *file);
+
+/* Takes back what was queued since opening->sums had this size. */
+static inline void file_forget_sums(File *file, size_t size) {
+    file->opening->sums.size = size;
+}

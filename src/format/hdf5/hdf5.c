@@ -5,7 +5,7 @@
 #include "format/hdf5/variables.h"
 #include "format/netcdf/netcdf.h"
 
-enum { MAX_PATH = 4096 };
+enum { MAX_PATH = 4096, MAX_QUEUED_SUMS = 512 };
 
 typedef struct {
     File file;
@@ -65,38 +65,40 @@ static Status enter_group(Walk *walk, const char *path, uint64_t address) {
     return ST_OK;
 }
 
-static Status read_storage(Walk *walk, Array *array) {
+static Status read_cells(Walk *walk, bool is_readable, Array *array) {
     File *file = &walk->file;
-    Arena *arena = &walk->dataset->arena;
+    Arena *scratch = &file->opening->scratch, *arena = &walk->dataset->arena;
     Dataspace space;
     Datatype type;
-    Cursor c;
-    TRY(header_get(file, &walk->header, MESSAGE_DATASPACE, &c));
-    TRY(dataspace_parse(file, c, &space));
+    Bytes message;
+    TRY(header_get(file, &walk->header, MESSAGE_DATASPACE, &message));
+    TRY(dataspace_parse(file, message, &space));
     if (space.rank > MAX_RANK) array->unsupported = "it has more than 16 axes";
     if (!space.rank && !space.cells) array->unsupported = "it has neither a shape nor a value";
     if (array->unsupported) return ST_OK;
-    TRY(header_get(file, &walk->header, MESSAGE_DATATYPE, &c));
-    TRY(datatype_parse(file, c, arena, &type));
-    Storage *storage = arena_alloc(arena, 1, sizeof *storage);
-    array->members = arena_alloc(arena, type.member_count, sizeof *array->members);
-    if (!storage || !array->members) return error_nomem(file->err);
-    for (size_t i = 0; i < type.member_count; i++)
-        array->members[i] = (StoredMember){storage, type.members[i]};
+    TRY(header_get(file, &walk->header, MESSAGE_DATATYPE, &message));
+    TRY(datatype_parse(file, message, arena, &type));
+    array->shape = arena_copy(scratch, space.shape, space.rank * sizeof *space.shape);
+    array->members = arena_copy(scratch, type.members, type.member_count * sizeof *type.members);
+    if (!array->shape || !array->members) return error_nomem(file->err);
+    array->rank = space.rank;
     array->member_count = type.member_count;
-    array->storage = storage;
+    for (size_t d = 0; d < space.rank; d++)
+        array->unlimited_axes |= (uint32_t)(space.max_shape[d] == UNLIMITED) << d;
+    if (!is_readable) return ST_OK;
+    Storage *storage = arena_alloc(arena, 1, sizeof *storage);
+    if (!(array->storage = storage)) return error_nomem(file->err);
     return storage_parse(file, &walk->header, &space, type.size, arena, storage);
 }
 
-static Status read_array(Walk *walk, Array *array) {
-    TRY(read_storage(walk, array));
-    array->is_wanted = wanted_has(walk->wanted, array->name);
-    return read_attributes(walk, array->is_wanted ? KEEP_ALL : KEEP_NONE, &array->attributes,
-                           &array->conventions);
+static Status read_array(Walk *walk, Keeping keeping, Array *array) {
+    TRY(read_cells(walk, keeping != KEEP_NONE, array));
+    return read_attributes(walk, keeping, &array->attributes, &array->conventions);
 }
 
 static Status visit_object(Walk *walk, const Link *link, const char *path) {
     const char *unsupported = NULL;
+    size_t first_sum = walk->file.opening->sums.size;
     if (link->kind == LINK_EXTERNAL) {
         unsupported = "links to other files are not followed";
     } else if (link->kind == LINK_SOFT && link->address == NO_ADDRESS) {
@@ -113,9 +115,14 @@ static Status visit_object(Walk *walk, const Link *link, const char *path) {
     }
     Array *array = buffer_extend(&walk->arrays, sizeof *array);
     if (!array) return error_nomem(walk->file.err);
-    *array = (Array){path, link->group_path, link->address, .unsupported = unsupported,
-                     .is_wanted = true};
-    return unsupported ? ST_OK : read_array(walk, array);
+    *array = (Array){path, link->group_path, link->address, .unsupported = unsupported};
+    if (unsupported) return ST_OK;
+    bool is_wanted = wanted_has(walk->wanted, path);
+    TRY(read_array(walk, is_wanted ? KEEP_ALL : KEEP_NONE, array));
+    /* Checksums are spent only on what yields a query's cells or the lengths of its axes. */
+    if (!is_wanted && !array->conventions.is_scale && !array->unlimited_axes)
+        file_forget_sums(&walk->file, first_sum);
+    return ST_OK;
 }
 
 static Status visit_link(Walk *walk, Link link) {
@@ -136,6 +143,8 @@ static Status visit_link(Walk *walk, Link link) {
     if (path && *link.group_path) path = arena_printf(arena, "%s/%s", link.group_path, path);
     if (!path) return error_nomem(walk->file.err);
     TRY_IN(visit_object(walk, &link, path), walk->file.err, "%s", path);
+    if (walk->file.opening->sums.size > MAX_QUEUED_SUMS * sizeof(Sum))
+        TRY(file_check_sums(&walk->file));
     return access_check_cancelled(walk->file.reader->access, walk->file.err);
 }
 
@@ -163,12 +172,11 @@ static Status walk_file(Walk *walk) {
     TRY(visit_links(walk));
     Array *arrays = (Array *)walk->arrays.data;
     size_t count = walk->arrays.size / sizeof *arrays;
+    /* Bounds, counts and indices are read without being asked for. */
     for (size_t i = 0; walk->ties_variables && i < count; i++) {
-        if (arrays[i].is_wanted) continue;
+        if (arrays[i].storage || arrays[i].unsupported) continue;
         TRY(header_read(file, arrays[i].address, &walk->header));
-        TRY_IN(
-            read_attributes(walk, KEEP_STRUCTURAL, &arrays[i].attributes, &arrays[i].conventions),
-            file->err, "%s", arrays[i].name);
+        TRY_IN(read_array(walk, KEEP_STRUCTURAL, &arrays[i]), file->err, "%s", arrays[i].name);
     }
     return variables_build(file, arrays, count, walk->is_netcdf, walk->dataset);
 }

@@ -35,9 +35,9 @@ static inline bool header_has(const Header *header, MessageType type) {
 }
 
 /* The first message of a type; empty if there is none. */
-Status header_get(File *file, const Header *header, MessageType type, Cursor *out);
+Status header_get(File *file, const Header *header, MessageType type, Bytes *out);
 /* Visits each MESSAGE_LINK or MESSAGE_ATTRIBUTE, in the header or in dense storage. */
 Status header_each(File *file, const Header *header, MessageType type, RecordVisit *visit,
                    void *context);
 /* Replaces a reference to a shared message by that message. */
-Status message_follow(File *file, MessageType type, Cursor *message);
+Status message_follow(File *file, MessageType type, Bytes *message);

@@ -8,7 +8,7 @@ static const char GLOBAL[] = "global heap";
 
 typedef struct HeapBlock {
     uint64_t offset;
-    Cursor bytes;
+    Bytes bytes;
 } HeapBlock;
 
 /* III.G: blocks form rows of `width`, and from the third row on each is twice as large. */
@@ -24,19 +24,18 @@ static Status read_direct(File *file, const Doubling *table, uint64_t address, u
     Arena *scratch = &file->opening->scratch;
     FractalHeap *heap = table->heap;
     Cursor c;
-    TRY(file_get(file, (Structure){FRACTAL, address, size, .signature = "FHDB"}, &c));
+    TRY(file_get(file, &(Structure){FRACTAL, address, size, .signature = "FHDB"}, &c));
     const uint8_t *bytes = c.at - SIGNATURE_SIZE;
     if (table->has_sums) { /* the sum lies inside the block, and counts as zeros */
         uint8_t *copy = arena_alloc(scratch, size + SUM_SIZE, 1);
         if (!copy) return error_nomem(file->err);
-        Sum sum = {.bytes = memcpy(copy, bytes, size), .size = size, .what = FRACTAL};
-        memcpy(&sum.stored, copy + table->prefix_size, SUM_SIZE);
+        memcpy(copy, bytes, size);
         memset(copy + table->prefix_size, 0, SUM_SIZE);
-        TRY(file_queue_sum(file, sum));
+        TRY(file_queue_sum(file, FRACTAL, (Bytes){copy, size}, bytes + table->prefix_size));
     }
     heap->blocks = arena_grow(scratch, heap->blocks, heap->block_count, sizeof(HeapBlock));
     if (!heap->blocks) return error_nomem(file->err);
-    heap->blocks[heap->block_count++] = (HeapBlock){offset, cursor_over(bytes, size)};
+    heap->blocks[heap->block_count++] = (HeapBlock){offset, {bytes, size}};
     return ST_OK;
 }
 
@@ -45,7 +44,7 @@ static Status read_indirect(File *file, const Doubling *table, uint64_t address,
     if (!rows || rows + log2_floor(table->first_size) > 63) return file_damaged(file, FRACTAL);
     uint64_t size = table->prefix_size + rows * table->width * file->super.address_size + SUM_SIZE;
     Cursor c;
-    TRY(file_get(file, (Structure){FRACTAL, address, size, "FHIB", true}, &c));
+    TRY(file_get(file, &(Structure){FRACTAL, address, size, "FHIB", true}, &c));
     cursor_take(&c, table->prefix_size - SIGNATURE_SIZE);
     for (uint64_t row = 0; row < rows; row++) {
         uint64_t block_size = table->first_size << (row ? row - 1 : 0);
@@ -60,24 +59,27 @@ static Status read_indirect(File *file, const Doubling *table, uint64_t address,
     return ST_OK;
 }
 
-Status fractal_heap_read(File *file, uint64_t address, FractalHeap *out) {
+Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, FractalHeap *out) {
     enum { HAS_SUMS = 2 };
     size_t address_size = file->super.address_size, length_size = file->super.length_size;
     Cursor c;
     Structure header = {FRACTAL, address, 26 + 3 * address_size + 12 * length_size, "FRHP", true};
     size_t queued = file->opening->sums.size;
-    TRY(file_get(file, header, &c));
+    TRY(file_get(file, &header, &c));
     cursor_take(&c, 1);
     *out = (FractalHeap){.id_size = cursor_le(&c, 2)};
     if (cursor_le(&c, 2)) { /* the header is longer then, so its sum lies elsewhere */
-        file->opening->sums.size = MIN(queued, file->opening->sums.size);
+        file_forget_sums(file, queued);
         return error_set(file->err, ST_UNSUPPORTED, "compressed lists of links are not supported");
     }
     Doubling table = {.heap = out, .has_sums = cursor_le(&c, 1) & HAS_SUMS};
     uint64_t largest_object = cursor_le(&c, 4);
     cursor_take(&c, length_size);
     out->huge_index = take_address(file, &c);
-    cursor_take(&c, address_size + 9 * length_size);
+    cursor_take(&c, address_size + 4 * length_size);
+    uint64_t objects = take_length(file, &c);
+    TRY(file_read_ahead(file, MIN(objects, UINT32_MAX) * bytes_per_object));
+    cursor_take(&c, 4 * length_size);
     table.width = cursor_le(&c, 2);
     table.first_size = take_length(file, &c);
     uint64_t largest_block = take_length(file, &c);
@@ -95,15 +97,15 @@ Status fractal_heap_read(File *file, uint64_t address, FractalHeap *out) {
                 : read_direct(file, &table, root, 0, table.first_size);
 }
 
-static Cursor managed_object(const FractalHeap *heap, Cursor *id) {
-    uint64_t offset = cursor_le(id, heap->offset_size), size = cursor_le(id, heap->length_size);
-    if (id->failed || !heap->block_count) return (Cursor){.failed = true};
+static Bytes managed_object(const FractalHeap *heap, Cursor *id) {
+    uint64_t offset = take_number(id, heap->offset_size), size = take_number(id, heap->length_size);
+    if (id->failed || !heap->block_count) return (Bytes){0};
     const HeapBlock *block = heap->blocks;
     for (size_t count = heap->block_count; count > 1; count -= count / 2)
         if (block[count / 2].offset <= offset) block += count / 2;
-    Cursor bytes = block->bytes;
+    Cursor bytes = cursor_of(block->bytes);
     cursor_take(&bytes, offset - block->offset);
-    return cursor_split(&bytes, size);
+    return take_bytes(&bytes, size);
 }
 
 typedef struct {
@@ -111,31 +113,37 @@ typedef struct {
     uint64_t id;
 } HugeKey;
 
-static int compare_huge(const void *sought, Cursor record) {
+static int compare_huge(const void *sought, Bytes bytes) {
     const HugeKey *key = sought;
+    Cursor record = cursor_of(bytes);
     take_address(key->file, &record);
     take_length(key->file, &record);
     uint64_t id = take_length(key->file, &record);
     return (key->id > id) - (key->id < id);
 }
 
-static Status huge_object(File *file, const FractalHeap *heap, Cursor id, Cursor *out) {
+static Status huge_object(File *file, const FractalHeap *heap, Bytes id, Bytes *out) {
+    Cursor c = cursor_of(id);
     if (heap->id_size - 1 < file->super.address_size + file->super.length_size) {
-        HugeKey key = {file, cursor_le(&id, MIN(heap->id_size - 1, 8))};
+        HugeKey key = {file, take_number(&c, MIN(heap->id_size - 1, 8))};
         TRY(btree2_find(file, heap->huge_index, compare_huge, &key, &id));
+        c = cursor_of(id);
     }
-    uint64_t address = take_address(file, &id), size = take_length(file, &id);
-    if (id.failed) return file_damaged(file, FRACTAL);
-    return file_get(file, (Structure){FRACTAL, address, .size = size}, out);
+    uint64_t address = take_address(file, &c), size = take_length(file, &c);
+    if (c.failed) return file_damaged(file, FRACTAL);
+    TRY(file_get(file, &(Structure){FRACTAL, address, .size = size}, &c));
+    *out = take_rest(&c);
+    return ST_OK;
 }
 
-Status fractal_heap_get(File *file, const FractalHeap *heap, Cursor id, Cursor *out) {
+Status fractal_heap_get(File *file, const FractalHeap *heap, Bytes id, Bytes *out) {
     enum { MANAGED, HUGE, TINY, LONGEST_SHORT_ID = 18 };
-    uint64_t first = cursor_le(&id, 1), kind = first >> 4, size = first & 15;
-    if (kind == HUGE) return huge_object(file, heap, id, out);
-    if (kind == TINY && heap->id_size > LONGEST_SHORT_ID) size = size << 8 | cursor_le(&id, 1);
-    *out = kind == TINY ? cursor_split(&id, size + 1) : managed_object(heap, &id);
-    return out->failed || kind > TINY ? file_damaged(file, FRACTAL) : file_spend(file, out->left);
+    Cursor c = cursor_of(id);
+    uint64_t first = cursor_le(&c, 1), kind = first >> 4, size = first & 15;
+    if (kind == HUGE) return huge_object(file, heap, take_rest(&c), out);
+    if (kind == TINY && heap->id_size > LONGEST_SHORT_ID) size = size << 8 | cursor_le(&c, 1);
+    *out = kind == TINY ? take_bytes(&c, size + 1) : managed_object(heap, &c);
+    return !out->data || kind > TINY ? file_damaged(file, FRACTAL) : file_spend(file, out->size);
 }
 
 typedef struct {
@@ -174,10 +182,10 @@ static Status load_collection(const void *context, Buffer *out, Error *err) {
     return buffer_status(out, err);
 }
 
-Status global_heap_get(File *file, GlobalHeap *heap, Cursor *cell, size_t item_size, Cursor *out) {
+Status global_heap_get(File *file, GlobalHeap *heap, Cursor *cell, size_t item_size, Bytes *out) {
     uint64_t wanted = cursor_le(cell, 4) * item_size, address = take_address(file, cell);
     uint64_t index = cursor_le(cell, 4), size;
-    *out = cursor_over("", 0);
+    *out = (Bytes){(const uint8_t *)"", 0};
     if (cell->failed) return file_damaged(file, "variable-length cell");
     if (!wanted || !address) return ST_OK;
     if (address != heap->address) {
@@ -195,6 +203,6 @@ Status global_heap_get(File *file, GlobalHeap *heap, Cursor *cell, size_t item_s
     Cursor object = cursor_over(heap->loaded.data + at + 8, size - at - 8);
     uint64_t length = take_length(file, &object);
     cursor_take(&object, pad8(file->super.length_size) - file->super.length_size);
-    *out = cursor_split(&object, wanted);
-    return out->failed || wanted > length ? file_damaged(file, GLOBAL) : file_spend(file, wanted);
+    *out = take_bytes(&object, wanted);
+    return object.failed || wanted > length ? file_damaged(file, GLOBAL) : file_spend(file, wanted);
 }

@@ -10,9 +10,9 @@ typedef struct {
     size_t block_count;
 } FractalHeap;
 
-/* Only while opening. */
-Status fractal_heap_read(File *file, uint64_t address, FractalHeap *out);
-Status fractal_heap_get(File *file, const FractalHeap *heap, Cursor id, Cursor *out);
+/* Only while opening. Reads ahead as much of the file as its objects are expected to lead to. */
+Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, FractalHeap *out);
+Status fractal_heap_get(File *file, const FractalHeap *heap, Bytes id, Bytes *out);
 
 /* Remembers the collection in use. Zero-initialise, and do so again after any other reader_block.
  */
@@ -22,4 +22,4 @@ typedef struct {
 } GlobalHeap;
 
 /* Consumes a variable-length cell, and gives its items. They last until the next call. */
-Status global_heap_get(File *file, GlobalHeap *heap, Cursor *cell, size_t item_size, Cursor *out);
+Status global_heap_get(File *file, GlobalHeap *heap, Cursor *cell, size_t item_size, Bytes *out);

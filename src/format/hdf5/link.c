@@ -2,31 +2,28 @@
 
 enum { MAX_LINKS = 1 << 20, MAX_HOPS = 16 };
 
-static Status add_link(File *file, Link link, Buffer *out) {
-    if (!link.name.size || memchr(link.name.data, 0, link.name.size))
-        return file_damaged(file, "link");
-    if (out->size / sizeof link >= MAX_LINKS)
+static Status add_link(File *file, LinkKind kind, Bytes name, uint64_t address, Bytes target,
+                       Buffer *links) {
+    if (!name.size || memchr(name.data, 0, name.size)) return file_damaged(file, "link");
+    if (links->size / sizeof(Link) >= MAX_LINKS)
         return error_set(file->err, ST_LIMIT, "more than %d links", MAX_LINKS);
-    buffer_append(out, &link, sizeof link);
-    return buffer_status(out, file->err);
-}
-
-static Bytes take_bytes(Cursor *c, uint64_t size) {
-    Cursor bytes = cursor_split(c, size);
-    return (Bytes){bytes.at, bytes.left};
+    Link *link = buffer_extend(links, sizeof *link);
+    if (link) *link = (Link){.kind = kind, .name = name, .address = address, .target = target};
+    return buffer_status(links, file->err);
 }
 
 /* IV.A.2.g. */
-static Status visit_message(File *file, void *links, Cursor c) {
+static Status visit_message(File *file, void *links, Bytes message) {
     enum { HAS_ORDER = 4, HAS_KIND = 8, HAS_CHARSET = 16 };
+    Cursor c = cursor_of(message);
     uint64_t version = cursor_le(&c, 1), flags = cursor_le(&c, 1);
     uint64_t kind = flags & HAS_KIND ? cursor_le(&c, 1) : LINK_HARD;
     cursor_take(&c, (flags & HAS_ORDER ? 8 : 0) + (flags & HAS_CHARSET ? 1 : 0));
-    Link link = {.kind = (LinkKind)MIN(kind, LINK_EXTERNAL)};
-    link.name = take_bytes(&c, cursor_le(&c, (size_t)1 << (flags & 3)));
-    if (kind == LINK_HARD) link.address = take_address(file, &c);
-    if (kind == LINK_SOFT) link.target = take_bytes(&c, cursor_le(&c, 2));
-    return c.failed || version != 1 ? file_damaged(file, "link") : add_link(file, link, links);
+    Bytes name = take_bytes(&c, take_number(&c, (size_t)1 << (flags & 3)));
+    uint64_t address = kind == LINK_HARD ? take_address(file, &c) : NO_ADDRESS;
+    Bytes target = take_bytes(&c, kind == LINK_SOFT ? cursor_le(&c, 2) : 0);
+    if (c.failed || version != 1) return file_damaged(file, "link");
+    return add_link(file, (LinkKind)MIN(kind, LINK_EXTERNAL), name, address, target, links);
 }
 
 typedef struct {
@@ -42,46 +39,45 @@ static Bytes heap_text(Cursor heap, uint64_t offset) {
 }
 
 /* III.B and III.C. */
-static Status visit_symbols(File *file, void *context, Cursor child) {
+static Status visit_symbols(File *file, void *context, Bytes child) {
     static const char what[] = "symbol table";
     enum { HEADER_SIZE = 8, CACHES_SOFT_LINK = 2 };
     const SymbolTable *table = context;
-    uint64_t address = take_address(file, &child);
+    Cursor c = cursor_of(child);
+    uint64_t address = take_address(file, &c);
     size_t entry_size = file->super.length_size + file->super.address_size + 24;
-    Cursor c;
-    TRY(file_get(file, (Structure){what, address, HEADER_SIZE, .signature = "SNOD"}, &c));
+    TRY(file_get(file, &(Structure){what, address, HEADER_SIZE, .signature = "SNOD"}, &c));
     cursor_take(&c, 2);
     uint64_t size = cursor_le(&c, 2) * entry_size;
-    TRY(file_get(file, (Structure){what, address + HEADER_SIZE, .size = size}, &c));
+    TRY(file_get(file, &(Structure){what, address + HEADER_SIZE, .size = size}, &c));
     while (c.left) {
         Cursor entry = cursor_split(&c, entry_size);
-        Link link = {.name = heap_text(table->heap, take_length(file, &entry))};
-        link.address = take_address(file, &entry);
-        if (cursor_le(&entry, 4) == CACHES_SOFT_LINK) {
-            cursor_take(&entry, 4);
-            link.kind = LINK_SOFT;
-            link.target = heap_text(table->heap, cursor_le(&entry, 4));
-        }
-        TRY(file_spend(file, link.name.size + link.target.size));
-        TRY(add_link(file, link, table->links));
+        Bytes name = heap_text(table->heap, take_length(file, &entry)), target = {0};
+        uint64_t object = take_address(file, &entry);
+        bool is_soft = cursor_le(&entry, 4) == CACHES_SOFT_LINK;
+        cursor_take(&entry, 4);
+        if (is_soft) target = heap_text(table->heap, cursor_le(&entry, 4));
+        TRY(file_spend(file, name.size + target.size));
+        TRY(add_link(file, is_soft ? LINK_SOFT : LINK_HARD, name, object, target, table->links));
     }
     return ST_OK;
 }
 
 Status links_read(File *file, const Header *group, Buffer *out) {
     static const char what[] = "local heap";
-    Cursor c;
-    TRY(header_get(file, group, MESSAGE_SYMBOL_TABLE, &c));
-    if (!c.at) return header_each(file, group, MESSAGE_LINK, visit_message, out);
+    Bytes message;
+    TRY(header_get(file, group, MESSAGE_SYMBOL_TABLE, &message));
+    if (!message.data) return header_each(file, group, MESSAGE_LINK, visit_message, out);
+    Cursor c = cursor_of(message);
     uint64_t tree = take_address(file, &c), heap = take_address(file, &c);
     size_t length_size = file->super.length_size;
     uint64_t size = 8 + 2 * length_size + file->super.address_size;
-    TRY(file_get(file, (Structure){what, heap, size, .signature = "HEAP"}, &c));
+    TRY(file_get(file, &(Structure){what, heap, size, .signature = "HEAP"}, &c));
     cursor_take(&c, 4);
     size = take_length(file, &c);
     cursor_take(&c, length_size);
     SymbolTable table = {.links = out};
-    TRY(file_get(file, (Structure){what, take_address(file, &c), .size = size}, &table.heap));
+    TRY(file_get(file, &(Structure){what, take_address(file, &c), .size = size}, &table.heap));
     return btree1_walk(file, tree, visit_symbols, &table);
 }
 

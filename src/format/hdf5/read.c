@@ -212,10 +212,10 @@ static void choose_fills(const Variable *variable, Read *read) {
 Status hdf5_read(Dataset *dataset, const Variable *variable, const Box *box, Reader *reader,
                  Arena *arena, void *out, Error *err) {
     const StoredMember *stored = variable->storage;
-    const char *obstacle =
-        variable->unsupported ? variable->unsupported : stored->storage->unreadable;
-    if (obstacle) return error_set(err, ST_UNSUPPORTED, "%s", obstacle);
+    if (variable->unsupported) return error_set(err, ST_UNSUPPORTED, "%s", variable->unsupported);
+    if (!stored) return error_set(err, ST_INVALID, "the file was opened for other variables");
     const Storage *storage = stored->storage;
+    if (storage->unreadable) return error_set(err, ST_UNSUPPORTED, "%s", storage->unreadable);
     File file = {.super = *(const Superblock *)dataset->storage, .reader = reader, .err = err};
     file.budget = file.super.size + MAX_REPEATED_TEXT;
     Read read = {.chunked = {.dataset_id = dataset->id,

@@ -121,8 +121,9 @@ static Status parse_fill(File *file, const Header *header, Arena *arena, Storage
     enum { NEVER = 1, HAS_VALUE = 32 };
     bool is_old = !header_has(header, MESSAGE_FILL),
          has_value = header_has(header, MESSAGE_OLD_FILL);
-    Cursor c;
-    TRY(header_get(file, header, is_old ? MESSAGE_OLD_FILL : MESSAGE_FILL, &c));
+    Bytes message;
+    TRY(header_get(file, header, is_old ? MESSAGE_OLD_FILL : MESSAGE_FILL, &message));
+    Cursor c = cursor_of(message);
     if (!is_old) {
         uint64_t version = cursor_le(&c, 1), flags = cursor_le(&c, 1);
         out->is_never_filled = (version < 3 ? cursor_le(&c, 1) : flags >> 2 & 3) == NEVER;
@@ -162,14 +163,16 @@ Status storage_parse(File *file, const Header *header, const Dataspace *space, s
                      .shape = axes,
                      .max_shape = axes + rank,
                      .chunk = axes + 2 * rank};
-    Cursor c, compact = {0};
-    TRY(header_get(file, header, MESSAGE_LAYOUT, &c));
-    TRY(parse_layout(file, c, out, &compact));
+    Cursor compact = {0};
+    Bytes message;
+    TRY(header_get(file, header, MESSAGE_LAYOUT, &message));
+    TRY(parse_layout(file, cursor_of(message), out, &compact));
     TRY(check_size(file, out, space->cells, compact));
     if (compact.at && !(out->compact = arena_copy(arena, compact.at, compact.left)))
         return error_nomem(file->err);
-    TRY(header_get(file, header, MESSAGE_FILTERS, &c));
-    if (c.at && out->layout == LAYOUT_CHUNKED) TRY(parse_filters(file, c, arena, out));
+    TRY(header_get(file, header, MESSAGE_FILTERS, &message));
+    if (message.data && out->layout == LAYOUT_CHUNKED)
+        TRY(parse_filters(file, cursor_of(message), arena, out));
     if (out->layout == LAYOUT_VIRTUAL) out->unreadable = "virtual datasets are not supported";
     if (header_has(header, MESSAGE_EXTERNAL_FILES))
         out->unreadable = "cells in external files are not supported";

@@ -18,20 +18,19 @@ typedef struct {
 
 /* A scale of several axes is a dimension only in NetCDF, along its first. */
 static bool is_dimension(const Array *array) {
-    size_t rank = array->storage ? array->storage->rank : 0;
     return array->conventions.is_scale &&
-           (rank == 1 || (rank && array->conventions.dimension_ids.at));
+           (array->rank == 1 || (array->rank && array->conventions.dimension_ids.data));
 }
 
 static Status add_scale(Builder *b, const Array *scale) {
     ScaleAddress address = scale->address;
     if (axes_find(&b->axes, &address, sizeof address) != NO_DIMENSION) return ST_OK;
     /* An unlimited NetCDF dimension is as long as its longest variable. */
-    bool can_grow = b->is_netcdf && scale->storage->max_shape[0] == UNLIMITED;
-    Cursor stored_id = scale->conventions.dimension_id;
+    bool can_grow = b->is_netcdf && scale->unlimited_axes & 1;
+    Cursor stored_id = cursor_of(scale->conventions.dimension_id);
     NetcdfId id = (NetcdfId)(stored_id.at ? cursor_le(&stored_id, 4) : b->dataset->dimension_count);
     b->can_grow[b->dataset->dimension_count] = can_grow;
-    Dimension dimension = {scale->name, .length = can_grow ? 0 : scale->storage->shape[0]};
+    Dimension dimension = {scale->name, .length = can_grow ? 0 : scale->shape[0]};
     TRY(axes_add(&b->axes, dimension, &address, sizeof address, b->file->err));
     return axes_alias(&b->axes, &id, sizeof id, b->file->err);
 }
@@ -40,11 +39,14 @@ static Status add_scale(Builder *b, const Array *scale) {
 static Status find_scale(Builder *b, const Array *array, size_t axis, uint32_t *out) {
     size_t address_size = b->file->super.address_size;
     ScaleAddress address = !axis && is_dimension(array) ? array->address : NO_ADDRESS;
-    Cursor lists = array->conventions.scale_lists, ids = array->conventions.dimension_ids, scales;
+    Cursor lists = cursor_of(array->conventions.scale_lists),
+           ids = cursor_of(array->conventions.dimension_ids);
     cursor_take(&lists, axis * (8 + address_size));
     if (address == NO_ADDRESS && !lists.failed && lists.left >= 8 + address_size) {
+        Bytes scales;
         TRY(global_heap_get(b->file, &b->heap, &lists, address_size, &scales));
-        address = take_address(b->file, &scales);
+        Cursor first = cursor_of(scales);
+        address = take_address(b->file, &first);
     }
     *out = axes_find(&b->axes, &address, sizeof address);
     if (*out != NO_DIMENSION) return ST_OK;
@@ -55,26 +57,34 @@ static Status find_scale(Builder *b, const Array *array, size_t axis, uint32_t *
 }
 
 static Status stored_axes(Builder *b, const Array *array, uint32_t *dimensions) {
-    const Storage *storage = array->storage;
-    for (size_t axis = 0; storage && axis < storage->rank; axis++) {
+    for (size_t axis = 0; axis < array->rank; axis++) {
         TRY(find_scale(b, array, axis, &dimensions[axis]));
         uint32_t scale = dimensions[axis];
-        uint64_t length = storage->shape[axis];
+        uint64_t length = array->shape[axis];
         Dimension *dimension = scale == NO_DIMENSION ? NULL : &b->dataset->dimensions[scale];
         if (dimension && b->can_grow[scale])
             dimension->length = MAX(dimension->length, length);
         else if (!dimension || dimension->length != length)
-            TRY(axes_name(&b->axes, array->group_path, length,
-                          storage->max_shape[axis] == UNLIMITED, dimensions, axis, b->file->err));
+            TRY(axes_name(&b->axes, array->group_path, length, array->unlimited_axes >> axis & 1,
+                          dimensions, axis, b->file->err));
     }
     return ST_OK;
 }
 
-static Status add_member(Builder *b, const Array *array, StoredMember *stored,
-                         const uint32_t *stored_dimensions, Variable *out) {
+static Status add_storage(Builder *b, const Storage *storage, const Member *member, Variable *out) {
     Arena *arena = &b->dataset->arena;
-    const Storage *storage = array->storage;
-    Member *member = &stored->member;
+    out->storage = arena_copy(arena, &(StoredMember){storage, *member}, sizeof(StoredMember));
+    uint64_t *chunk = arena_alloc(arena, out->rank, sizeof *chunk);
+    if (!out->storage || !chunk) return error_nomem(b->file->err);
+    for (size_t d = 0; d < out->rank; d++)
+        chunk[d] = d < storage->rank ? storage->chunk[d] : member->shape[d - storage->rank];
+    out->chunk = storage->layout == LAYOUT_CHUNKED ? chunk : NULL;
+    return ST_OK;
+}
+
+static Status add_member(Builder *b, const Array *array, Member *member, uint32_t *dimensions,
+                         Variable *out) {
+    Arena *arena = &b->dataset->arena;
     Atom *atom = &member->atom;
     if (b->is_netcdf && atom->encoding == STORED_FIXED_TEXT && atom->size == 1)
         *atom = (Atom){.type = TYPE_CHAR, .size = 1, .unsupported = atom->unsupported};
@@ -82,27 +92,20 @@ static Status add_member(Builder *b, const Array *array, StoredMember *stored,
                       .type = atom->type,
                       .attributes = array->attributes,
                       .has_default_fill = b->is_netcdf && !*member->path,
-                      .unsupported = atom->unsupported,
-                      .storage = stored};
+                      .unsupported = atom->unsupported};
     if (*member->path && !(out->name = arena_printf(arena, "%s%s", array->name, member->path)))
         return error_nomem(b->file->err);
-    if (storage->rank + member->rank > MAX_RANK) {
+    if (array->rank + member->rank > MAX_RANK) {
         out->unsupported = "it has more than 16 axes";
         return ST_OK;
     }
-    out->rank = storage->rank + member->rank;
-    uint32_t *dimensions = arena_alloc(arena, out->rank, sizeof *dimensions);
-    uint64_t *chunk = member->rank ? arena_alloc(arena, out->rank, sizeof *chunk) : storage->chunk;
-    if (!dimensions || !chunk) return error_nomem(b->file->err);
-    for (size_t d = 0; d < storage->rank; d++)
-        dimensions[d] = stored_dimensions[d], chunk[d] = storage->chunk[d];
-    for (size_t d = storage->rank; d < out->rank; d++) {
-        chunk[d] = member->shape[d - storage->rank];
-        TRY(axes_name(&b->axes, array->group_path, chunk[d], false, dimensions, d, b->file->err));
-    }
-    out->dimensions = dimensions;
-    out->chunk = storage->layout == LAYOUT_CHUNKED ? chunk : NULL;
-    return ST_OK;
+    out->rank = array->rank + member->rank;
+    for (size_t d = array->rank; d < out->rank; d++)
+        TRY(axes_name(&b->axes, array->group_path, member->shape[d - array->rank], false,
+                      dimensions, d, b->file->err));
+    if (!(out->dimensions = arena_copy(arena, dimensions, out->rank * sizeof *dimensions)))
+        return error_nomem(b->file->err);
+    return array->storage ? add_storage(b, array->storage, member, out) : ST_OK;
 }
 
 static Status add_array(Builder *b, const Array *array) {
@@ -115,7 +118,7 @@ static Status add_array(Builder *b, const Array *array) {
                        .unsupported = array->unsupported};
     uint32_t dimensions[MAX_RANK] = {0};
     TRY(stored_axes(b, array, dimensions));
-    for (size_t i = 0; array->storage && i < array->member_count; i++)
+    for (size_t i = 0; i < array->member_count; i++)
         TRY(add_member(b, array, &array->members[i], dimensions,
                        &dataset->variables[dataset->variable_count++]));
     return ST_OK;

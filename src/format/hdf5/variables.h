@@ -4,18 +4,19 @@
 #include "format/hdf5/attribute.h"
 #include "format/hdf5/storage.h"
 
-/* One of HDF5's datasets, under one of its names. What it points to dies with the dataset. */
+/* One of HDF5's datasets, under one of its names. */
 typedef struct {
     const char *name;       /* with its group's path */
     const char *group_path; /* one pointer for each group */
     uint64_t address;
-    const char *unsupported; /* if set, it has no storage and no members */
-    const Storage *storage;
-    StoredMember *members;
-    size_t member_count;
+    const char *unsupported; /* if set, it has no axes and no members */
+    size_t rank, member_count;
+    uint64_t *shape;
+    uint32_t unlimited_axes; /* a bit for each */
+    Member *members;
+    const Storage *storage; /* NULL if it will not be read */
     Attributes attributes;
     Conventions conventions;
-    bool is_wanted;
 } Array;
 
 /* Fills in the dataset's variables and dimensions. */
