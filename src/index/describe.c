@@ -1,5 +1,6 @@
 #include "index/describe.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "array/field.h"
@@ -26,6 +27,13 @@ typedef struct {
     size_t variables, attributes; /* given a range so far, coordinates aside */
 } Ranging;
 
+char field_direction(const Field *field) {
+    const char *units = field->units;
+    if (!units || strncasecmp(units, "degree", 6) != 0) return 0;
+    int letter = toupper((unsigned char)units[6 + strspn(units + 6, "s_ ")]);
+    return letter == 'N' || letter == 'E' ? (char)letter : 0;
+}
+
 static bool is_coordinate(const Schema *schema, const Field *field) {
     if (field->kind == FIELD_ATTRIBUTE) return false;
     if (field->kind != FIELD_VARIABLE) return field->rank <= 1;
@@ -33,10 +41,7 @@ static bool is_coordinate(const Schema *schema, const Field *field) {
         return true;
     if (field->rank > 2) return false;
     if (type_is_time(field->type) || field->type == TYPE_CALENDAR) return true;
-    /* degrees_north, degree_E and their kin, but not degrees_Celsius. */
-    const char *units = field->units;
-    if (!units || strncasecmp(units, "degree", 6) != 0) return false;
-    return strchr("NnEe", units[6 + strspn(units + 6, "s_ ")]);
+    return field_direction(field);
 }
 
 /* Decides whether a field gets a range, and charges it to the file's allowance if so. */
@@ -108,7 +113,7 @@ static Status add_ranges(Dataset *dataset, Reader *reader, Arena *arena, Summary
 static int64_t count_rows(Dataset *dataset, Reader *reader, const Summary *summary, Arena *arena) {
     Table table;
     Error ignored;
-    TableOptions no_columns = {.wanted = &(Wanted){0}};
+    TableOptions no_columns = {.wanted = &(Wanted){.lengths = 0}};
     if (table_merge(summary, &reader->entry->path, 1, &no_columns, arena, &table, &ignored))
         return -1;
     const Layout *layout = table.layouts[0];

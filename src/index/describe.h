@@ -12,3 +12,6 @@ typedef struct {
  * they are cheap, its other fields. *out dies with arena. */
 Status describe(const Format *format, Reader *reader, const OpenOptions *options, bool with_ranges,
                 SchemaSet *schemas, Arena *arena, Description *out, Error *err);
+
+/* 'N' for a latitude and 'E' for a longitude, by units such as degrees_north; else 0. */
+char field_direction(const Field *field);

@@ -1,12 +1,9 @@
 /* version.h: whether a record still describes its dataset. */
 #pragma once
 
+#include "format/folder_version.h"
 #include "index/segment.h"
-#include "store/store.h"
 
-/* A folder dataset can change while its marker does not, so its version covers every file in it. */
-Status folder_dataset_version(Access *access, const Entry *entry, uint64_t *version,
-                              EntryList *files, Arena *arena, Error *err);
 bool record_is_current(const Record *record, Access *access, const Entry *entry);
 
 /* The time from which a write to this file, listed at `listed`, is sure to change its version.
