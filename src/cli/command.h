@@ -8,7 +8,7 @@ enum { MOST_OPERANDS = 2 };
 /* A command gets as many operands as its row names. Options that were not given are NULL. */
 typedef struct {
     Settings settings;
-    const char *datasets, *format, *format_options, *output, *to;
+    const char *datasets, *format, *format_options, *output, *to, *replace;
     const char *operands[MOST_OPERANDS];
 } Arguments;
 

@@ -45,7 +45,8 @@ static const Command commands[] = {
      command_convert,
      {"GLOB", "OUT"},
      {OPTION(datasets, NULL, "DIR", "Folder or bucket that paths are relative to (default .)"),
-      OPTION(to, NULL, "FORMAT", "atlas or bbf")}},
+      OPTION(to, NULL, "FORMAT", "atlas or bbf"),
+      OPTION(replace, NULL, "", "Overwrite OUT if it exists")}},
     {.name = "settings", "Print the settings as a Markdown table", command_settings},
 };
 
@@ -101,10 +102,12 @@ static bool is_option(const char *word) {
 /* Where the value of the option with this name goes; NULL if there is none. */
 static const char **find_option(Parser *parser, const char *name, bool *is_switch) {
     char flag[FLAG_ROOM];
-    for (const Option *option = parser->command->options; option->name; option++)
+    for (const Option *option = parser->command->options; option->name; option++) {
+        *is_switch = !*option->value;
         if (!strcmp(name, flag_of(option->name, flag)) ||
             (option->letter && !strcmp(name, option->letter)))
             return (const char **)((char *)&parser->arguments + option->offset);
+    }
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         const Setting *setting = &settings_table[i];
         if (setting->kind == KIND_SECRET || strcmp(name, flag_of(setting->field, flag))) continue;

@@ -6,6 +6,7 @@
 #include "catalog/password.h"
 #include "catalog/rules.h"
 #include "catalog/secret.h"
+#include "convert/convert.h"
 #include "query/browse.h"
 
 #define ANONYMOUS "anonymous"
@@ -44,6 +45,7 @@ struct Query {
     json_t *kept;           /* released on close */
     const json_t *defining; /* a table that is being tried out before it is stored */
     bool lists_columns;     /* information_schema.columns is being made */
+    ConvertProgress converting;
     IndexProgress indexing;
     atomic_bool is_indexing;
     atomic_int relay_socket; /* or -1 */

@@ -149,6 +149,7 @@ void query_cancel(Query *query) {
 }
 
 double query_progress(Query *query) {
+    if (query->converting.total) return convert_fraction(&query->converting);
     if (!query->is_indexing) return session_totals(query->session).fraction;
     uint64_t done = query->indexing.analyzed + query->indexing.failed;
     uint64_t all = done + query->indexing.pending;

@@ -150,6 +150,12 @@ Status copy_to(Parser *parser, Error *err) {
     TRY(parser_finish(parser));
     if (!copy.select) return error_nomem(err);
     if (!*copy.path) return error_set(err, ST_INVALID, "COPY needs a path to write to");
+    const char *dot = strrchr(copy.path, '.');
+    const Packer *packer = packer_named(kind ? kind : dot ? dot + 1 : "");
+    if (packer && copy.partitions)
+        return error_set(err, ST_INVALID, "Atlas and BBF take no PARTITIONED BY");
+    if (packer)
+        return copy_to_bundle(copy.query, copy.select, packer, copy.path, copy.options, err);
     TRY(choose_writer(&copy, kind, err));
     TRY(run(&copy, err));
     return answer_count(copy.query, copy.rows, err);

@@ -26,6 +26,9 @@ Statement create_secret, create_persistent_secret, drop_secret, show_secrets;
 Statement create_crawler, run_crawler, drop_crawler, show_crawlers;
 /* copy.c */
 Statement copy_to;
+/* copy_bundle.c */
+Status copy_to_bundle(Query *query, const char *select, const Packer *packer, const char *path,
+                      json_t *options, Error *err);
 
 /* Checks that a table which is not stored yet can be queried. */
 Status table_try(Query *query, json_t *table, Error *err);
