@@ -33,10 +33,17 @@ def test_every_kind_and_type(nc, kind):
         check_file(name, nc)
 
 
+def test_more_files_than_the_library_keeps_open(nc):
+    for i in range(20):
+        write(nc.folder / "f.nc", {"v": var("x", [i], "i4")}, (CLASSIC, NETCDF4)[i % 2])
+        (nc.folder / "f.nc").rename(nc.folder / f"a\\b $(c) #{i}.nc")
+    assert nc.rows("SELECT sum(v) FROM read_netcdf('@/*.nc')") == [(190,)]
+
+
 def test_long_header(nc):
-    variables = {f"v{i}": var("x", [i], "i4", comment="c" * 99) for i in range(1000)}
+    variables = {f"v{i}": var("x", [i], "i4", comment="c" * 999) for i in range(100)}
     write(nc.folder / "f.nc", variables, CLASSIC)
-    assert nc.rows("SELECT v0, v999 FROM read_netcdf('@/f.nc')") == [(0, 999)]
+    assert nc.rows("SELECT v0, v99 FROM read_netcdf('@/f.nc')") == [(0, 99)]
 
 
 def test_streamed_record_count(nc_builtin):

@@ -1,5 +1,9 @@
 /* library_reader.c: datasets through netCDF-C. Everything here runs under netcdf_lock. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "array/chunks.h"
 #include "format/netcdf/classic.h"
@@ -26,11 +30,23 @@ static void close_file(OpenFile *file) {
     *file = (OpenFile){0};
 }
 
+/* The library never sees the file's name: it rewrites backslashes, and 4.9.3 gives it to a shell.
+ */
+static Status open_by_descriptor(OpenFile *file, const char *path, Error *err) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return netcdf_status(errno, err);
+    char alias[32];
+    snprintf(alias, sizeof alias, "/dev/fd/%d", fd);
+    int code = netcdf.nc_open(alias, NC_NOWRITE, &file->ncid);
+    close(fd);
+    return netcdf_status(code, err);
+}
+
 static Status open_local(OpenFile *file, Reader *reader, Error *err) {
     Arena arena = {0};
     const char *path;
     Status st = store_local_path(reader->access, reader->entry, NULL, &arena, &path, err);
-    if (!st) st = netcdf_status(netcdf.nc_open(path, NC_NOWRITE, &file->ncid), err);
+    if (!st) st = open_by_descriptor(file, path, err);
     arena_free(&arena);
     return st;
 }
