@@ -60,7 +60,7 @@ static bool shape_matches(const FieldReader *reader, const Schema *schema) {
     } else if (extra > (variable->type == TYPE_CHAR) || strcmp(field->name, variable->name) != 0) {
         return false;
     }
-    for (size_t d = 0; d < field->rank; d++)
+    for (size_t d = 0; !reader->dataset->is_partial && d < field->rank; d++)
         if (schema->dimensions[field->dimensions[d]].origin != variable->dimensions[d])
             return false;
     return true;
@@ -77,13 +77,24 @@ static Status open_decoding(FieldReader *out, const Meaning *meaning, Reader *re
     return may_snap ? check_snapping(out, reader, &time->snaps_to_seconds, err) : ST_OK;
 }
 
+/* variable_count if there is none of that name. */
+static uint32_t position_of(const Dataset *dataset, const char *name) {
+    uint32_t position = 0;
+    while (position < dataset->variable_count &&
+           strcmp(dataset->variables[position].name, name) != 0)
+        position++;
+    return position;
+}
+
 static Status open_variable(FieldReader *out, const Schema *schema, Reader *reader, Arena *arena,
                             Error *err) {
     const Dataset *dataset = out->dataset;
     const Field *field = out->field;
-    if (MAX(field->owner, field->bounded) >= dataset->variable_count) return schema_mismatch(err);
-    const Variable *variable = out->variable = &dataset->variables[field->owner];
-    Meaning meaning = meaning_of(dataset, field->owner, field->bounded);
+    uint32_t owner = field->owner, bounded = field->bounded;
+    if (dataset->is_partial) owner = bounded = position_of(dataset, field->name);
+    if (MAX(owner, bounded) >= dataset->variable_count) return schema_mismatch(err);
+    const Variable *variable = out->variable = &dataset->variables[owner];
+    Meaning meaning = meaning_of(dataset, owner, bounded);
     if (meaning.unsupported) return error_set(err, ST_UNSUPPORTED, "%s", meaning.unsupported);
     if (meaning.decoded != field->type || !shape_matches(out, schema)) return schema_mismatch(err);
 

@@ -254,11 +254,13 @@ static Status decode(Decoder *d, Bytes encoded, Schema **out, Error *err) {
     d->shapes->keeps_order = cursor_le(&d->c, 1);
     TRY(take_groups_and_dimensions(d, err));
     TRY(take_variables_and_links(d, err));
+    size_t shapes_size = encoded.size - d->c.left;
     while (d->c.left && !d->c.failed) TRY(take_field(d, err));
     if (d->c.failed) return damaged(err);
     TRY(add_indexes(d, err));
     TRY(settle_names(d, err));
     *schema = (Schema){.encoded = encoded,
+                       .shapes_size = shapes_size,
                        .dimensions = d->dimensions,
                        .dimension_count = d->dimension_count,
                        .fields = arena_copy(d->arena, d->fields, d->field_count * sizeof(Field)),

@@ -34,7 +34,8 @@ typedef struct {
 } SchemaDimension;
 
 typedef struct {
-    Bytes encoded; /* equal schemas have equal bytes; the file index stores them */
+    Bytes encoded;      /* equal schemas have equal bytes; the file index stores them */
+    size_t shapes_size; /* of its first part, which is the same whatever is wanted */
     const SchemaDimension *dimensions;
     size_t dimension_count;
     const Field *fields; /* sorted by name, bytewise */

@@ -10,7 +10,7 @@ static const char *const names[] = {FORMATS(AS_NAME)};
 static const char *const readers[] = {FORMATS(AS_READER) NULL};
 static const char *const schema_readers[] = {FORMATS(AS_SCHEMA_READER) NULL};
 
-static const char *type_text(const Column *column, Arena *arena) {
+const char *column_type_text(const Column *column, Arena *arena) {
     static const char *const arrow_formats[TYPE_COUNT] = {
         "c", "C", "s", "S", "i", "I", "l", "L", "f", "g", "b", "tsu:", "tsn:", "u", "u", "z"};
     ArrowSchema item = {
@@ -36,7 +36,7 @@ static Status list_columns(duckdb_bind_info info, Arena *arena, ListedRows *out,
     for (size_t i = 0; i < c->column_count; i++, cell += COUNT_OF(columns)) {
         cell[0].text = c->columns[i].name;
         cell[2].number = true;
-        if (!(cell[1].text = type_text(&c->columns[i], arena))) return error_nomem(err);
+        if (!(cell[1].text = column_type_text(&c->columns[i], arena))) return error_nomem(err);
     }
     return ST_OK;
 }

@@ -39,6 +39,8 @@ Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err
 Status call_check_units(const Call *call, uint32_t column, const uint32_t *read, size_t count,
                         Error *err);
 
+/* As Arrow spells it; NULL when out of memory. */
+const char *column_type_text(const Column *column, Arena *arena);
 /* The caller destroys it. */
 duckdb_logical_type logical_type_of(Type type, bool is_list);
 void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is_list);

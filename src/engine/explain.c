@@ -51,6 +51,16 @@ static void add_row(Buffer *sql, const char *kind, Buffer *text) {
     text->size = 0;
 }
 
+/* A profile starts with the statement as it was rewritten, which may hold the text of views. */
+static const char *without_statement(const char *plan) {
+    const char *box = NULL;
+    for (const char *at = plan; *plan != '{' && *plan != '[' && (at = strstr(at, "Total Time: "));
+         at++)
+        box = at;
+    for (int lines = 0; box && lines < 3; lines++) box = memrchr(plan, '\n', (size_t)(box - plan));
+    return box ? box + 1 : plan;
+}
+
 static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, const char *no_plan,
                          Buffer *sql, Error *err) {
     Buffer text = {0};
@@ -58,7 +68,7 @@ static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, 
     for (idx_t row = 0; row < duckdb_row_count(plans); row++) {
         char *kind = duckdb_value_varchar(plans, 0, row),
              *plan = duckdb_value_varchar(plans, 1, row);
-        session_hide_root(session, plan ? plan : "", &text);
+        session_hide_root(session, plan ? without_statement(plan) : "", &text);
         add_row(sql, kind ? kind : "", &text);
         duckdb_free(kind);
         duckdb_free(plan);

@@ -9,7 +9,6 @@
 EXTENSION extension_arrays;
 EXTENSION extension_array_schemas;
 EXTENSION extension_tabular;
-EXTENSION extension_arrow;
 EXTENSION extension_datasets;
 EXTENSION extension_units;
 EXTENSION extension_statistics;
@@ -18,9 +17,9 @@ EXTENSION extension_functions;
 EXTENSION extension_spatial;
 
 static const Extension *const extensions[] = {
-    &extension_arrays,    &extension_array_schemas, &extension_tabular,    &extension_arrow,
-    &extension_datasets,  &extension_units,         &extension_statistics, &extension_dialect,
-    &extension_functions, &extension_spatial,
+    &extension_arrays,   &extension_array_schemas, &extension_tabular,
+    &extension_datasets, &extension_units,         &extension_statistics,
+    &extension_dialect,  &extension_functions,     &extension_spatial,
 };
 
 enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };

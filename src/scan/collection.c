@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "scan/binding.h"
 #include "scan/path_columns.h"
 
 static Status list_pattern(Collection *c, const char *pattern, EntryList *out, Error *err) {
@@ -86,17 +87,20 @@ Status collection_attach(const Collection *c, size_t member, Reader *reader, Err
                                           : reader_attach(reader, c->options.access, m->entry, err);
 }
 
-Status collection_dataset(const Collection *c, size_t member, const Wanted *wanted, Reader *reader,
-                          Dataset **out, Error *err) {
+Status collection_dataset(const Collection *c, size_t member, const Wanted *wanted, bool may_omit,
+                          Reader *reader, Dataset **out, Error *err) {
     const Member *m = &c->members[member];
     const Format *format = c->options.format;
     HeaderCache *headers = m->container || c->options.use_library ? NULL : c->options.headers;
-    *out = m->dataset ? dataset_retain(m->dataset) : header_cache_get(headers, format, m->entry);
+    *out = m->dataset && (may_omit || !m->dataset->is_partial)
+               ? dataset_retain(m->dataset)
+               : header_cache_get(headers, format, m->entry);
     if (*out) return ST_OK;
     TRY(collection_attach(c, member, reader, err));
     c->options.counters->files_opened++;
     bool is_cached = header_cache_admits(headers, m->entry);
     OpenOptions options = open_options(c, is_cached ? NULL : wanted);
+    options.may_omit = may_omit && options.wanted;
     if (m->container) {
         if (!(*out = dataset_create())) return error_nomem(err);
         return m->container->open(m->container, m->position, reader, &options, *out, err);
@@ -106,63 +110,6 @@ Status collection_dataset(const Collection *c, size_t member, const Wanted *want
     return ST_OK;
 }
 
-typedef struct {
-    Reader reader;
-    Arena arena;
-    char padding[64]; /* lanes are written by different threads */
-} Lane;
-
-typedef struct {
-    Collection *collection;
-    const size_t *unknown; /* the members that the index lacks */
-    Lane *lanes;
-    atomic_int_fast64_t room; /* bytes left for keeping datasets */
-} Binding;
-
-static Status summarize_member(void *context, size_t item, size_t lane_number, Error *err) {
-    Binding *binding = context;
-    Collection *c = binding->collection;
-    Lane *lane = &binding->lanes[lane_number];
-    size_t member = binding->unknown[item];
-    const Wanted *wanted = open_options(c, c->options.table.wanted).wanted;
-    TRY(access_check_cancelled(c->options.access, err));
-    Dataset *dataset;
-    Status st = collection_dataset(c, member, wanted, &lane->reader, &dataset, err);
-    reader_detach(&lane->reader);
-    if (!st) st = summary_of(c->schemas, dataset, wanted, &lane->arena, &c->summaries[member], err);
-    /* netCDF-C holds a descriptor for each dataset. */
-    if (!st && !c->options.use_library && binding->room > 0) {
-        if (dataset->references == 1) binding->room -= (int64_t)dataset->arena.reserved;
-        c->members[member].dataset = dataset_retain(dataset);
-    }
-    dataset_release(dataset);
-    return collection_fail(c, member, st, err);
-}
-
-static Status summarize_members(Collection *c, const size_t *unknown, size_t count, Error *err) {
-    size_t lanes = pool_size(c->pool);
-    Binding binding = {c, unknown, ARENA_NEW(&c->arena, Lane, lanes),
-                       (int64_t)MIN(c->options.settings->vm_memory_size / 16, 96) << 20};
-    if (!binding.lanes) return error_nomem(err);
-    Status st = pool_for(c->pool, count, summarize_member, &binding, err);
-    for (size_t i = 0; i < lanes; i++) {
-        reader_free(&binding.lanes[i].reader);
-        arena_adopt(&c->arena, &binding.lanes[i].arena);
-    }
-    return st;
-}
-
-static void drop_skipped(Collection *c) {
-    size_t kept = 0;
-    for (size_t i = 0; i < c->count; i++) {
-        if (c->members[i].is_skipped) continue;
-        c->members[kept] = c->members[i];
-        c->paths[kept] = c->paths[i];
-        c->summaries[kept++] = c->summaries[i];
-    }
-    c->count = kept;
-}
-
 static Status bind_files(Collection *c, EntryList entries, Error *err) {
     const CollectionOptions *options = &c->options;
     Index *index = options->use_library ? NULL : options->index;
@@ -170,20 +117,16 @@ static Status bind_files(Collection *c, EntryList entries, Error *err) {
     if (index)
         TRY(index_lookup(index, options->access, options->format, entries, c->schemas, &c->arena,
                          c->summaries, err));
-    size_t *unknown = arena_alloc(&c->arena, c->count, sizeof *unknown), count = 0;
-    if (!unknown) return error_nomem(err);
-    for (size_t i = 0; i < c->count; i++) {
+    size_t indexed = 0;
+    for (size_t i = 0, unknown = 0; i < c->count; i++) {
         c->members[i].entry = &entries.items[i];
         c->paths[i] = entries.items[i].path;
-        if (!c->summaries[i].schema) unknown[count++] = i;
+        indexed += c->summaries[i].schema != NULL;
+        unknown = c->summaries[i].schema ? 0 : unknown + 1;
+        if (index && unknown && (i + 1 == c->count || c->summaries[i + 1].schema))
+            index_suggest(index, options->format, &entries.items[i + 1 - unknown], unknown);
     }
-    options->counters->files_indexed = c->count - count;
-    TRY(summarize_members(c, unknown, count, err));
-    for (size_t first = 0, end = 1; index && first < count; first = end++) {
-        while (end < count && unknown[end] == unknown[end - 1] + 1) end++;
-        index_suggest(index, options->format, &entries.items[unknown[first]], end - first);
-    }
-    if (c->skipped.size) drop_skipped(c);
+    options->counters->files_indexed = indexed;
     return ST_OK;
 }
 
@@ -244,12 +187,14 @@ static Status bind(Collection *c, Error *err) {
     c->is_remote = store_is_remote(store, entries.items[0].path);
     TRY(options->format->open_container ? bind_containers(c, entries, err)
                                         : bind_files(c, entries, err));
-    if (!c->count && c->skipped.size) {
+    TRY(binding_merge(c, err));
+    size_t member = 0;
+    while (member < c->count && !c->summaries[member].schema) member++;
+    if (member == c->count && c->skipped.size) {
         const char *lines = buffer_text(&c->skipped);
         return error_set(err, ST_CORRUPT, "no file could be read: %.*s", (int)strcspn(lines, "\n"),
                          lines);
     }
-    TRY(table_merge(c->summaries, c->paths, c->count, &options->table, &c->arena, &c->table, err));
     return path_columns_add(c, err);
 }
 
@@ -298,7 +243,7 @@ Status collection_attributes(const Collection *c, size_t member, const Field *fi
                              Attributes *out, Error *err) {
     Reader reader = {0};
     Dataset *dataset;
-    Status st = collection_dataset(c, member, c->options.table.wanted, &reader, &dataset, err);
+    Status st = collection_dataset(c, member, NULL, false, &reader, &dataset, err);
     Attributes own = st ? (Attributes){0} : dataset->variables[field->owner].attributes;
     Attribute *copies = ARENA_NEW(arena, Attribute, own.count);
     for (size_t i = 0; !st && i < own.count; i++)

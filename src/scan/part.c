@@ -171,11 +171,26 @@ static Status test_axes(Block *block, Mask *masks, bool *may_match, Error *err) 
     return ST_OK;
 }
 
+/* Whether each column is a variable of the root group that is decoded without any other. */
+static bool reads_own_variables(const Part *part) {
+    const ScanPlan *plan = part->plan;
+    for (size_t i = 0; i < plan->slot_count; i++) {
+        const Field *field =
+            collection_field(plan->collection, part->member, plan->column_of_slot[i]);
+        if (field && field->kind != FIELD_INDEX &&
+            (field->kind != FIELD_VARIABLE || field->bounded != field->owner ||
+             strchr(field->name, '/')))
+            return false;
+    }
+    return !part->layout->grid.ragged;
+}
+
 Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err) {
     const ScanPlan *plan = part->plan;
     const Collection *c = plan->collection;
     part->layout = c->table.layouts[part->member];
-    Status st = collection_dataset(c, part->member, &plan->wanted, reader, &part->dataset, err);
+    Status st = collection_dataset(c, part->member, &plan->wanted, reads_own_variables(part),
+                                   reader, &part->dataset, err);
     part->source = reader->source;
     TRY(st);
     TRY(measure_grid(part, reader, err));
