@@ -8,9 +8,9 @@ typedef struct {
     const Settings *settings;
     /* Variables that it lacks are still listed, but need only their structural attributes. */
     const Wanted *wanted;
+    bool use_library; /* read through netCDF-C, where the format can */
     /* Unwanted variables may instead be left out, with dimensions that only they use. */
     bool may_omit;
-    bool use_library; /* read through netCDF-C, where the format can */
 } OpenOptions;
 
 /* A file or folder that holds many datasets, with statistics of its own. Thread-safe. */
