@@ -30,7 +30,10 @@ def environment(**settings):
 def run(*arguments, **settings):
     """The finished process. A crash or a sanitizer's report fails the test."""
     done = subprocess.run(
-        [PHAROS, *map(str, arguments)], capture_output=True, env=environment(**settings), timeout=300
+        [PHAROS, *map(str, arguments)],
+        capture_output=True,
+        env=environment(**settings),
+        timeout=300,
     )
     stderr = done.stderr.decode(errors="replace")
     assert done.returncode in (0, 1, 2), stderr

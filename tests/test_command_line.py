@@ -150,7 +150,13 @@ def test_a_terminal_gets_a_table_and_no_control_characters():
         os.close(theirs)
         lines = read_terminal(ours).splitlines()
     os.close(ours)
-    assert lines == ["   n │ text", "─────┼──────────", "   7 │ é\\x1b[2J", " 100 │ NULL", "(2 rows)"]
+    assert lines == [
+        "   n │ text",
+        "─────┼──────────",
+        "   7 │ é\\x1b[2J",
+        " 100 │ NULL",
+        "(2 rows)",
+    ]
 
 
 def test_ctrl_c_cancels_under_a_progress_bar_and_leaves_no_file(tmp_path):

@@ -1,6 +1,9 @@
 #include "query/output/netcdf_file.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "format/netcdf/library.h"
 
@@ -151,8 +154,14 @@ static Status define(NetcdfFile *file, Error *err) {
 static Status write_file(void *context, const char *path, Error *err) {
     NetcdfFile *file = context;
     TRY(netcdf_load(err));
+    /* The library rewrites paths, and some of its versions pass them to a shell. */
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0) return error_set(err, ST_IO, "cannot write: %s", strerror(errno));
+    char alias[32];
+    snprintf(alias, sizeof alias, "/dev/fd/%d", descriptor);
     pthread_mutex_lock(&netcdf_lock);
-    int code = netcdf.nc_create(path, NC_NETCDF4 | NC_CLOBBER, &file->id);
+    int code = netcdf.nc_create(alias, NC_NETCDF4 | NC_CLOBBER, &file->id);
+    close(descriptor);
     Status st = code ? netcdf_status(code, err) : define(file, err);
     pthread_mutex_unlock(&netcdf_lock);
     if (code) return st;
