@@ -68,8 +68,9 @@ void inputs_free(Inputs *inputs) {
 
 Status input_open(const Conversion *conversion, const Input *input, const Wanted *wanted,
                   Reader *reader, Dataset **out, Error *err) {
-    OpenOptions options = {conversion->settings, wanted,
-                           format_uses_library(input->format, conversion->settings)};
+    OpenOptions options = {.settings = conversion->settings,
+                           .wanted = wanted,
+                           .use_library = format_uses_library(input->format, conversion->settings)};
     *out = NULL;
     TRY(access_check_cancelled(conversion->access, err));
     if (!input->container) {

@@ -166,7 +166,8 @@ Status form_decode(const Form *form, const uint64_t *lengths, Arena *arena, Data
     out->dimensions = take_items(&c, arena, sizeof(Dimension), &out->dimension_count);
     for (size_t d = 0; d < out->dimension_count; d++) {
         const char *name = take_name(&c, arena);
-        out->dimensions[d] = (Dimension){name, lengths[d], cursor_le(&c, 1) & 1};
+        out->dimensions[d] =
+            (Dimension){.name = name, .length = lengths[d], .has_no_index = cursor_le(&c, 1) & 1};
     }
     out->variables = take_items(&c, arena, sizeof(Variable), &out->variable_count);
     for (size_t v = 0; v < out->variable_count; v++)
