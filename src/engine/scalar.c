@@ -55,6 +55,7 @@ static bool add(duckdb_connection connection, Registration *registration) {
     duckdb_scalar_function_set_extra_info(function, registration, unregister);
     duckdb_scalar_function_set_name(function, from->name);
     duckdb_scalar_function_set_function(function, run_rows);
+    duckdb_scalar_function_set_special_handling(function);
     duckdb_logical_type type = logical_type(connection, from->result);
     duckdb_scalar_function_set_return_type(function, type);
     duckdb_destroy_logical_type(&type);
