@@ -38,10 +38,8 @@ const Selector *reader_selector(const char *function) {
 
 Status option_flag(const json_t *options, const char *key, bool *out, Error *err) {
     if (!json_object_get(options, key)) return ST_OK;
-    const char *text = json_text(options, key);
-    *out = words_have("true 1 yes on", text);
-    if (*out || words_have("false 0 no off", text)) return ST_OK;
-    return error_set(err, ST_INVALID, "option %s: '%s' is neither true nor false", key, text);
+    TRY_IN(parse_flag(json_text(options, key), out, err), err, "option %s", key);
+    return ST_OK;
 }
 
 json_t *option_list(const char *text) {
@@ -123,10 +121,7 @@ static Status write_call(Buffer *sql, const FileType *type, json_t *table, Error
     buffer_quote(sql, '\'', json_text(table, "location"));
     if (type->format) TRY(write_array_options(sql, type, options, err));
     if (type->selector == &csv_selector) TRY(write_csv_options(sql, options, err));
-    if (type->format && (is_crawled || json_array_size(partitions)))
-        write_list(sql, "partitions", partitions);
-    if (!type->format && is_crawled && !json_array_size(partitions))
-        buffer_puts(sql, ", hive_partitioning := false");
+    if (is_crawled || json_array_size(partitions)) write_list(sql, "partitions", partitions);
     write_text(sql, "kept_listing", is_crawled ? json_text(table, "name") : "");
     buffer_puts(sql, ")");
     return ST_OK;

@@ -175,6 +175,7 @@ static const ScalarFunction functions[] = {
     MATH("acos", acos),
     {"pharos_decimal_witness", NUMBER, {DUCKDB_TYPE_DECIMAL}, .run = never_run},
     {"pharos_decimal_witness", DUCKDB_TYPE_BIT, {DUCKDB_TYPE_ANY}, .run = never_run},
+    PART("decade", DECADE),
     PART("year", YEAR),
     PART("quarter", QUARTER),
     PART("month", MONTH),
@@ -183,16 +184,41 @@ static const ScalarFunction functions[] = {
     PART("minute", MINUTE),
     PART("second", SECOND),
     {"date_part", DUCKDB_TYPE_BIGINT, {TEXT, TEXT}, .run = time_part},
-    {"date_trunc", TEXT, {TEXT, TEXT}, .run = truncate_time},
+    {"date_trunc", TEXT, {TEXT, TEXT}, .run = never_run},
+    {"pharos_truncate_text", TEXT, {TEXT, TEXT}, .run = truncate_time},
 };
 
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
     (void)engine;
-    return scalars_add(connection, functions, COUNT_OF(functions), NULL, NULL, err);
+    TRY(scalars_add(connection, functions, COUNT_OF(functions), NULL, NULL, err));
+    /* The planner takes any date_trunc in a comparison for that of a timestamp, and fails on text.
+     */
+    return connection_run(
+        connection,
+        "CREATE MACRO memory.main.pharos_date_trunc(part, t) AS CASE WHEN typeof(t) = 'VARCHAR' "
+        "THEN cast_to_type(pharos_truncate_text(part, t::VARCHAR), date_trunc(part, t)) "
+        "ELSE date_trunc(part, t) END",
+        err);
 }
 
-const Extension extension_dialect = {
-    (const char *const[]){"//", "sqrt", "ln", "log", "log10", "log2", "asin", "acos",
-                          "pharos_decimal_witness", "year", "quarter", "month", "day", "hour",
-                          "minute", "second", "date_part", "date_trunc", NULL},
-    install};
+const Extension extension_dialect = {(const char *const[]){"//",
+                                                           "sqrt",
+                                                           "ln",
+                                                           "log",
+                                                           "log10",
+                                                           "log2",
+                                                           "asin",
+                                                           "acos",
+                                                           "pharos_decimal_witness",
+                                                           "year",
+                                                           "quarter",
+                                                           "month",
+                                                           "day",
+                                                           "hour",
+                                                           "minute",
+                                                           "second",
+                                                           "decade",
+                                                           "date_part",
+                                                           "pharos_date_trunc",
+                                                           NULL},
+                                     install};

@@ -41,6 +41,7 @@ struct Query {
     bool reads_table_files; /* the statement's tables lend their files to a reader */
     Session *session;
     Result *result;
+    const char *sql; /* as the user wrote it */
     Arena arena;
     json_t *kept;           /* released on close */
     const json_t *defining; /* a table that is being tried out before it is stored */
@@ -56,6 +57,9 @@ struct Query {
 Status lake_catalog(Lake *lake, bool writes, Catalog **out, Error *err);
 /* Makes and prints the admin's password, if there is none yet. */
 Status lake_provide_password(Lake *lake, Error *err);
+
+/* What follows the folder in a path that lies in it, or else NULL. */
+const char *path_within(const char *folder, const char *path);
 
 /* Takes a value, which may be NULL, and lends it until query_close. */
 json_t *query_keep(Query *query, json_t *value);

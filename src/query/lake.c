@@ -55,13 +55,10 @@ static Status open_store(Lake *lake, const char *root, Error *err) {
 /* `pharos serve --datasets .` has its state inside its root. */
 static void hide_state(Lake *lake) {
     const char *folders[STATE_FOLDERS] = {lake->tables, lake->indexes, lake->temporary};
-    const char *root = store_root(lake->store);
-    size_t length = strcmp(root, "/") ? strlen(root) : 0, count = 0;
-    for (size_t i = 0; i < STATE_FOLDERS; i++) {
+    for (size_t i = 0, count = 0; i < STATE_FOLDERS; i++) {
         const char *real = absolute(&lake->arena, folders[i]);
-        if (!real) real = folders[i];
-        if (!strncmp(real, root, length) && real[length] == '/')
-            lake->hidden[count++] = real + length + 1;
+        const char *inside = path_within(store_root(lake->store), real ? real : folders[i]);
+        if (inside && *inside) lake->hidden[count++] = inside;
     }
 }
 

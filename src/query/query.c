@@ -1,3 +1,6 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -6,11 +9,15 @@
 #include "query/relay.h"
 #include "query/statements/statements.h"
 
+const char *path_within(const char *folder, const char *path) {
+    size_t length = strcmp(folder, "/") ? strlen(folder) : 0;
+    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/')) return NULL;
+    return path + length + (path[length] == '/');
+}
+
 static bool is_state(const Lake *lake, const char *path) {
-    for (const char *const *folder = lake->hidden; *folder; folder++) {
-        size_t length = strlen(*folder);
-        if (!strncmp(path, *folder, length) && (!path[length] || path[length] == '/')) return true;
-    }
+    for (const char *const *folder = lake->hidden; *folder; folder++)
+        if (path_within(*folder, path)) return true;
     return false;
 }
 
@@ -18,11 +25,30 @@ bool query_may_name(const Query *query, const char *path) {
     return !rules_deny_path(&query->rules, path) && rules_grant_path(&query->rules, path);
 }
 
-static bool may_read(void *context, const char *path) {
-    const Query *query = context;
+static bool may_read_as(const Query *query, const char *path) {
     if (is_state(query->lake, path)) return false;
     return query->reads_table_files ? !rules_deny_path(&query->rules, path)
                                     : query_may_name(query, path);
+}
+
+/* A link is another spelling of its target, so the rules must allow both. */
+static bool may_read(void *context, const char *path) {
+    const Query *query = context;
+    const Store *store = query->lake->store;
+    if (!may_read_as(query, path)) return false;
+    if (store_is_remote(store, path) ||
+        (rules_grant_all(&query->rules) && !json_array_size(query->rules.denies)))
+        return true;
+    char whole[PATH_MAX], real[PATH_MAX];
+    const char *root = store_root(store);
+    if (snprintf(whole, sizeof whole, "%s/%s", root, path) >= PATH_MAX) return false;
+    if (!realpath(whole, real)) return errno == ENOENT;
+    const char *target = path_within(root, real);
+    return target && may_read_as(query, target);
+}
+
+static void reword(void *query, Error *err) {
+    dialect_reword(err, ((Query *)query)->sql);
 }
 
 static Status set_up(Query *query, Error *err) {
@@ -38,13 +64,15 @@ static Status set_up(Query *query, Error *err) {
                              .may_read = query->rules.grants || *lake->hidden ? may_read : NULL,
                              .context = query};
     if (!(query->kept = json_array())) return error_nomem(err);
-    return session_open(lake->engine, &query->access, &query->session, err);
+    TRY(session_open(lake->engine, &query->access, &query->session, err));
+    session_set_rewording(query->session, reword, query);
+    return ST_OK;
 }
 
 Status query_create(Lake *lake, const Caller *caller, Query **out, Error *err) {
     Query *query = calloc(1, sizeof *query);
     if (!query) return error_nomem(err);
-    *query = (Query){.lake = lake, .caller = *caller, .relay_socket = -1};
+    *query = (Query){.lake = lake, .caller = *caller, .sql = "", .relay_socket = -1};
     Status st = set_up(query, err);
     if (st) query_close(query);
     *out = st ? NULL : query;
@@ -99,18 +127,21 @@ Status query_answer(Query *query, Buffer *sql, Error *err) {
     return st;
 }
 
-static void forget_statement(Query *query) {
+static Status begin_statement(Query *query, const char *sql, Error *err) {
     result_close(query->result);
     query->result = NULL;
     query->reads_table_files = false;
     query->access.may_name_urls = query->caller.kind != CALLER_READER;
+    if (!(sql = arena_strdup(&query->arena, sql))) return error_nomem(err);
+    query->sql = sql;
+    return ST_OK;
 }
 
 Status query_translate(Query *query, const char *sql, Buffer *out, Error *err) {
-    forget_statement(query);
+    TRY(begin_statement(query, sql, err));
     TRY(statement_check_query(sql, err));
     Status st = translate_query(query, sql, out, NULL, err);
-    if (st) dialect_reword(err, sql, store_root(query->lake->store));
+
     return st && query->lake->is_beside_server ? relay_run(query, sql, out, err) : st;
 }
 
@@ -123,10 +154,11 @@ static Status start_on_server(Query *query, const char *sql, Error *err) {
 }
 
 Status query_start(Query *query, const char *sql, Result **out, Error *err) {
-    forget_statement(query);
+    TRY(begin_statement(query, sql, err));
     size_t relays = query->relays;
     Status st = statement_run(query, sql, err);
-    if (st) dialect_reword(err, sql, store_root(query->lake->store));
+    if (st && !strncmp(err->text, "Parser Error: syntax", strlen("Parser Error: syntax")))
+        reword(query, err);
     /* A COPY has relayed its query alone. */
     if (st && query->lake->is_beside_server && query->relays == relays)
         st = start_on_server(query, sql, err);

@@ -126,7 +126,11 @@ static const struct SystemTable {
     {"information_schema", "tables", .compose = tables},
     {"information_schema", "views", .compose = views},
     {"system", "file_stats", .sql = "FROM pharos_file_stats()"},
-    {"system", "file_stats_segments", .sql = "FROM pharos_file_stats_segments()"},
+    {"system", "file_stats_segments",
+     .sql = "SELECT segment, (row_number() OVER (ORDER BY segment))::UBIGINT AS seq, "
+            "min(file_id) AS min_file_id, max(file_id) AS max_file_id, "
+            "count(*)::UBIGINT AS num_files, max(column_count) AS num_columns "
+            "FROM pharos_file_stats() WHERE segment IS NOT NULL GROUP BY segment"},
     {"system", "query_metrics", .compose = query_metrics},
     {"system", "roles", .compose = roles},
     {"system", "users", .compose = users},

@@ -33,7 +33,7 @@ static bool means_otherwise(const json_t *node, const char *name) {
     if (words_have("encode decode", name)) return node_argument(node, 1);
     if (words_have("substr substring", name))
         return json_integer_value(constant_value(node_argument(node, 1))) < 1;
-    return words_have("to_timestamp to_hex octet_length st_astext", name);
+    return words_have("date_trunc to_timestamp to_hex octet_length st_astext", name);
 }
 
 /* Other names for the engine's functions. A macro could take no FILTER, OVER or list of any length.
@@ -47,6 +47,7 @@ static const char *engine_name(const char *name) {
         {"approx_median", "median"},
         {"make_array", "list_value"},
         {"regexp_like", "regexp_matches"},
+        {"datetrunc", "pharos_date_trunc"},
         {"to_char", "strftime"},
         {"date_format", "strftime"},
         {"~*", "pharos_has_any_case"},
@@ -114,6 +115,38 @@ static void apply_formats(json_t *node, Edits *edits) {
              NODES(node_call("strptime", NODES(text, node_call("list_value", patterns)))));
 }
 
+static json_t *shifted_bound(const json_t *call, const char *function, const char *shift) {
+    json_t *bound = node_call(function, NODES(json_deep_copy(node_argument(call, 0))));
+    return node_call("add", NODES(bound, node_cast(node_text(shift), "DOUBLE")));
+}
+
+/* The shifts lie a little outside a turn of the globe, so that rounding loses no point. */
+static json_t *within_bounds(const json_t *call, bool is_latitude, const char *low,
+                             const char *high) {
+    const json_t *column = node_argument(call, 1 + is_latitude);
+    return node_and(
+        NODES(node_compare("COMPARE_GREATERTHANOREQUALTO", json_deep_copy(column),
+                           shifted_bound(call, is_latitude ? "st_ymin" : "st_xmin", low)),
+              node_compare("COMPARE_LESSTHANOREQUALTO", json_deep_copy(column),
+                           shifted_bound(call, is_latitude ? "st_ymax" : "st_xmax", high))));
+}
+
+/* The scan can prune by a polygon's bounds, and not by the polygon. */
+static void add_bounds(json_t *call, Edits *edits) {
+    enum { MAX_COPIED_BYTES = 1 << 16 };
+    size_t size = json_string_length(constant_value(node_argument(call, 0)));
+    if (!size || size > MAX_COPIED_BYTES ||
+        !json_has(node_argument(call, 1), "class", "COLUMN_REF") ||
+        !json_has(node_argument(call, 2), "class", "COLUMN_REF"))
+        return;
+    json_t *longitudes = node_or(NODES(within_bounds(call, false, "-360.001", "-359.999"),
+                                       within_bounds(call, false, "0", "0"),
+                                       within_bounds(call, false, "359.999", "360.001")));
+    node_replace(
+        edits, call,
+        node_and(NODES(within_bounds(call, true, "0", "0"), longitudes, node_inner(call))));
+}
+
 Status rewrite_call(Walk *walk, json_t *node) {
     Edits *edits = walk->edits;
     const char *name = node_function(node), *other = engine_name(name);
@@ -136,6 +169,8 @@ Status rewrite_call(Walk *walk, json_t *node) {
         widen_operands(node, *name == '*' ? "BIGINT" : "INTEGER", edits);
     else if (!strcmp(name, "regexp_full_match") && is_written_as_tilde(walk, node))
         rename_call(node, "regexp_matches", edits);
+    else if (!strcmp(name, "st_within_point"))
+        add_bounds(node, edits);
     else if (other)
         rename_call(node, other, edits);
     else if (words_have("named_struct coalesce_label", name))

@@ -29,7 +29,8 @@ static const char *mirror(const char *sign) {
 
 /* A column, perhaps inside functions that keep its type. */
 static bool is_subject(const json_t *node) {
-    if (!strcmp(node_function(node), "date_trunc")) return is_subject(node_argument(node, 1));
+    if (!strcmp(node_function(node), "pharos_date_trunc"))
+        return is_subject(node_argument(node, 1));
     if (json_has(node, "class", "FUNCTION") && words_have("min max", node_function(node)))
         return is_subject(node_argument(node, 0));
     return json_has(node, "class", "COLUMN_REF");

@@ -5,10 +5,11 @@
 #include "engine/token.h"
 
 /* Rewrites and macros repeat their arguments, so nesting them multiplies the engine's work. */
-#define REPEATING                                                                   \
-    "nullif nvl2 nanvl to_timestamp* to_unixtime to_date from_unixtime "            \
-    "try_arrow_cast arrow_cast substr substring octet_length overlay substr_index " \
-    "substring_index map_*"
+#define REPEATING                                                                             \
+    "nullif nvl2 nanvl date_trunc datetrunc to_timestamp* to_unixtime to_date from_unixtime " \
+    "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "        \
+    "regexp_instr "                                                                           \
+    "encode decode arrow_typeof map_* pharos_*"
 enum { MAX_REPEATED_NODES = 200000, REPEATS = 5 };
 
 typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL } Typing;
@@ -114,6 +115,10 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     size_t own = *class != '\0';
     bool is_select = json_has(node, "type", "SELECT_NODE");
     if (is_select) TRY(name_columns(walk->session, node, walk->edits, walk->err));
+    /* Of !~ only the NOT has a place in the text. */
+    json_t *negated = json_has(node, "type", "OPERATOR_NOT") ? node_argument(node, 0) : NULL;
+    if (negated && !json_member(negated, "query_location"))
+        json_object_set(negated, "query_location", json_member(node, "query_location"));
     walk->depth += is_select;
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;

@@ -13,8 +13,8 @@ Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edi
                      Error *err);
 /* Appends SQL that is not a query, such as a column's definition, as the engine spells it. */
 void dialect_respell(const char *sql, Buffer *out);
-/* Makes one of the engine's messages speak of the user's SQL, and of no folder on the server. */
-void dialect_reword(Error *err, const char *sql, const char *root);
+/* Makes one of the engine's messages speak of the user's SQL. */
+void dialect_reword(Error *err, const char *sql);
 
 /* The rest is for this folder. */
 

@@ -86,15 +86,22 @@ static const char *take_quotation(Error *err, const char *sql) {
     return find_place(sql, line, is_ours && !strchr("'\"", *line));
 }
 
-void dialect_reword(Error *err, const char *sql, const char *root) {
-    const char *place = take_quotation(err, sql);
-    char name[64], folder[4096];
-    if (sscanf(err->text, "Catalog Error: %*s Function with name %63s does not", name) == 1 &&
+/* Those that Beacon has and Pharos has not. */
+static void name_unsupported(Error *err) {
+    char name[64];
+    if ((sscanf(err->text, "Catalog Error: %*s Function with name %63[a-z0-9_]", name) == 1 ||
+         sscanf(err->text, "Catalog Error: %*s Function with name \"%63[a-z0-9_]", name) == 1) &&
         words_have("st_* map_*", name))
         error_format(err, "the function %s is not supported", name);
+}
+
+void dialect_reword(Error *err, const char *sql) {
+    char *trace = strstr(err->text, "\n\nStack Trace:");
+    if (trace) *trace = '\0';
+    const char *place = take_quotation(err, sql);
+    name_unsupported(err);
     replace_all(err->text, "pharos_", "");
     replace_all(err->text, "//(", "/(");
-    snprintf(folder, sizeof folder, "%s/", root);
-    if (strlen(root) > 1) replace_all(err->text, folder, "");
+
     if (place) point_at(err, sql, place);
 }

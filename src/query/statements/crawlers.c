@@ -1,6 +1,6 @@
 #include "catalog/crawler.h"
 #include "query/describe.h"
-#include "query/dialect/dialect.h"
+
 #include "query/statements/statements.h"
 
 Status crawler_define(Query *query, json_t *given, Error *err) {
@@ -77,7 +77,7 @@ static Status register_table(Query *query, json_t *table, json_t *report, Error 
     if (existing && !crawled_alike(existing, table)) {
         list = "skipped";
     } else if (replace(query, table, existing, err)) {
-        dialect_reword(err, "", store_root(query->lake->store));
+
         list = "failed";
         json_t *cause = json_string(err->text);
         entry = json_pack("[o,o]", entry, cause ? cause : json_string("its files cannot be read"));

@@ -3,16 +3,22 @@
 #include "query/dialect/dialect.h"
 #include "query/statements/statements.h"
 
-static Status check_partitions(const json_t *table, const json_t *columns, Error *err) {
-    const json_t *partitions = json_object_get(table, "partitions");
-    for (size_t p = 0; p < json_array_size(partitions); p++) {
-        const char *name = string_text(json_array_get(partitions, p));
-        bool found = false;
-        for (size_t c = 0; c < json_array_size(columns); c++)
-            found |= !strcasecmp(json_text(json_array_get(columns, c), "column_name"), name);
-        if (!found)
-            return error_set(err, ST_INVALID, "PARTITIONED BY: the files lie in no folder %s=...",
-                             name);
+/* A misspelt name would be a column of NULLs. */
+static Status check_partitions(Query *query, const json_t *table, Error *err) {
+    EntryList files = {0};
+    size_t count = json_member(table, "listing") ? 0 : json_count(table, "partitions");
+    if (count)
+        TRY(store_glob(&query->access, json_text(table, "location"), NULL, &query->arena, &files,
+                       err));
+    for (size_t p = 0; p < count; p++) {
+        const char *key =
+            arena_printf(&query->arena, "%s=", string_text(json_item(table, "partitions", p)));
+        if (!key) return error_nomem(err);
+        size_t f = 0;
+        while (f < files.count && !strstr(files.items[f].path, key)) f++;
+        if (f == files.count)
+            return error_set(err, ST_INVALID, "PARTITIONED BY: no file lies in a folder %s...",
+                             key);
     }
     return ST_OK;
 }
@@ -24,7 +30,7 @@ Status table_try(Query *query, json_t *table, Error *err) {
     Status st = table_query(table, &sql, err);
     if (!st) st = translate_query(query, buffer_text(&sql), &translated, NULL, err);
     if (!st) st = query_columns(query, buffer_text(&translated), &columns, err);
-    if (!st) st = check_partitions(table, columns, err);
+    if (!st) st = check_partitions(query, table, err);
     query->defining = NULL;
     buffer_free(&sql);
     buffer_free(&translated);

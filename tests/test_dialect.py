@@ -1,0 +1,255 @@
+"""Beacon's SQL dialect. The expected values are DataFusion's, from its manual and from Python."""
+
+import math
+from datetime import date, datetime
+
+import pyarrow as pa
+import pytest
+from harness import Server, failure, rows
+
+T = "(VALUES (7, 2.5::FLOAT, '1', 300::SMALLINT), (8, 0.1::FLOAT, 'A', 2::SMALLINT)) t(i, f, s, h)"
+CALENDAR = """(VALUES ('2000-02-29T12:00:00'), ('2000-02-30T00:00:00'), ('2000-02-30T12:00:00'),
+    ('2000-03-01T00:00:00')) c(t)"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("empty")) as running:
+        yield running
+
+
+VALUES = {
+    "7/2, -7/2, 7/2.0, 7::DOUBLE/2, 7::FLOAT/2": (3, -3, 3.5, 3.5, 3.5),
+    "1.0/0, -1::DOUBLE/0, 1::FLOAT/0::FLOAT": (math.inf, -math.inf, math.inf),
+    "TIMESTAMP '2020-01-01' + INTERVAL 3 DAY / 2": (datetime(2020, 1, 2, 12),),
+    "CAST(2.7 AS INT), CAST(-2.7::DOUBLE AS BIGINT), TRY_CAST('x' AS INT)": (2, -2, None),
+    "CAST(10 AS TIMESTAMP)": (datetime(1970, 1, 1, 0, 0, 10),),
+    "CAST(TIMESTAMP '1970-01-01 00:00:01' AS BIGINT)": (10**9,),
+    "CAST(TIMESTAMP '2020-01-01 10:00:00' AS VARCHAR)": ("2020-01-01T10:00:00",),
+    "1::BIGINT UNSIGNED, 86400 * 1000 * 365": (1, 31536000000),
+    "'abc' ~ 'b', 'abc' !~ 'b', 'ABC' ~* 'b', 'abc' SIMILAR TO 'b'": (True, False, True, False),
+    "regexp_replace('abc', '(b)', '[$1${1}]'), regexp_replace('aa', 'a', 'b', 'g')": (
+        "a[bb]c",
+        "bb",
+    ),
+    "substr('hello', -1, 3), substr('hello', 0), substr('hello', 2, 2)": ("h", "hello", "el"),
+    "substring('hello' FROM 0 FOR 3), substr('hello', NULL::INT)": ("he", None),
+    "to_hex(255), octet_length('é'), log(100)": ("ff", 2, 2),
+    "isnan(sqrt(-1.0)), ln(0.0), isnan(asin(2)), sqrt(NULL)": (True, -math.inf, True, None),
+    "current_timestamp() = now(), current_timestamp = now()": (True, True),
+    "to_timestamp(1.5)": (datetime(1970, 1, 1, 0, 0, 1, 500000),),
+    "to_timestamp('2020-01-01T02:00:00+02:00')": (datetime(2020, 1, 1),),
+    "to_timestamp('01/02/2020', '%F', '%d/%m/%Y')": (datetime(2020, 2, 1),),
+    "to_timestamp_seconds(60), from_unixtime(60)": (datetime(1970, 1, 1, 0, 1),) * 2,
+    "to_timestamp_millis(2000), to_timestamp_micros(2000000), to_timestamp_nanos(2000000000)": (
+        datetime(1970, 1, 1, 0, 0, 2),
+    )
+    * 3,
+    "to_date('2020-02-03'), to_date('03.02.2020', '%d.%m.%Y')": (date(2020, 2, 3),) * 2,
+    "to_char(TIMESTAMP '2020-02-03 04:05:06.7', '%F %T%.3f')": ("2020-02-03 04:05:06.700",),
+    "to_unixtime('1970-01-02'), date_format(DATE '2020-02-03', '%Y')": (86400, "2020"),
+    "date_bin(INTERVAL '7 days', TIMESTAMP '1970-01-09')": (datetime(1970, 1, 8),),
+    "nvl(NULL, 1), nvl2(NULL, 1, 2), nanvl('nan'::DOUBLE, 3), iszero(0), signum(-2)": (
+        *(1, 2, 3, True, -1),
+    ),
+    "btrim('xax', 'x'), initcap('hELLO wor-ld'), find_in_set('b', 'a,b')": ("a", "Hello Wor-Ld", 2),
+    "overlay('Txxxxas' PLACING 'hom' FROM 2 FOR 4)": ("Thomas",),
+    "substr_index('a.b.c', '.', 2), substring_index('a.b.c', '.', -1)": ("a.b", "c"),
+    "regexp_like('Ab', 'a', 'i'), regexp_count('aaa', 'a', 2)": (True, 2),
+    "regexp_match('foobar', '(o+)(?:b)(a)'), regexp_match('foo', 'o+'), regexp_match('x', 'y')": (
+        *(["oo", "a"], ["oo"], None),
+    ),
+    "regexp_instr('abcabc', 'c'), regexp_instr('abcabc', 'c', 1, 2), regexp_instr('a', 'b')": (
+        3,
+        6,
+        0,
+    ),
+    "encode('a', 'hex'), encode('a', 'base64'), decode('YQ', 'base64')": ("61", "YQ", b"a"),
+    "make_array(1, 2), array_element([5, 6], 2), named_struct('a', 1)": ([1, 2], 6, {"a": 1}),
+    "arrow_typeof(1::FLOAT), arrow_cast(2.7, 'Int32'), try_arrow_cast('x', 'Float64')": (
+        *("Float32", 2, None),
+    ),
+    "try_arrow_cast(5, 'Timestamp(Second, None)')": (datetime(1970, 1, 1, 0, 0, 5),),
+    "try_arrow_cast('x', 'Timestamp(Nanosecond, None)')": (None,),
+    "cast_int8_as_char(65), coalesce_label(NULL, 'x', 2, 'y', 3, 'z')": ("A", "y"),
+    "map_units('SDN:P06::KGUM', 'SDN:P06::UPOX', 2)": (2.05,),
+    "map_units('SDN:P06::UPOX', 'SDN:P06::UPOX', 2), map_units('a', 'b', 2)": (None, None),
+    "map_wod_quality_flag(0), map_wod_quality_flag(5), map_wod_quality_flag(10)": ("1", "3", None),
+    "map_seadatanet_platform_l06('ship (31) (x)'), map_originator_edmo('a (1) b (2)')": (
+        *("SDN:L06::31", "2"),
+    ),
+    "map_cmems_bigram_l05('XB'), map_measuring_area_type_feature_type('a curve')": (
+        *("SDN:L05::132", "trajectory"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("expressions", "expected"), VALUES.items())
+def test_values(server, expressions, expected):
+    assert server.rows(f"SELECT {expressions}") == [expected]
+
+
+QUERIES = {
+    f"SELECT i / 2, h * 1000 FROM {T}": [(3, 300000), (4, 2000)],
+    f"SELECT i FROM {T} WHERE s = 1": [(7,)],
+    f"SELECT i FROM {T} WHERE s IN (1, 2) OR s > 5 ORDER BY 1": [(7,), (8,)],
+    f"SELECT i FROM {T} WHERE f = 0.1": [(8,)],
+    f"SELECT var(i), approx_distinct(i), approx_median(h) FILTER (i = 8) FROM {T}": [(0.5, 2, 2)],
+    f"SELECT i / 2 AS k, sum(i) FROM {T} GROUP BY i / 2 HAVING sum(i) > 7 ORDER BY sum(i)": [
+        (4, 8)
+    ],
+    f"SELECT CAST(f AS INT), i * 1.5 FROM {T} GROUP BY ALL ORDER BY 1": [(0, 12), (2, 10.5)],
+    f"SELECT i + 1 AS j, CAST(j AS INT) / 2, (SELECT i / 2) FROM {T} LIMIT 1": [(8, 4, 3)],
+    "SELECT x FROM (VALUES (1), (NULL), (2)) t(x) ORDER BY x DESC": [(None,), (2,), (1,)],
+    'SELECT column, `a b`, default.column FROM (SELECT 1 AS column, 2 AS "a b") default': [
+        (1, 2, 1)
+    ],
+    "SELECT rows + value FROM (SELECT count(*) rows, 2 value); -- done": [(3,)],
+    'SELECT "my table".* FROM (SELECT 1) "my table"': [(1,)],
+    "SELECT sum(value) FROM generate_series(1, 3)": [(6,)],
+    "SELECT sum(range) FROM range(4)": [(6,)],
+    "WITH RECURSIVE n AS (SELECT 1 x UNION ALL SELECT x + 1 FROM n WHERE x < 3) FROM n": [
+        *((1,), (2,), (3,))
+    ],
+}
+
+
+@pytest.mark.parametrize(("sql", "expected"), QUERIES.items())
+def test_queries(server, sql, expected):
+    assert server.rows(sql) == expected
+
+
+COLUMNS = {
+    "1": ("Int64(1)", pa.int64()),
+    "1.5": ("Float64(1.5)", pa.float64()),
+    "'a'": ('Utf8("a")', pa.string()),
+    "count(*)": ("count(*)", pa.int64()),
+    "count(DISTINCT i)": ("count(DISTINCT t.i)", pa.int64()),
+    "avg(f)": ("avg(t.f)", pa.float64()),
+    "sum(i::INT)": ("sum(t.i)", pa.int64()),
+    "h + 1": ("t.h + Int64(1)", pa.int64()),
+    "h * 1.5": ("t.h * Float64(1.5)", pa.float64()),
+    "f * 1.8": ("t.f * Float64(1.8)", pa.float32()),
+    "h / 2": ("t.h / Int64(2)", pa.int16()),
+    "now()": ("now()", pa.timestamp("us")),
+    "length(s)": ("length(t.s)", pa.int32()),
+    "extract(year FROM now()) AS y": ("y", pa.int32()),
+    "row_number() OVER () AS n": ("n", pa.uint64()),
+    "h::DECIMAL(5, 1) AS d": ("d", pa.decimal128(5, 1)),
+    "i / 2 IS NULL": ("((i / 2) IS NULL)", pa.bool_()),
+}
+
+
+@pytest.mark.parametrize(("expression", "expected"), COLUMNS.items())
+def test_result_names_and_types(server, expression, expected):
+    field = server.query(f"SELECT {expression} FROM {T}").field(0)
+    assert (field.name, field.type) == expected
+
+
+def test_values_are_named_by_position(server):
+    assert server.query("VALUES (1, 2.5)").schema == pa.schema(
+        {"column1": pa.int64(), "column2": pa.float64()}
+    )
+
+
+def test_depth_matches_the_published_check_values(server):
+    depths = server.rows("SELECT pressure_to_depth_teos_10(unnest([10, 250, 1000]), 4)")
+    expected = [9.9445834469453, 248.4700576548589, 992.0919060719987]
+    assert [depth for (depth,) in depths] == pytest.approx(expected, abs=1e-10)
+
+
+def test_parts_of_calendar_text(server):
+    assert server.rows(
+        "SELECT year(t), month(t), day(t), extract(hour FROM t), date_trunc('month', t),"
+        f" date_trunc('day', t) FROM {CALENDAR} LIMIT 1 OFFSET 2"
+    ) == [(2000, 2, 30, 12, "2000-02-01T00:00:00", "2000-02-30T00:00:00")]
+    assert "'soon' is not a date" in server.failure("SELECT year(t) FROM (SELECT 'soon' t)")
+
+
+@pytest.mark.parametrize("prefix", ["", "DATE ", "TIMESTAMP "])
+def test_calendar_text_compares_with_a_date(server, prefix):
+    day = f"{prefix}'2000-02-30'"
+    counts = {
+        f"t < {day}": 1,
+        f"t <= {day}": 2,
+        f"t = {day}": 1,
+        f"t <> {day}": 3,
+        f"t >= {day}": 3,
+        f"t > {day}": 2,
+        f"{day} < t": 2,
+        f"t IN ({day}, {prefix}'2000-03-01')": 2,
+        f"t BETWEEN {day} AND {prefix}'2000-03-01'": 3,
+        f"date_trunc('day', t) = {day}": 2,
+        "t > '2000-02-30 06:00:00'": 2,
+        "t <= TIMESTAMP '2000-02-30 12:00'": 3,
+        "t >= '2000-02-30T12:00:00.000Z'": 2,
+    }
+    filters = ", ".join(f"count(*) FILTER ({test})" for test in counts)
+    (answer,) = server.rows(f"SELECT {filters} FROM {CALENDAR}")
+    assert dict(zip(counts, answer, strict=True)) == counts
+
+
+def test_dates_in_other_text_and_in_timestamps_compare_as_ever(server):
+    times = "(VALUES ('2020-01-01'), ('2020-01-01 06:00:00'), ('2020-01-01 18:00:00')) v(s)"
+    tests = "count(*) FILTER (t = '2020-01-01'), count(*) FILTER (t <= '2020-01-01 12:00:00')"
+    for kind in ("VARCHAR", "TIMESTAMP"):
+        assert server.rows(f"SELECT {tests} FROM (SELECT s::{kind} AS t FROM {times})") == [(1, 2)]
+
+
+def test_describe_and_summarize(server):
+    assert server.query("DESCRIBE SELECT 1::FLOAT AS f, 'a' AS s").to_pylist() == [
+        {"column_name": "f", "data_type": "Float32", "is_nullable": "YES"},
+        {"column_name": "s", "data_type": "Utf8", "is_nullable": "YES"},
+    ]
+    values = "(VALUES (1, 'b'), (3, NULL), (3, 'a'), (5, NULL)) t(n, s)"
+    summary = server.query(f"SUMMARIZE (SELECT * FROM {values})")
+    assert summary.to_pydict() == {
+        "column_name": ["n", "s"],
+        "column_type": ["Int64", "Utf8"],
+        "min": ["1", "a"],
+        "max": ["5", "b"],
+        "distinct": [3, 2],
+        "avg": [3, None],
+        "std": [pytest.approx(math.sqrt(8 / 3)), None],
+        "count": [4, 2],
+        "null_percentage": [0, 50],
+    }
+    assert server.rows(f"SELECT count(*) FROM (SUMMARIZE FROM {values})") == [(2,)]
+
+
+FAILURES = {
+    "SELECT 1; SELECT 2": "only one statement",
+    " -- nothing": "empty",
+    "SELEC 1": 'found "SELEC"',
+    "SELECT 'a": "not closed",
+    "SELECT $1": "parameters",
+    "FROM nowhere": "table 'nowhere' not found",
+    "SELECT map_c17('x')": "map_c17 is not supported",
+    "FROM read_delta('x')": "read_delta is not supported",
+    "SHOW EXTENSIONS FOR t": "not supported",
+    "ATTACH 'beacon://host' AS other": "ATTACH is not supported",
+    "CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION 'x'": "ICEBERG is not supported",
+    "SELECT arrow_cast(1, 'Int3')": "'Int3' is not supported",
+    "SELECT x" + "::INT" * 30: "nested too deeply",
+    "SELECT " + "nullif(" * 40 + "1" + ", 2)" * 40: "nested too deeply",
+}
+
+
+@pytest.mark.parametrize(("sql", "cause"), FAILURES.items())
+def test_failures_name_their_cause(server, sql, cause):
+    assert cause in server.failure(sql, server.admin)
+
+
+def test_errors_quote_the_users_own_sql(tmp_path):
+    message = failure(tmp_path, "SELECT 7 / 2,\n  sum(a) + nope / 2\nFROM (SELECT 1 AS a)")
+    assert message.rstrip().endswith("LINE 2:   sum(a) + nope / 2\n                   ^")
+    late = "SELECT CAST(s AS INT) / 2 FROM (SELECT if(value < 9e5, '1', 'x') s FROM range(1000000))"
+    message = failure(tmp_path, late)
+    assert "'x'" in message and "typeof" not in message and "//" not in message
+
+
+def test_the_command_line_loads_functions_on_first_use(tmp_path):
+    for expressions in ("7/2, -7/2, 7/2.0, 7::DOUBLE/2, 7::FLOAT/2", "to_timestamp(1.5)"):
+        assert rows(tmp_path, f"SELECT {expressions}") == [VALUES[expressions]]
+    assert rows(tmp_path, "SELECT x / 0 FROM (SELECT 1::DOUBLE x)") == [(math.inf,)]
+    assert rows(tmp_path, f"SELECT max(day(t)) FROM {CALENDAR}") == [(30,)]
