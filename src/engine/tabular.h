@@ -63,6 +63,8 @@ typedef struct {
 /* A column from key=value folders. */
 typedef struct {
     const char *name;
+    const char *key; /* as the folders spell it; NULL if none has it */
+    size_t valued;   /* how many files have a value for it */
     bool is_text;
 } Partition;
 
@@ -100,6 +102,7 @@ Status shape_add(TabularCall *call, Shape *shape, const char *name, duckdb_logic
 
 /* Lists the files, and finds their shapes, their merged columns and their partitions. */
 Status tabular_open(TabularCall *call, Error *err);
+bool tabular_has_column(const TabularCall *call, const char *name);
 /* Merges the shapes, which come with a file that has each. */
 Status tabular_merge(TabularCall *call, const TabularFile *const *examples, size_t count,
                      Error *err);

@@ -51,10 +51,14 @@ static bool key_folder_next(const char **at, KeyFolder *out) {
     return false;
 }
 
-static bool key_folder_is_text(KeyFolder folder) {
+static bool key_folder_is_null(KeyFolder folder) {
     Span value = {folder.value, folder.value_length};
-    return value.size && !span_is(value, "NULL") && !span_is(value, "__HIVE_DEFAULT_PARTITION__") &&
-           !span_to_integer(value, &(int64_t){0});
+    return !value.size || span_is(value, "NULL") || span_is(value, "__HIVE_DEFAULT_PARTITION__");
+}
+
+static bool key_folder_is_text(KeyFolder folder) {
+    return !key_folder_is_null(folder) &&
+           !span_to_integer((Span){folder.value, folder.value_length}, &(int64_t){0});
 }
 
 static Status session_list_files(Session *session, const json_t *arguments,
@@ -142,7 +146,7 @@ static Status find_shapes(TabularCall *call, Map *shapes, Error *err) {
     return tabular_merge(call, examples, count, err);
 }
 
-static bool has_column(const TabularCall *call, const char *name) {
+bool tabular_has_column(const TabularCall *call, const char *name) {
     for (size_t i = 0; i < call->column_count; i++)
         if (!strcasecmp(call->columns[i].name, name)) return true;
     return false;
@@ -159,10 +163,22 @@ static Status add_partition(TabularCall *call, const char *key, size_t length, E
     if (find_partition(call, key, length)) return ST_OK;
     const char *name = name_copy(&call->arena, key, length);
     if (!name) return error_nomem(err);
-    if (has_column(call, name)) return ST_OK;
+    if (tabular_has_column(call, name)) return ST_OK;
     if (call->partition_count == MAX_PATH_COLUMNS)
         return error_set(err, ST_LIMIT, "the paths hold more than %d keys", MAX_PATH_COLUMNS);
     call->partitions[call->partition_count++].name = name;
+    return ST_OK;
+}
+
+static Status note_folder(TabularCall *call, Partition *partition, KeyFolder folder, Error *err) {
+    if (!partition->key &&
+        !(partition->key = arena_strndup(&call->arena, folder.key, folder.key_length)))
+        return error_nomem(err);
+    if (strncmp(partition->key, folder.key, folder.key_length) != 0)
+        return error_set(err, ST_INVALID, "folders spell one key as both '%s' and '%.*s'",
+                         partition->key, (int)folder.key_length, folder.key);
+    partition->valued += !key_folder_is_null(folder);
+    partition->is_text |= key_folder_is_text(folder);
     return ST_OK;
 }
 
@@ -183,7 +199,7 @@ static Status find_partitions(TabularCall *call, Error *err) {
         for (KeyFolder folder; key_folder_next(&path, &folder);) {
             if (!keys) TRY(add_partition(call, folder.key, folder.key_length, err));
             Partition *partition = find_partition(call, folder.key, folder.key_length);
-            if (partition && key_folder_is_text(folder)) partition->is_text = true;
+            if (partition) TRY(note_folder(call, partition, folder, err));
         }
     }
     return ST_OK;
@@ -198,7 +214,7 @@ Status tabular_open(TabularCall *call, Error *err) {
     Status st = find_shapes(call, &shapes, err);
     map_free(&shapes);
     TRY(st);
-    if (call->adds_filename && has_column(call, "filename"))
+    if (call->adds_filename && tabular_has_column(call, "filename"))
         return error_set(err, ST_INVALID, "filename := true: the files have a column of that name");
     return find_partitions(call, err);
 }

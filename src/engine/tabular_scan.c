@@ -118,6 +118,14 @@ static void recycle(Scan *scan, Task *task) {
     scan->spare = task;
 }
 
+/* The engine keeps a finished scan until its query ends, and a query may have many. */
+static void free_spares(Scan *scan) {
+    for (; scan->spare; scan->spare = scan->spare->next) {
+        if (scan->format->destroy) scan->format->destroy(&scan->spare->unit);
+        arena_free(&scan->spare->unit.arena);
+    }
+}
+
 static Task *take_spare(Scan *scan) {
     Task *task = scan->spare;
     if (task) {
@@ -188,6 +196,7 @@ static Status advance(Scan *scan, Task **current, Error *err) {
     if (*current) recycle(scan, *current);
     Status st = refill(scan, err);
     Task *task = *current = st ? NULL : dequeue(scan);
+    if (!task) free_spares(scan);
     pthread_mutex_unlock(&scan->lock);
     if (!task) return st;
     if (!wait_for_worker(task)) load(task);
@@ -227,11 +236,9 @@ static void produce(duckdb_function_info info, duckdb_data_chunk output) {
 static void scan_destroy(void *data) {
     Scan *scan = data;
     for (Task *task; (task = dequeue(scan));) wait_for_worker(task);
-    for (Task *task = scan->newest; task; task = task->older) {
+    for (Task *task = scan->newest; task; task = task->older)
         if (task->unit.file) recycle(scan, task);
-        if (scan->format->destroy) scan->format->destroy(&task->unit);
-        arena_free(&task->unit.arena);
-    }
+    free_spares(scan);
     while (scan->cutting < scan->opened) release_file(scan, &scan->files[scan->cutting++]);
     arena_free(&scan->arena);
     free(scan);

@@ -75,28 +75,40 @@ typedef struct {
     size_t *positions; /* of each merged column in the current shape, plus 1 */
 } Writer;
 
+/* The engine filters its list of files only by a column that it calls filename. */
+static const char *path_column(const FileGroup *group) {
+    return group->files[0]->local_path && !tabular_has_column(group->call, "filename")
+               ? "filename"
+               : TABULAR_PATH;
+}
+
 /* The path as users know it. */
-static void write_path(Buffer *sql, const TabularFile *file) {
+static void write_path(Buffer *sql, const FileGroup *group) {
+    const TabularFile *file = group->files[0];
     size_t characters = 0;
     for (size_t i = 0; i < root_length(file); i++)
         characters += (file->local_path[i] & 0xC0) != 0x80;
-    if (characters)
-        buffer_printf(sql, "substr(\"" TABULAR_PATH "\", %zu)", characters + 1);
-    else
-        buffer_puts(sql, "\"" TABULAR_PATH "\"");
+    buffer_printf(sql, characters ? "substr(files.\"%s\", %zu)" : "files.\"%s\"",
+                  path_column(group), characters + 1);
 }
 
+/* The engine evaluates this for every file, so it avoids regular expressions where it can. */
 static void write_partition(Buffer *sql, const FileGroup *group, const Partition *partition) {
-    buffer_puts(sql, ", url_decode(nullif(regexp_replace(regexp_extract(");
+    bool has_nulls = partition->valued != group->call->file_count;
+    buffer_puts(sql, !partition->is_text ? ", TRY_CAST("
+                     : has_nulls         ? ", url_decode(nullif(regexp_replace("
+                                         : ", url_decode(");
+    buffer_puts(sql, "string_split(string_split('/' || parse_dirpath(");
     if (group->shares_folders)
         buffer_quote(sql, '\'', group->files[0]->entry.path);
     else
-        write_path(sql, group->files[0]);
-    buffer_puts(sql, ", '(?i)^(?:.*/)?' || regexp_escape(");
-    buffer_quote(sql, '\'', partition->name);
-    buffer_printf(
-        sql, ") || '=([^/]*)/', 1), '(?i)^(NULL|__HIVE_DEFAULT_PARTITION__)$', ''), ''))::%s AS ",
-        partition->is_text ? "VARCHAR" : "BIGINT");
+        write_path(sql, group);
+    buffer_puts(sql, ", 'forward_slash'), '/' || ");
+    buffer_quote(sql, '\'', partition->key ? partition->key : partition->name);
+    buffer_puts(sql, " || '=')[-1], '/')[1]");
+    buffer_puts(sql, !partition->is_text ? " AS BIGINT) AS "
+                     : has_nulls ? ", '(?i)^(NULL|__HIVE_DEFAULT_PARTITION__)$', ''), '')) AS "
+                                 : ") AS ");
     buffer_quote(sql, '"', partition->name);
 }
 
@@ -139,9 +151,9 @@ static void write_source(Writer *writer, const FileGroup *group) {
             buffer_puts(sql, i ? ", " : "");
             append_literal_path(sql, group->files[i]->local_path);
         }
-        buffer_puts(sql, call->adds_filename || call->partition_count
-                             ? "], filename = '" TABULAR_PATH "'"
-                             : "]");
+        buffer_printf(sql,
+                      call->adds_filename || call->partition_count ? "], filename = '%s'" : "]",
+                      path_column(group));
         call->format->write_options(call, sql);
     }
     buffer_puts(sql, is_own_scan ? ") files(\"" TABULAR_PATH "\", " : ") files(");
@@ -157,7 +169,7 @@ static void write_branch(Writer *writer, const FileGroup *group) {
         write_partition(&writer->sql, group, &call->partitions[i]);
     if (call->adds_filename) {
         buffer_puts(&writer->sql, ", ");
-        write_path(&writer->sql, group->files[0]);
+        write_path(&writer->sql, group);
         buffer_puts(&writer->sql, " AS filename");
     }
     write_source(writer, group);

@@ -1,9 +1,10 @@
 /* The layout of a file: its header, then the types of its columns from its first rows. */
 #include <stdlib.h>
 
+#include "base/thread_state.h"
 #include "format/csv/internal.h"
 
-enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4 };
+enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4, MOST_KEPT = 1 << 20 };
 
 static Status read_header(Source *source, TextStream *stream, Buffer *head, Arena *arena,
                           CsvLayout *out, Error *err) {
@@ -19,6 +20,17 @@ static Status read_header(Source *source, TextStream *stream, Buffer *head, Aren
     return error_set(err, ST_LIMIT, "no table in the first %d MB", MAX_RECORD_BYTES >> 20);
 }
 
+static void guess_column(const CsvLayout *layout, Records records, size_t column, size_t count,
+                         Guess *guess) {
+    Span previous = {"", 0};
+    for (size_t row = 0; row < count && !guess_is_settled(*guess); row++) {
+        Span cell = record_field(&records, records_items(&records)[row], column);
+        if (cell.size == previous.size && !memcmp(cell.at, previous.at, cell.size)) continue;
+        cell = span_bare(previous = cell, layout->punctuation.quote);
+        if (!csv_is_listed_missing(layout->options, cell)) guess_add(guess, cell);
+    }
+}
+
 static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayout *layout,
                      Error *err) {
     uint64_t rows = 0;
@@ -29,11 +41,7 @@ static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayo
         const Records *records = &block->records;
         size_t count = MIN(records_count(records), layout->options->sample_rows - rows);
         for (size_t c = 0; c < layout->column_count; c++)
-            for (size_t row = 0; row < count && !guess_is_settled(guesses[c]); row++) {
-                Span cell = span_bare(record_field(records, records_items(records)[row], c),
-                                      layout->punctuation.quote);
-                if (!csv_is_listed_missing(layout->options, cell)) guess_add(&guesses[c], cell);
-            }
+            guess_column(layout, *records, c, count, &guesses[c]);
         rows += records_count(records);
     }
     double size = (double)source_size(reader->source) *
@@ -79,16 +87,22 @@ static void decide(const Guess *guesses, CsvLayout *layout) {
     }
 }
 
+static void block_destroy(void *block) {
+    csv_block_free(block);
+    free(block);
+}
+
 static Status find_types(Source *source, CsvLayout *layout, Error *err) {
+    static ThreadState blocks = {.size = sizeof(CsvBlock), .destroy = block_destroy};
     CsvReader reader;
-    CsvBlock block = {0};
-    Guess *guesses = calloc(layout->column_count, sizeof *guesses);
+    CsvBlock *block = thread_state(&blocks);
+    Guess *guesses = block ? calloc(layout->column_count, sizeof *guesses) : NULL;
     if (!guesses) return error_nomem(err);
     Status st = csv_reader_open(source, layout, &reader, err);
-    if (!st) st = sample(&reader, &block, guesses, layout, err);
+    if (!st) st = sample(&reader, block, guesses, layout, err);
     if (!st) decide(guesses, layout);
     csv_reader_close(&reader);
-    csv_block_free(&block);
+    if (block->text.capacity > MOST_KEPT) csv_block_free(block);
     free(guesses);
     return st;
 }

@@ -201,7 +201,7 @@ static Status apply_comments(const Header *header, Span comments, Error *err) {
     return ST_OK;
 }
 
-static bool holds_data(Span line) {
+static inline bool holds_data(Span line) {
     if (line.size > 2 && !memcmp(line.at + (*line.at == '"'), "//", 2)) return false;
     if (line.size == 2 && !memcmp(line.at, "//", 2)) return false;
     while (line.size && ((uint8_t)line.at[line.size - 1] <= ' ' || line.at[line.size - 1] == ';'))
@@ -231,23 +231,32 @@ Status odv_read_header(Span text, bool is_whole, Arena *arena, Odv *out, size_t 
     return st;
 }
 
-Status odv_split(const Odv *odv, Span text, Records *rows, Error *err) {
-    TRY(records_split(rows, text, (Punctuation){.delimiter = odv->delimiter}, true, err));
+static Status split_rows(Span text, char delimiter, size_t column_count, Records *rows,
+                         Error *err) {
+    TRY(records_split(rows, text, (Punctuation){.delimiter = delimiter}, true, err));
+    const Records split = *rows;
     Record *items = records_items(rows);
     size_t count = 0;
-    for (size_t i = 0; i < records_count(rows); i++) {
-        Span line = record_text(rows, items[i]);
+    for (size_t i = 0; i < records_count(&split); i++) {
+        Span line = record_text(&split, items[i]);
         if (!holds_data(line)) continue;
-        if (items[i].count > odv->column_count &&
-            record_width(rows, items[i], '"') > odv->column_count) {
+        if (items[i].count > column_count && record_width(rows, items[i], '"') > column_count) {
             rows->used = (size_t)(line.at - text.at);
             return error_set(err, ST_CORRUPT, "%u fields, but there are %zu labels", items[i].count,
-                             odv->column_count);
+                             column_count);
         }
         items[count++] = items[i];
     }
     rows->items.size = count * sizeof(Record);
     return ST_OK;
+}
+
+Status odv_split(const Odv *odv, Span text, Records *rows, Error *err) {
+    return split_rows(text, odv->delimiter, odv->column_count, rows, err);
+}
+
+Status odv_split_lines(Span text, Records *rows, Error *err) {
+    return split_rows(text, '\n', 1, rows, err);
 }
 
 static void settle_column(const Odv *odv, OdvColumn *column, const Records *rows,

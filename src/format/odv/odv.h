@@ -61,17 +61,22 @@ void odv_settle_columns(Odv *odv, const Records *rows);
 /* Splits whole lines, and keeps as records just the rows of data. On failure rows->used is where
  * the fault is. */
 Status odv_split(const Odv *odv, Span text, Records *rows, Error *err);
+/* The same rows, each as one field. */
+Status odv_split_lines(Span text, Records *rows, Error *err);
 
 static inline Span odv_cell(const Records *rows, Record row, size_t column) {
     return span_bare(record_field(rows, row, column), '"');
 }
 
+/* True of most rows, and quicker to tell than odv_starts_station. */
+static inline bool odv_has_blank_keys(const Odv *odv, Span line) {
+    size_t blank = 0;
+    while (blank < MIN(odv->key_end, line.size) && line.at[blank] == odv->delimiter) blank++;
+    return blank == odv->key_end;
+}
+
 static inline bool odv_starts_station(const Odv *odv, const Records *rows, Record row) {
-    /* Most rows go on with a station, and have nothing but delimiters up to its last key. */
-    Span last = record_field(rows, row, odv->key_end - 1);
-    if (row.count >= odv->key_end &&
-        (size_t)(last.at + last.size - record_field(rows, row, 0).at) == odv->key_end - 1)
-        return false;
+    if (odv_has_blank_keys(odv, record_text(rows, row))) return false;
     for (size_t c = 0; c < odv->key_end; c++)
         if (odv->columns[c].starts_station && odv_cell(rows, row, c).size) return true;
     return false;

@@ -8,9 +8,11 @@
 #define MAX_PACKED_BYTES (UINT64_C(2) << 30)
 
 enum {
-    BLOCK_BYTES = 128 << 10,
-    SAMPLE_BYTES = 512 << 10,
-    BLOCKS_PER_ROUND = 32,
+    LEAST_BLOCK_BYTES = 64 << 10,
+    BLOCK_BYTES_PER_COLUMN = 2 << 10,
+    SAMPLE_BYTES = 256 << 10,
+    ROUND_BYTES = 4 << 20,
+    BLOCKS_PER_ROUND = 2 * ROUND_BYTES / LEAST_BLOCK_BYTES,
     BLOCKS_PER_CHUNK = 8
 };
 
@@ -21,7 +23,7 @@ typedef struct {
 } Counted;
 
 typedef struct {
-    Records rows;
+    Records lines, rows;
     Codecs codecs;
 } Lane;
 
@@ -33,24 +35,15 @@ typedef struct {
     bool keeps_text;
     Buffer text;     /* read, but not yet in a block */
     uint64_t offset; /* of that text */
-    Span station;    /* the last so far */
+    Buffer ahead;    /* what follows the blocks of this round */
+    size_t block_bytes;
+    Span station; /* the last so far */
     Counted round[BLOCKS_PER_ROUND];
     Lane *lanes;
 } Opening;
 
 static Span text_of(const Opening *o) {
     return (Span){(const char *)o->text.data, o->text.size};
-}
-
-static void consume(Opening *o, size_t size) {
-    memmove(o->text.data, o->text.data + size, o->text.size -= size);
-    o->offset += size;
-}
-
-static Status split(const Opening *o, Span text, uint64_t offset, Records *rows, Error *err) {
-    Status st = odv_split(o->odv, text, rows, err);
-    if (st == ST_CORRUPT) text_blame_line(o->reader->source, NULL, offset + rows->used, err);
-    return st;
 }
 
 static Status add_attributes(const OdvColumn *column, Arena *arena, Attributes *out, Error *err) {
@@ -102,23 +95,38 @@ static Status read_header(Opening *o, const uint64_t *chunk, Error *err) {
     Span sample = span_skip(text_of(o), size);
     if (sample.size >= SAMPLE_BYTES)
         sample.size = whole_lines_size((Span){sample.at, SAMPLE_BYTES});
-    TRY(split(o, sample, size, &o->lanes->rows, err));
+    Status st = odv_split(o->odv, sample, &o->lanes->rows, err);
+    if (st == ST_CORRUPT) text_blame_line(o->reader->source, NULL, size + o->lanes->rows.used, err);
+    TRY(st);
     odv_settle_columns(o->odv, &o->lanes->rows);
     TRY(add_variables(o->dataset, o->odv, chunk, err));
-    consume(o, size);
+    memmove(o->text.data, o->text.data + size, o->text.size -= size);
+    o->offset = size;
     return ST_OK;
 }
 
+static Status find_last_station(const Odv *odv, Lane *lane, Span *out, Error *err) {
+    *out = (Span){0};
+    for (size_t row = records_count(&lane->lines); row-- && !out->at;) {
+        Span line = record_text(&lane->lines, records_items(&lane->lines)[row]);
+        if (odv_has_blank_keys(odv, line)) continue;
+        TRY(records_split(&lane->rows, line, (Punctuation){.delimiter = odv->delimiter}, true,
+                          err));
+        if (odv_starts_station(odv, &lane->rows, *records_items(&lane->rows))) *out = line;
+    }
+    return ST_OK;
+}
+
+/* Item 0 reads the next round meanwhile. */
 static Status count_block(void *context, size_t item, size_t lane, Error *err) {
     Opening *o = context;
-    Counted *block = &o->round[item];
-    Records *rows = &o->lanes[lane].rows;
-    TRY(split(o, block->text, block->offset, rows, err));
-    block->rows = records_count(rows);
-    block->last_station = (Span){0};
-    for (size_t row = block->rows; row-- && !block->last_station.at;)
-        if (odv_starts_station(o->odv, rows, records_items(rows)[row]))
-            block->last_station = record_text(rows, records_items(rows)[row]);
+    if (!item)
+        return text_stream_fill(o->stream, o->ahead.size + MAX(ROUND_BYTES, o->ahead.size),
+                                &o->ahead, err);
+    Counted *block = &o->round[item - 1];
+    TRY(odv_split_lines(block->text, &o->lanes[lane].lines, err));
+    TRY(find_last_station(o->odv, &o->lanes[lane], &block->last_station, err));
+    block->rows = records_count(&o->lanes[lane].lines);
     block->packed.size = 0;
     if (!o->keeps_text) return ST_OK;
     return codec_compress(&o->lanes[lane].codecs, CODEC_LZ4_BLOCK, 1,
@@ -129,7 +137,6 @@ static Status count_block(void *context, size_t item, size_t lane, Error *err) {
 static Status add_block(Opening *o, const Counted *counted, Error *err) {
     Odv *odv = o->odv;
     Arena *arena = &o->dataset->arena;
-    if (!counted->rows) return ST_OK;
     if (arena->reserved > MAX_PACKED_BYTES)
         return error_set(err, ST_LIMIT,
                          "too large to read while it is compressed: decompress it first");
@@ -147,32 +154,38 @@ static Status add_block(Opening *o, const Counted *counted, Error *err) {
     return o->station.at ? ST_OK : error_nomem(err);
 }
 
-/* Returns how many blocks it has cut from the text, and sets *used to their bytes. */
-static size_t cut_round(Opening *o, size_t *used) {
-    Span rest = text_of(o);
+/* Cuts blocks from the text, and moves the rest of it ahead. Returns how many. */
+static size_t cut_round(Opening *o) {
+    Span text = text_of(o), rest = text;
     size_t count = 0;
     if (!text_stream_has_ended(o->stream)) rest.size = whole_lines_size(rest);
-    for (*used = 0; rest.size && count < BLOCKS_PER_ROUND; count++) {
-        Span beyond = span_skip(rest, MIN(rest.size, BLOCK_BYTES));
+    for (; rest.size && count < BLOCKS_PER_ROUND; count++) {
+        Span beyond = span_skip(rest, MIN(rest.size, o->block_bytes));
         span_take_line(&beyond);
         o->round[count].text = (Span){rest.at, rest.size - beyond.size};
-        o->round[count].offset = o->offset + *used;
-        *used += rest.size - beyond.size;
+        o->round[count].offset = o->offset;
+        o->offset += rest.size - beyond.size;
         rest = beyond;
     }
+    o->ahead.size = 0;
+    buffer_append(&o->ahead, rest.at, text.size - (size_t)(rest.at - text.at));
     return count;
 }
 
 static Status index_blocks(Opening *o, Pool *pool, Error *err) {
-    for (size_t used = 1; o->text.size || !text_stream_has_ended(o->stream); consume(o, used)) {
+    /* Each block keeps a line, which must stay a small part of it. */
+    o->block_bytes =
+        MIN(MAX(o->odv->column_count * BLOCK_BYTES_PER_COLUMN, LEAST_BLOCK_BYTES), SAMPLE_BYTES);
+    while (o->text.size || !text_stream_has_ended(o->stream)) {
         TRY(access_check_cancelled(o->reader->access, err));
-        if (!used && o->text.size > MAX_RECORD_BYTES)
+        size_t count = cut_round(o);
+        if (!count && o->text.size > MAX_RECORD_BYTES)
             return error_set(err, ST_LIMIT, "a line has more than %d MB", MAX_RECORD_BYTES >> 20);
-        TRY(text_stream_fill(o->stream, used ? BLOCKS_PER_ROUND * BLOCK_BYTES : 2 * o->text.size,
-                             &o->text, err));
-        size_t count = cut_round(o, &used);
-        TRY(pool_for(pool, count, count_block, o, err));
+        TRY(pool_for(pool, count + 1, count_block, o, err));
         for (size_t i = 0; i < count; i++) TRY(add_block(o, &o->round[i], err));
+        Buffer counted = o->text;
+        o->text = o->ahead;
+        o->ahead = counted;
     }
     return ST_OK;
 }
@@ -202,12 +215,14 @@ static Status odv_open(Reader *reader, const OpenOptions *options, Dataset *data
         .dataset = dataset, .reader = reader, .lanes = calloc(pool_size(pool), sizeof(Lane))};
     Status st = fill_dataset(&o, pool, err);
     for (size_t i = 0; o.lanes && i < pool_size(pool); i++) {
+        records_free(&o.lanes[i].lines);
         records_free(&o.lanes[i].rows);
         codecs_free(&o.lanes[i].codecs);
     }
     for (size_t i = 0; i < BLOCKS_PER_ROUND; i++) buffer_free(&o.round[i].packed);
     free(o.lanes);
     buffer_free(&o.text);
+    buffer_free(&o.ahead);
     text_stream_close(o.stream);
     return st;
 }

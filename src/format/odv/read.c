@@ -1,8 +1,10 @@
-/* Reading a column's rows. The reader keeps split blocks, so that several columns share the work.
+/* Reading a column's rows.
  */
 #include <math.h>
+#include <stdlib.h>
 
 #include "array/chunks.h"
+#include "base/thread_state.h"
 #include "format/odv/odv.h"
 #include "format/text/number.h"
 #include "format/text/stream.h"
@@ -14,74 +16,93 @@ const void *odv_fill(Type type) {
     return type_is_float(type) ? NULL : type == TYPE_TEXT ? (const void *)&no_text : &no_integer;
 }
 
-/* A split block starts with this. Its text follows, after a line for its open station if it has
- * one, and then the arrays at these positions. */
-typedef struct {
-    size_t ends, items, stations; /* stations: for each row, the first row of its station */
-} SplitBlock;
+enum { MAX_WINDOW_BYTES = 8 << 20 };
 
+/* Some blocks in a row, split. The text starts with a line for the open station, if there is one.
+ */
 typedef struct {
-    const Odv *odv;
-    const OdvBlock *block;
-    Reader *reader;
-} Loading;
+    uint64_t dataset_id;
+    const OdvBlock *first, *end; /* NULL if it holds nothing */
+    Buffer text;
+    Records rows;
+    Buffer stations; /* uint32_t for each row: the row that starts its station; made on need */
+} Window;
+
+static void window_destroy(void *memory) {
+    Window *window = memory;
+    buffer_free(&window->text);
+    records_free(&window->rows);
+    buffer_free(&window->stations);
+    free(window);
+}
+
+/* Each thread keeps its last window, so that the columns of a box share the splitting. */
+static ThreadState windows = {.size = sizeof(Window), .destroy = window_destroy};
 
 static size_t station_size(const OdvBlock *block) {
     return block->station.at ? block->station.size + 1 : 0;
 }
 
-static Status load_text(const Loading *loading, Buffer *out, Error *err) {
-    const OdvBlock *block = loading->block;
-    Reader *reader = loading->reader;
-    buffer_extend(out, sizeof(SplitBlock));
-    buffer_append(out, block->station.at, block->station.size);
-    if (block->station.at) buffer_puts(out, "\n");
-    void *text = buffer_extend(out, block->extent.size);
+static uint64_t first_row_of(const Odv *odv, const OdvBlock *block) {
+    return block < odv->blocks + odv->block_count ? block->first_row : odv->rows;
+}
+
+static Status load_text(const OdvBlock *first, const OdvBlock *end, Reader *reader, Buffer *out,
+                        Error *err) {
+    Extent extent = {first->extent.offset,
+                     end[-1].extent.offset + end[-1].extent.size - first->extent.offset};
+    out->size = 0;
+    buffer_append(out, first->station.at, first->station.size);
+    if (first->station.at) buffer_puts(out, "\n");
+    char *text = buffer_extend(out, extent.size);
     if (!text) return error_nomem(err);
-    if (!block->packed.size) return source_read(reader->source, block->extent, text, err);
-    return codec_decode(&reader->codecs, &(Filter){.id = CODEC_LZ4_BLOCK}, 1, block->packed, text,
-                        block->extent.size, err);
-}
-
-static size_t append_aligned(Buffer *out, const Buffer *items) {
-    buffer_le(out, 0, -out->size % 8);
-    buffer_append(out, items->data, items->size);
-    return out->size - items->size;
-}
-
-static uint64_t end_row(const Odv *odv, const OdvBlock *block) {
-    return block + 1 < odv->blocks + odv->block_count ? block[1].first_row : odv->rows;
-}
-
-static Status append_arrays(const Loading *loading, Records *rows, Buffer *out, Error *err) {
-    const OdvBlock *block = loading->block;
-    size_t count = records_count(rows);
-    if (count != end_row(loading->odv, block) - block->first_row + (block->station.at != NULL))
-        return error_set(err, ST_IO, "the file has changed");
-    SplitBlock split;
-    split.ends = append_aligned(out, &rows->ends);
-    split.items = append_aligned(out, &rows->items);
-    split.stations = out->size;
-    uint32_t *stations = buffer_extend(out, count * sizeof *stations);
-    if (!stations) return error_nomem(err);
-    rows->text = (const char *)memcpy(out->data, &split, sizeof split) + sizeof split;
-    /* Rows before the file's first station inherit nothing. */
-    for (uint32_t row = 0, station = UINT32_MAX; row < count; row++) {
-        if (odv_starts_station(loading->odv, rows, records_items(rows)[row])) station = row;
-        stations[row] = MIN(station, row);
-    }
+    if (!first->packed.size) return source_read(reader->source, extent, text, err);
+    for (const OdvBlock *block = first; block < end; text += block++->extent.size)
+        TRY(codec_decode(&reader->codecs, &(Filter){.id = CODEC_LZ4_BLOCK}, 1, block->packed, text,
+                         block->extent.size, err));
     return ST_OK;
 }
 
-static Status load_block(const void *context, Buffer *out, Error *err) {
-    const Loading *loading = context;
-    TRY(load_text(loading, out, err));
-    Records rows = {0};
-    Span text = span_skip((Span){(const char *)out->data, out->size}, sizeof(SplitBlock));
-    Status st = odv_split(loading->odv, text, &rows, err);
-    if (!st) st = append_arrays(loading, &rows, out, err);
-    records_free(&rows);
-    return st;
+/* `position` is in the window's text. */
+static void blame_line(const OdvBlock *first, size_t position, Reader *reader, Error *err) {
+    if (position >= station_size(first))
+        text_blame_line(reader->source, NULL, first->extent.offset + position - station_size(first),
+                        err);
+}
+
+static Status load_window(const Dataset *dataset, const OdvBlock *first, const OdvBlock *end,
+                          Reader *reader, Window *window, Error *err) {
+    const Odv *odv = dataset->storage;
+    if (window->dataset_id == dataset->id && window->first && window->first <= first &&
+        end <= window->end)
+        return ST_OK;
+    window->first = window->end = NULL;
+    window->stations.size = 0;
+    TRY(load_text(first, end, reader, &window->text, err));
+    Status st = odv_split(odv, (Span){(const char *)window->text.data, window->text.size},
+                          &window->rows, err);
+    if (st == ST_CORRUPT) blame_line(first, window->rows.used, reader, err);
+    TRY(st);
+    if (records_count(&window->rows) !=
+        first_row_of(odv, end) - first->first_row + (first->station.at != NULL))
+        return error_set(err, ST_IO, "the file has changed");
+    window->dataset_id = dataset->id;
+    window->first = first;
+    window->end = end;
+    return ST_OK;
+}
+
+/* NULL when out of memory. Rows before the file's first station inherit nothing. */
+static const uint32_t *find_stations(const Odv *odv, Window *window) {
+    if (window->stations.size) return (const uint32_t *)window->stations.data;
+    size_t count = records_count(&window->rows);
+    uint32_t *stations = buffer_extend(&window->stations, count * sizeof *stations);
+    for (uint32_t row = 0, station = UINT32_MAX; stations && row < count; row++) {
+        if (odv_starts_station(odv, &window->rows, records_items(&window->rows)[row]))
+            station = row;
+        stations[row] = MIN(station, row);
+    }
+    return stations;
 }
 
 /* A time may end after its year, month, day or hour. */
@@ -103,19 +124,18 @@ static bool is_indicator(const Odv *odv, const OdvColumn *column, double value) 
 }
 
 /* False if the cell is not of the column's type. */
-static inline bool parse_cell(const Odv *odv, const OdvColumn *column, Span cell, void *out,
-                              size_t at) {
+static inline bool parse_cell(const Odv *odv, const OdvColumn *column, Span cell, void *out) {
     if (type_is_float(column->type)) {
         double number;
         bool is_number = cell.size && span_to_number(cell, column->point, &number);
         if (!is_number || is_indicator(odv, column, number)) number = NAN;
         if (column->type == TYPE_F32)
-            ((float *)out)[at] = (float)number;
+            *(float *)out = (float)number;
         else
-            ((double *)out)[at] = number;
+            *(double *)out = number;
         return is_number || !cell.size || is_missing_word(cell);
     }
-    int64_t *integer = (int64_t *)out + at;
+    int64_t *integer = out;
     bool is_parsed = column->type == TYPE_TIME ? parse_time(cell, integer)
                                                : span_to_whole_number(cell, column->point, integer);
     if (!is_parsed || (column->type == TYPE_I64 && is_indicator(odv, column, (double)*integer)))
@@ -123,10 +143,8 @@ static inline bool parse_cell(const Odv *odv, const OdvColumn *column, Span cell
     return is_parsed || !cell.size || is_missing_word(cell);
 }
 
-/* `position` is the cell's in the text of the split block. */
-static Status refuse_cell(const Loading *loading, const OdvColumn *column, Span cell,
-                          size_t position, Error *err) {
-    const OdvBlock *block = loading->block;
+static Status refuse_cell(const Window *window, const OdvColumn *column, Span cell, Reader *reader,
+                          Error *err) {
     Arena arena = {0};
     const char *shown = name_copy(&arena, cell.at, MIN(cell.size, 60));
     error_format(err, "'%s' is not %s", shown ? shown : "",
@@ -135,36 +153,35 @@ static Status refuse_cell(const Loading *loading, const OdvColumn *column, Span 
                      ? "an integer"
                      : "a number; if the column holds text, end its label with :TEXT");
     arena_free(&arena);
-    if (position >= station_size(block))
-        text_blame_line(loading->reader->source, NULL,
-                        block->extent.offset + position - station_size(block), err);
+    blame_line(window->first, (size_t)(cell.at - window->rows.text), reader, err);
     return ST_CORRUPT;
 }
 
-/* Parses `count` rows of a block from its row `first` on. */
-static Status parse_rows(const Loading *loading, const OdvColumn *column, Bytes bytes, size_t first,
-                         size_t count, Arena *arena, void *out, Error *err) {
-    const SplitBlock *split = (const SplitBlock *)bytes.data;
-    const Records rows = {.text = (const char *)(split + 1),
-                          .ends.data = (uint8_t *)bytes.data + split->ends};
-    const Record *items = (const Record *)(bytes.data + split->items);
-    const uint32_t *stations = (const uint32_t *)(bytes.data + split->stations);
-    size_t position = (size_t)(column - loading->odv->columns), width = type_size(column->type);
-    const char *previous = NULL;
-    first += loading->block->station.at != NULL;
-    for (size_t i = 0; i < count; i++) {
-        Span cell = odv_cell(&rows, items[first + i], position);
-        if (!cell.size && column->is_of_station)
-            cell = odv_cell(&rows, items[stations[first + i]], position);
-        if (cell.at == previous) {
-            memcpy((char *)out + i * width, (char *)out + (i - 1) * width, width);
-        } else if (column->type == TYPE_TEXT) {
-            if (!text_copy(arena, cell.at, (uint32_t)cell.size, (Text *)out + i))
-                return error_nomem(err);
-        } else if (!parse_cell(loading->odv, column, cell, out, i)) {
-            return refuse_cell(loading, column, cell, (size_t)(cell.at - rows.text), err);
+/* Parses `count` rows from the file's row `first` on. */
+static Status parse_rows(const Odv *odv, Window *window, const OdvColumn *column, uint64_t first,
+                         size_t count, Reader *reader, Arena *arena, char *out, Error *err) {
+    const uint32_t *stations = column->is_of_station ? find_stations(odv, window) : NULL;
+    if (column->is_of_station && !stations) return error_nomem(err);
+    const Records rows = window->rows;
+    const Record *items = records_items(&rows);
+    size_t position = (size_t)(column - odv->columns), width = type_size(column->type);
+    size_t row = first - window->first->first_row + (window->first->station.at != NULL);
+    for (size_t end = row + count, next; row < end; out += (next - row) * width, row = next) {
+        Span cell = odv_cell(&rows, items[row], position);
+        next = row + 1;
+        if (stations && !cell.size) {
+            cell = odv_cell(&rows, items[stations[row]], position);
+            while (next < end && stations[next] == stations[row] &&
+                   !record_field(&rows, items[next], position).size)
+                next++;
         }
-        previous = cell.at;
+        if (column->type == TYPE_TEXT) {
+            if (!text_copy(arena, cell.at, (uint32_t)cell.size, (Text *)out))
+                return error_nomem(err);
+        } else if (!parse_cell(odv, column, cell, out)) {
+            return refuse_cell(window, column, cell, reader, err);
+        }
+        if (next > row + 1) cells_fill(out + width, next - row - 1, out, width);
     }
     return ST_OK;
 }
@@ -186,15 +203,17 @@ Status odv_read(Dataset *dataset, const Variable *variable, const Box *box, Read
     const Odv *odv = dataset->storage;
     uint64_t row = box->start[0], end = row + box->count[0];
     reader->chunks_read += (end - 1) / *variable->chunk - row / *variable->chunk + 1;
-    for (const OdvBlock *block = block_of_row(odv, row); row < end; block++) {
-        uint64_t key[] = {dataset->id, block->first_row},
-                 count = MIN(end, end_row(odv, block)) - row;
-        Loading loading = {odv, block, reader};
-        Bytes bytes;
+    Window *window = thread_state(&windows);
+    if (!window) return error_nomem(err);
+    while (row < end) {
+        const OdvBlock *first = block_of_row(odv, row), *after = first + 1;
+        while (first_row_of(odv, after) < end &&
+               after->extent.offset - first->extent.offset < MAX_WINDOW_BYTES)
+            after++;
+        uint64_t count = MIN(end, first_row_of(odv, after)) - row;
         TRY(access_check_cancelled(reader->access, err));
-        TRY(reader_block(reader, (Bytes){(const uint8_t *)key, sizeof key}, load_block, &loading,
-                         &bytes, err));
-        TRY(parse_rows(&loading, variable->storage, bytes, row - block->first_row, count, arena,
+        TRY(load_window(dataset, first, after, reader, window, err));
+        TRY(parse_rows(odv, window, variable->storage, row, count, reader, arena,
                        (char *)out + (row - box->start[0]) * type_size(variable->type), err));
         row += count;
     }

@@ -40,6 +40,8 @@ static unsigned fits_as_number(Guess *guess, Span cell) {
         int64_t integer;
         uint64_t magnitude;
         if (!sign && digits > 1 && *cell.at == '0') return AS_NUMBER; /* 007 is a code */
+        if (digits && digits < 19 && (!sign || *cell.at == '-'))
+            return AS_INTEGER | AS_NUMBER | (sign ? 0 : AS_UNSIGNED);
         unsigned fits = (span_to_integer(cell, &integer) ? AS_INTEGER : 0) |
                         (span_to_unsigned(cell, &magnitude) ? AS_UNSIGNED : 0);
         return fits || span_to_number(cell, point, &number) ? fits | AS_NUMBER : 0;

@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { STRIDE = 64 };
+enum { STRIDE = 64, GROUP = 4 };
 
 /* A bit for each of STRIDE bytes that equals `wanted`. */
 static inline uint64_t find_bytes(const char *bytes, char wanted) {
@@ -72,6 +72,15 @@ static inline void close_record(Marks *marks, uint32_t last) {
     marks->first = last + 1;
 }
 
+/* Writes whole groups, past the last bit too, so that the loop's branch is easy to predict. */
+static inline void append_positions(uint32_t *out, uint32_t base, uint64_t bits) {
+    for (; bits; out += GROUP) {
+#pragma GCC unroll 4
+        for (int i = 0; i < GROUP; i++, bits &= bits - 1)
+            out[i] = base + (uint32_t)__builtin_ctzll(bits | UINT64_C(1) << 63);
+    }
+}
+
 KERNEL static void mark_text(Marks *out, Quoting *quoting) {
     Marks marks = *out;
     Span text = quoting->text;
@@ -89,8 +98,8 @@ KERNEL static void mark_text(Marks *out, Quoting *quoting) {
         uint64_t lines = (find_bytes(bytes, '\n') | find_bytes(bytes, '\r')) & counted;
         uint64_t all = lines | (find_bytes(bytes, punctuation.delimiter) & counted);
         uint32_t before = marks.end_count;
-        for (uint64_t left = all; left; left &= left - 1)
-            marks.ends[marks.end_count++] = (uint32_t)base + (uint32_t)__builtin_ctzll(left);
+        append_positions(marks.ends + before, (uint32_t)base, all);
+        marks.end_count += (uint32_t)__builtin_popcountll(all);
         for (; lines; lines &= lines - 1)
             close_record(&marks,
                          before + (uint32_t)__builtin_popcountll(all & ~lines & (lines - 1)));
@@ -103,7 +112,8 @@ Status records_split(Records *records, Span text, Punctuation punctuation, bool 
     records->text = text.at;
     records->ends.size = records->items.size = records->used = 0;
     /* Room for the worst case costs only the pages that are touched. */
-    Marks marks = {.ends = buffer_extend(&records->ends, (text.size + 2) * sizeof(uint32_t)),
+    Marks marks = {.ends =
+                       buffer_extend(&records->ends, (text.size + 2 + GROUP) * sizeof(uint32_t)),
                    .items = buffer_extend(&records->items, (text.size / 2 + 2) * sizeof(Record)),
                    .end_count = 1,
                    .first = 1};
