@@ -1,5 +1,4 @@
-/* What the file index knows: file_statistics(), and the tables file_stats and file_stats_segments.
- */
+/* What the file index knows: file_statistics(), and the table file_stats. */
 #include "engine/listed_rows.h"
 #include "format/bundle/cells.h"
 
@@ -152,15 +151,8 @@ static Status install(Engine *engine, duckdb_connection connection, Error *err) 
     static const RowLister ranges = {"file_statistics", 1, 1, NULL, list_ranges};
     static const RowLister files = {"pharos_file_stats", 0, 0, NULL, list_files};
     TRY(engine_add_lister(engine, connection, &ranges, err));
-    TRY(engine_add_lister(engine, connection, &files, err));
-    return connection_run(connection,
-                          "CREATE MACRO memory.main.pharos_file_stats_segments() AS TABLE "
-                          "SELECT segment, (row_number() OVER (ORDER BY segment))::UBIGINT AS seq, "
-                          "min(file_id) AS min_file_id, max(file_id) AS max_file_id, "
-                          "count(*)::UBIGINT AS num_files, max(column_count) AS num_columns "
-                          "FROM pharos_file_stats() WHERE segment IS NOT NULL GROUP BY segment",
-                          err);
+    return engine_add_lister(engine, connection, &files, err);
 }
 
 const Extension extension_statistics = {
-    (const char *const[]){"file_statistics", "pharos_file_stats*", NULL}, install};
+    (const char *const[]){"file_statistics", "pharos_file_stats", NULL}, install};
