@@ -11,7 +11,7 @@
 enum { PASSES = 2, MEMORY = 19 << 20 };
 enum { SLOTS = 4096, DIGEST = crypto_generichash_BYTES };
 
-/* After this many failures for one name, each further try waits a second. */
+/* After this many failures for one name from one client, each further try waits a second. */
 enum { FREE_FAILURES = 10 };
 
 struct Gate {
@@ -75,7 +75,7 @@ static bool verify(Gate *gate, const Attempt *attempt) {
 
 Status gate_check(Gate *gate, const Attempt *attempt, Error *err) {
     unsigned char given[DIGEST], right[DIGEST];
-    digest(gate, attempt->name, "", right);
+    digest(gate, attempt->name, attempt->client, right);
     size_t slot = (right[0] | right[1] << 8) % SLOTS;
     digest(gate, attempt->hash ? attempt->hash : "", attempt->password, given);
     if (attempt->plain) digest(gate, "", attempt->plain, right);

@@ -18,7 +18,7 @@ Gate *gate_create(void);
 void gate_destroy(Gate *gate);
 
 typedef struct {
-    const char *name, *password;
+    const char *client, *name, *password;
     const char *hash;  /* what the password must match; NULL if there is no such user */
     const char *plain; /* or the right password itself, where the settings give it */
 } Attempt;

@@ -35,25 +35,31 @@ Status lake_provide_password(Lake *lake, Error *err) {
     return st;
 }
 
-static Status check_password(Lake *lake, const char *name, const char *password, bool is_admin,
-                             Error *err) {
-    Attempt attempt = {name, password, .plain = is_admin ? lake->settings->admin_password : NULL};
+static Status check_password(Lake *lake, Attempt attempt, bool is_admin, Error *err) {
+    attempt.plain = is_admin ? lake->settings->admin_password : NULL;
     Catalog *catalog;
     TRY(lake_catalog(lake, false, &catalog, err));
     json_t *record = is_admin ? catalog_get(catalog, RECORD_PASSWORD, ADMIN_RECORD)
-                              : catalog_get(catalog, RECORD_USER, name);
+                              : catalog_get(catalog, RECORD_USER, attempt.name);
     if (!attempt.plain) attempt.hash = json_string_value(json_object_get(record, "hash"));
     Status st = gate_check(lake->gate, &attempt, err);
     json_decref(record);
     return st;
 }
 
-Status lake_login(Lake *lake, const char *name, const char *password, Caller *out, Error *err) {
+Status lake_login_from(Lake *lake, const char *client, const char *name, const char *password,
+                       Caller *out, Error *err) {
     bool is_admin = name && !strcmp(name, lake->settings->admin_username);
-    if (name) TRY(check_password(lake, name, password ? password : "", is_admin, err));
+    if (name)
+        TRY(check_password(lake, (Attempt){client, name, .password = password ? password : ""},
+                           is_admin, err));
     if (!name && !lake->settings->auth_anonymous_enabled)
         return error_set(err, ST_DENIED, "this server needs a login");
     out->kind = is_admin ? CALLER_ADMIN : CALLER_READER;
     snprintf(out->name, sizeof out->name, "%s", name ? name : ANONYMOUS);
     return ST_OK;
+}
+
+Status lake_login(Lake *lake, const char *name, const char *password, Caller *out, Error *err) {
+    return lake_login_from(lake, "", name, password, out, err);
 }

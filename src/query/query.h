@@ -35,6 +35,9 @@ typedef struct {
 /* Checks a login, or with a NULL name anonymous access. ST_DENIED if it is wrong, and ST_LIMIT
  * while failed logins are being slowed. */
 Status lake_login(Lake *lake, const char *name, const char *password, Caller *out, Error *err);
+/* The same, counting failures apart for each client, so that one cannot keep another out. */
+Status lake_login_from(Lake *lake, const char *client, const char *name, const char *password,
+                       Caller *out, Error *err);
 
 /* One statement's run. One thread at a time, except where noted. */
 typedef struct Query Query;
