@@ -3,12 +3,8 @@
 #include "engine/listed_rows.h"
 #include "wire/type_name.h"
 
-#define AS_NAME(name, reader) #name,
 #define AS_READER(name, reader) "read_" #reader,
-#define AS_SCHEMA_READER(name, reader) "read_" #reader "_schema",
-static const char *const names[] = {FORMATS(AS_NAME)};
-static const char *const readers[] = {FORMATS(AS_READER) NULL};
-static const char *const schema_readers[] = {FORMATS(AS_SCHEMA_READER) NULL};
+const char *const array_readers[] = {FORMATS(AS_READER) NULL};
 
 const char *column_type_text(const Column *column, Arena *arena) {
     static const char *const arrow_formats[TYPE_COUNT] = {
@@ -41,38 +37,33 @@ static Status list_columns(duckdb_bind_info info, Arena *arena, ListedRows *out,
     return ST_OK;
 }
 
-static Status add_macros(duckdb_connection connection, const char *suffix, Error *err) {
-    Buffer sql = {0};
-    for (size_t i = 0; readers[i]; i++) {
-        buffer_printf(
-            &sql,
-            "CREATE MACRO memory.main.%s%s(paths, dimensions := NULL, convention := NULL, "
-            "\"group\" := NULL, filename := NULL, skip_errors := NULL, use_rust_reader := NULL, "
-            "partitions := NULL, kept_listing := NULL) AS TABLE FROM " ARRAY_FUNCTION "%s(to_json({"
-            "format: '%s', paths: paths, dimensions: dimensions, convention: convention::VARCHAR, "
-            "\"group\": \"group\"::VARCHAR, filename: filename::BOOLEAN, "
-            "skip_errors: skip_errors::BOOLEAN, use_rust_reader: use_rust_reader::BOOLEAN, "
-            "partitions: partitions, kept_listing: kept_listing::VARCHAR})::VARCHAR);",
-            readers[i], suffix, suffix, names[i]);
-    }
-    Status st = buffer_status(&sql, err);
-    if (!st) st = connection_run(connection, buffer_text(&sql), err);
-    buffer_free(&sql);
-    return st;
-}
-
-static Status install_readers(Engine *engine, duckdb_connection connection, Error *err) {
+Status add_array_functions(Engine *engine, duckdb_connection connection, Error *err) {
+    static const RowLister lister = {ARRAY_FUNCTION "_schema", 1, 1, NULL, list_columns};
     TRY(add_array_function(engine, connection, err));
     TRY(add_feed_function(engine, connection, err));
     TRY(add_group_functions(engine, connection, err));
-    return add_macros(connection, "", err);
+    return engine_add_lister(engine, connection, &lister, err);
 }
 
-static Status install_schemas(Engine *engine, duckdb_connection connection, Error *err) {
-    static const RowLister lister = {ARRAY_FUNCTION "_schema", 1, 1, NULL, list_columns};
-    TRY(engine_add_lister(engine, connection, &lister, err));
-    return add_macros(connection, "_schema", err);
-}
+#define READER_MACRO(name, reader, suffix)                                                         \
+    "CREATE MACRO memory.main.read_" #reader #suffix                                               \
+    "(paths, dimensions := NULL, convention := NULL, "                                             \
+    "\"group\" := NULL, filename := NULL, skip_errors := NULL, use_rust_reader := NULL, "          \
+    "partitions := NULL, kept_listing := NULL) AS TABLE FROM " ARRAY_FUNCTION #suffix "(to_json({" \
+    "format: '" #name "', paths: paths, dimensions: dimensions, convention: convention::VARCHAR, " \
+    "\"group\": \"group\"::VARCHAR, filename: filename::BOOLEAN, "                                 \
+    "skip_errors: skip_errors::BOOLEAN, use_rust_reader: use_rust_reader::BOOLEAN, "               \
+    "partitions: partitions, kept_listing: kept_listing::VARCHAR})::VARCHAR)"
 
-const Extension extension_arrays = {readers, install_readers};
-const Extension extension_array_schemas = {schema_readers, install_schemas};
+/* Each macro is an extension of its own, since making one takes as long as a small query. */
+#define DEFINE_EXTENSION(name, reader, suffix)                                           \
+    static Status install_##reader##suffix(Engine *engine, duckdb_connection connection, \
+                                           Error *err) {                                 \
+        (void)engine;                                                                    \
+        return connection_run(connection, READER_MACRO(name, reader, suffix), err);      \
+    }                                                                                    \
+    const Extension extension_##reader##suffix = {                                       \
+        (const char *const[]){"read_" #reader #suffix, NULL}, install_##reader##suffix};
+#define DEFINE_EXTENSIONS(name, reader) \
+    DEFINE_EXTENSION(name, reader, ) DEFINE_EXTENSION(name, reader, _schema)
+FORMATS(DEFINE_EXTENSIONS)

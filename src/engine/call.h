@@ -55,4 +55,5 @@ Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, du
 Status add_array_function(Engine *engine, duckdb_connection connection, Error *err);
 Status add_feed_function(Engine *engine, duckdb_connection connection, Error *err);
 Status add_group_functions(Engine *engine, duckdb_connection connection, Error *err);
-extern const Extension extension_arrays;
+/* Ends with NULL. */
+extern const char *const array_readers[];

@@ -58,6 +58,8 @@ static Status start(Engine *engine, Error *err) {
     TRY(engine_connect(engine, &engine->installer, err));
     /* In the machine's zone, answers would differ between machines and casts be far slower. */
     TRY(connection_run(engine->installer, "SET GLOBAL TimeZone = 'UTC'", err));
+    TRY(add_array_functions(engine, engine->installer, err));
+    TRY(add_catch_function(engine, engine->installer, err));
     if (!engine->options.is_server) return ST_OK;
     engine->headers =
         header_cache_create(MIN(engine->options.settings->vm_memory_size / 16, 512) << 20);

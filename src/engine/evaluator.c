@@ -99,9 +99,7 @@ static Status ask_engine(Evaluator *evaluator, const Values *inputs, uint32_t *o
     }
     evaluator->inputs = inputs;
     duckdb_result result = {0};
-    Status st = ST_OK;
-    if (duckdb_execute_prepared(evaluator->statement, &result))
-        st = session_failure(evaluator->session, duckdb_result_error(&result), err);
+    Status st = session_run(evaluator->session, evaluator->statement, false, &result, err);
     for (duckdb_data_chunk chunk; !st && (chunk = duckdb_fetch_chunk(result));
          duckdb_destroy_data_chunk(&chunk)) {
         st = read_answers(evaluator, duckdb_column_type(&result, 0), chunk, out, err);

@@ -5,22 +5,17 @@
 #include "engine/internal.h"
 #include "engine/token.h"
 
-#define EXTENSION extern const Extension __attribute__((weak))
-EXTENSION extension_arrays;
-EXTENSION extension_array_schemas;
-EXTENSION extension_tabular;
-EXTENSION extension_datasets;
-EXTENSION extension_units;
-EXTENSION extension_statistics;
-EXTENSION extension_dialect;
-EXTENSION extension_functions;
-EXTENSION extension_spatial;
+#define AS_DECLARATION(name, reader) \
+    extern const Extension extension_##reader, extension_##reader##_schema;
+FORMATS(AS_DECLARATION)
+extern const Extension extension_tabular, extension_datasets, extension_units, extension_statistics;
+extern const Extension __attribute__((weak)) extension_dialect, extension_functions,
+    extension_spatial;
 
+#define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
 static const Extension *const extensions[] = {
-    &extension_arrays,   &extension_array_schemas, &extension_tabular,
-    &extension_datasets, &extension_units,         &extension_statistics,
-    &extension_dialect,  &extension_functions,     &extension_spatial,
-};
+    &extension_tabular, &extension_datasets,  &extension_units,   &extension_statistics,
+    &extension_dialect, &extension_functions, &extension_spatial, FORMATS(AS_ROWS)};
 
 enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
 
@@ -41,8 +36,8 @@ Status engine_install_all(Engine *engine, Error *err) {
     return install(engine, ALL_EXTENSIONS, err);
 }
 
-static bool offers(const Extension *extension, const char *word, size_t length) {
-    for (const char *const *name = extension->names; *name; name++) {
+static bool offers(const char *const *names, const char *word, size_t length) {
+    for (const char *const *name = names; *name; name++) {
         size_t fixed = strcspn(*name, "*");
         bool fits = (*name)[fixed] ? length >= fixed : length == fixed;
         if (fits && !strncasecmp(*name, word, fixed)) return true;
@@ -50,11 +45,11 @@ static bool offers(const Extension *extension, const char *word, size_t length) 
     return false;
 }
 
-bool extension_is_named(const Extension *extension, const char *sql) {
+bool sql_names_any(const char *const *names, const char *sql) {
     for (Token token; (token = token_next(&sql)).kind != TOKEN_END;) {
         size_t quote = token.kind == TOKEN_NAME;
         if ((token.kind == TOKEN_WORD || quote) &&
-            offers(extension, token.start + quote, token.length - 2 * quote))
+            offers(names, token.start + quote, token.length - 2 * quote))
             return true;
     }
     return false;
@@ -64,7 +59,7 @@ Status engine_require(Engine *engine, const char *sql, Error *err) {
     unsigned wanted = 0;
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (!(engine->installed & 1u << i) && extensions[i] &&
-            extension_is_named(extensions[i], sql))
+            sql_names_any(extensions[i]->names, sql))
             wanted |= 1u << i;
     return install(engine, wanted, err);
 }

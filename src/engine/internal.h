@@ -28,6 +28,7 @@ struct Session {
     void *reword_context;
     bool is_planning;
     bool caller_has_transaction, has_own_transaction;
+    char **caught;           /* see syntax.c */
     const struct Feed *feed; /* see evaluator.c */
 
     /* Of the current or last statement. The lock guards the list and the failure, for the engine's
@@ -43,10 +44,14 @@ struct Session {
     bool unites_by_name;
 };
 
+/* The functions that every engine has from the start. */
+Status add_array_functions(Engine *engine, duckdb_connection connection, Error *err);
+Status add_catch_function(Engine *engine, duckdb_connection connection, Error *err);
 /* Installs the extensions that the text names. */
 Status engine_require(Engine *engine, const char *sql, Error *err);
 
-bool extension_is_named(const Extension *extension, const char *sql);
+/* `names` are as in an Extension. */
+bool sql_names_any(const char *const *names, const char *sql);
 
 /* Ends what the statement has bound, newest first. */
 void session_forget(Session *session);
@@ -71,7 +76,7 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
 /* Takes the statement, also on failure. */
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out, Error *err);
 
-/* Runs a SELECT of one of the engine's json_serialize functions over $1, and gives the first item
- * of the reply's `member`. */
-Status session_serialize(Session *session, const char *select, const char *sql, const char *member,
-                         json_t **out, Error *err);
+/* Calls one of the engine's json_serialize functions on `sql` and further `arguments`, and gives
+ * the first item of the reply's `member`. */
+Status session_serialize(Session *session, const char *function, const char *sql,
+                         const char *arguments, const char *member, json_t **out, Error *err);

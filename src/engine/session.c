@@ -1,4 +1,6 @@
+#include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/internal.h"
 #include "engine/token.h"
@@ -185,15 +187,35 @@ Status session_prepare(Session *session, const char *sql, duckdb_prepared_statem
     return session_failure(session, duckdb_prepare_error(*out), err);
 }
 
+static void idle(unsigned *turns) {
+    enum { EAGER_TURNS = 200, NAP_MICROS = 100 };
+    if (++*turns < EAGER_TURNS)
+        sched_yield();
+    else
+        usleep(NAP_MICROS);
+}
+
 Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
                    duckdb_result *out, Error *err) {
     duckdb_pending_result pending;
+    unsigned idle_turns = 0;
     Status st = ST_OK;
     if (streams ? duckdb_pending_prepared_streaming(statement, &pending)
                 : duckdb_pending_prepared(statement, &pending))
         st = session_failure(session, duckdb_pending_error(pending), err);
     /* Starting a statement clears the engine's interrupt, so look at ours once it has started. */
     if (!st) st = access_check_cancelled(session->access, err);
+    /* Left to itself the engine spins while another thread has the work, even on that one's core.
+     */
+    for (duckdb_pending_state state;
+         !st && (state = duckdb_pending_execute_task(pending)) != DUCKDB_PENDING_RESULT_READY;) {
+        if (state == DUCKDB_PENDING_ERROR)
+            st = session_failure(session, duckdb_pending_error(pending), err);
+        if (state == DUCKDB_PENDING_NO_TASKS_AVAILABLE)
+            idle(&idle_turns);
+        else
+            idle_turns = 0;
+    }
     if (!st && duckdb_execute_pending(pending, out))
         st = session_failure(session, duckdb_result_error(out), err);
     duckdb_destroy_pending(&pending);

@@ -149,7 +149,7 @@ static Status prepare_around(Statement *s, const char *query, Error *err) {
 
 static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
-    if (!extension_is_named(&extension_arrays, s->query))
+    if (!sql_names_any(array_readers, s->query))
         return session_prepare(session, sql, &s->prepared, err);
     /* One transaction gives the plan and the run the same clock, tables and statistics. */
     if (!session->caller_has_transaction) {

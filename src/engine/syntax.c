@@ -49,15 +49,53 @@ static void unbox_numbers(const char *at, Buffer *out) {
     buffer_puts(out, at);
 }
 
-/* The caller frees *out with duckdb_free. */
-static Status select_text(Session *session, const char *select, const char *argument, char **out,
-                          Error *err) {
-    duckdb_result result;
-    Status st = connection_query(session->connection, select, &argument, 1, &result, err);
-    *out = st ? NULL : duckdb_value_varchar(&result, 0, 0);
-    duckdb_destroy_result(&result);
-    if (st) return session_failure(session, err->text, err);
-    return *out ? ST_OK : error_nomem(err);
+static void catch_text(duckdb_bind_info info) {
+    Session *session = bind_session(info);
+    duckdb_value text = duckdb_bind_get_parameter(info, 0);
+    if (session && session->caught) *session->caught = duckdb_get_varchar(text);
+    duckdb_destroy_value(&text);
+    duckdb_logical_type type = duckdb_create_logical_type(DUCKDB_TYPE_BOOLEAN);
+    duckdb_bind_add_result_column(info, "nothing", type);
+    duckdb_destroy_logical_type(&type);
+}
+
+static void start_nothing(duckdb_init_info info) {
+    (void)info;
+}
+
+static void produce_nothing(duckdb_function_info info, duckdb_data_chunk output) {
+    (void)info;
+    (void)output;
+}
+
+Status add_catch_function(Engine *engine, duckdb_connection connection, Error *err) {
+    TableFunction function = {"pharos_catch",
+                              1,
+                              1,
+                              .bind = catch_text,
+                              .init = start_nothing,
+                              .produce = produce_nothing};
+    return engine_add_table_function(engine, connection, &function, err);
+}
+
+/* The call is made a table function's argument, which the engine works out while it binds. Running
+ * a statement instead may hand it to another thread, and wait milliseconds for that. The caller
+ * frees *out with duckdb_free. */
+static Status call_function(Session *session, const char *function, const char *text,
+                            const char *arguments, char **out, Error *err) {
+    Buffer sql = {0};
+    buffer_printf(&sql, "FROM pharos_catch(system.main.%s(", function);
+    buffer_quote(&sql, '\'', text);
+    buffer_printf(&sql, "%s))", arguments);
+    duckdb_prepared_statement statement = NULL;
+    *out = NULL;
+    session->caught = out;
+    Status st = buffer_status(&sql, err);
+    if (!st) st = session_prepare(session, buffer_text(&sql), &statement, err);
+    session->caught = NULL;
+    duckdb_destroy_prepare(&statement);
+    buffer_free(&sql);
+    return st || *out ? st : error_nomem(err);
 }
 
 static Status take_first(json_t *reply, const char *member, json_t **out, Error *err) {
@@ -74,11 +112,11 @@ static Status take_first(json_t *reply, const char *member, json_t **out, Error 
     return ST_OK;
 }
 
-Status session_serialize(Session *session, const char *select, const char *sql, const char *member,
-                         json_t **out, Error *err) {
+Status session_serialize(Session *session, const char *function, const char *sql,
+                         const char *arguments, const char *member, json_t **out, Error *err) {
     char *text;
     *out = NULL;
-    TRY(select_text(session, select, sql, &text, err));
+    TRY(call_function(session, function, sql, arguments, &text, err));
     Buffer boxed = {0};
     box_numbers(text, &boxed);
     duckdb_free(text);
@@ -92,8 +130,7 @@ Status session_serialize(Session *session, const char *select, const char *sql, 
 }
 
 Status session_parse(Session *session, const char *sql, json_t **out, Error *err) {
-    return session_serialize(session, "SELECT system.main.json_serialize_sql($1::VARCHAR)::VARCHAR",
-                             sql, "statements", out, err);
+    return session_serialize(session, "json_serialize_sql", sql, "", "statements", out, err);
 }
 
 static json_t *quoted_name(const json_t *name) {
@@ -147,8 +184,7 @@ Status session_unparse(Session *session, const json_t *statement, Buffer *sql, E
     char *text = NULL;
     Status st = buffer_status(&plain, err);
     if (!st)
-        st = select_text(session, "SELECT system.main.json_deserialize_sql($1::VARCHAR)",
-                         buffer_text(&plain), &text, err);
+        st = call_function(session, "json_deserialize_sql", buffer_text(&plain), "", &text, err);
     if (!st) buffer_puts(sql, text);
     duckdb_free(text);
     buffer_free(&plain);
