@@ -32,6 +32,7 @@ typedef struct {
     Entry entry; /* a folder's version is its identity, or 0 where there are no links */
     uint64_t tag;
     bool is_link;
+    EntryList below; /* every key below a folder, if a bucket has already told them */
 } Child;
 
 typedef struct {
@@ -41,6 +42,8 @@ typedef struct {
     const void *context;
     Arena *arena;     /* for paths */
     Buffer *children; /* gains a Child for each tagged file and folder, in any order */
+    bool goes_deeper; /* subfolders will be listed too */
+    EntryList known;  /* the folder's Child.below */
 } Listing;
 
 /* One version of a file, as its backend holds it open. */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 
 #define AZURE_VERSION "2021-08-06"
@@ -240,4 +241,12 @@ Status service_call(const Target *target, const Call *call, HttpReply *reply, Er
     if (learn_region(target, reply)) TRY(send_call(target, call, reply, err));
     if (http_succeeded(reply) || (call->http.range_out && reply->status == 416)) return ST_OK;
     return refusal(target, call, reply, err);
+}
+
+uint64_t etag_version(const char *etag, uint64_t size) {
+    if (!strncmp(etag, "W/", 2)) etag += 2;
+    if (*etag == '"') etag++;
+    uint64_t parts[] = {size,
+                        *etag ? hash_bytes(etag, strcspn(etag, "\"")) : (uint64_t)clock_now()};
+    return hash_bytes(parts, sizeof parts);
 }

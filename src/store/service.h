@@ -40,6 +40,9 @@ Status target_find(Access *access, const char *path, Target *out, Error *err);
 /* Fails unless the reply is a success, or says that the range lies past the end. ST_NOT_FOUND is
  * for a missing key alone: a missing bucket must not pass for an empty one. */
 Status service_call(const Target *target, const Call *call, HttpReply *reply, Error *err);
+/* The same whether or not the ETag is quoted. With none it is new each time, since nothing that was
+ * kept of the file can then be trusted. */
+uint64_t etag_version(const char *etag, uint64_t size);
 /* Appends text with all but letters, digits and the characters in `kept` percent-encoded. */
 void percent_encode(Buffer *out, const char *text, const char *kept);
 

@@ -7,7 +7,7 @@
 typedef struct {
     uint64_t key; /* the bytes before `rest`, most significant first */
     const char *rest;
-    const Entry *entry;
+    const Entry *entry; /* NULL once it is found to be a repeat */
 } Item;
 
 static void load_keys(Item *items, size_t count) {
@@ -43,6 +43,8 @@ static void sort_items(Item *items, size_t count, uint64_t seed) {
         if (equal > 1 && (pivot & 0xFF)) {
             load_keys(items + below, equal);
             sort_items(items + below, equal, seed);
+        } else {
+            for (size_t i = 1; i < equal; i++) items[below + i].entry = NULL;
         }
         items += below + equal;
         count -= below + equal;
@@ -56,8 +58,9 @@ Status entries_sort(const Entry *items, size_t count, Arena *arena, EntryList *o
     for (size_t i = 0; i < count; i++) order[i] = (Item){.rest = items[i].path, .entry = &items[i]};
     load_keys(order, count);
     sort_items(order, count, count);
-    for (size_t i = 0; i < count; i++) sorted[i] = *order[i].entry;
+    *out = (EntryList){sorted, 0};
+    for (size_t i = 0; i < count; i++)
+        if (order[i].entry) sorted[out->count++] = *order[i].entry;
     free(order);
-    *out = (EntryList){sorted, count};
     return ST_OK;
 }

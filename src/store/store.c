@@ -81,7 +81,9 @@ Status store_list(Access *access, const char *folder, Arena *arena, EntryList *o
     Place place;
     Buffer children = {0}, entries = {0};
     Status st = place_resolve(access, folder, &place, err);
-    if (!st) st = place.backend->list(&place, &(Listing){"", tag_all, NULL, arena, &children}, err);
+    if (!st)
+        st = place.backend->list(&place,
+                                 &(Listing){"", tag_all, NULL, arena, .children = &children}, err);
     if (st == ST_NOT_FOUND) st = ST_OK; /* as in a bucket, where a folder is only a prefix */
     for (size_t at = 0; !st && at < children.size; at += sizeof(Child)) {
         const Child *child = (const Child *)(children.data + at);

@@ -139,5 +139,7 @@ Status target_find(Access *access, const char *path, Target *out, Error *err) {
         return error_nomem(err);
     if (!is_name(out->bucket, out->service == SERVICE_AZURE ? "-" : "-._"))
         return error_set(err, ST_INVALID, "not a valid name for a bucket");
+    /* Azure reads it as a slash, which would let ".." pass unseen. */
+    if (out->service == SERVICE_AZURE && strchr(out->key, '\\')) return error_absent(err);
     return settle_endpoint(out, err);
 }

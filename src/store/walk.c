@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
     const Walk *walk;
     uint64_t states;
+    EntryList known;
 } Visit;
 
 /* `**` may stand for no name at all. */
@@ -51,8 +52,16 @@ static uint64_t skip_recursive(const Walk *walk, uint64_t states) {
     return states | (states & walk->recursive) << 1;
 }
 
+/* Beacon's state, and the folder at the top of a disk that only root may enter. */
+static bool is_reserved(const char *name, size_t length) {
+    static const char *const names[] = {"__beacon__", "lost+found"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (length == strlen(names[i]) && !memcmp(name, names[i], length)) return true;
+    return false;
+}
+
 static uint64_t advance(const Walk *walk, uint64_t states, const char *name, size_t length) {
-    bool reserved = length == strlen("__beacon__") && !memcmp(name, "__beacon__", length);
+    bool reserved = is_reserved(name, length);
     uint64_t next = 0;
     for (states &= walk->named - 1; states; states &= states - 1) {
         int i = __builtin_ctzll(states);
@@ -140,15 +149,16 @@ static bool names_dataset(const Walk *walk, uint64_t states, uint64_t present) {
 static Status find_children(const Visit *visit, const Place *folder, Lane *lane, Error *err) {
     const Walk *walk = visit->walk;
     uint64_t pending = visit->states & (walk->named - 1);
-    Listing listing = {"", tag_name, visit, &lane->arena, &lane->children};
+    Listing listing = {"", tag_name, visit, &lane->arena, &lane->children, .known = visit->known};
+    listing.goes_deeper = pending & (walk->recursive | ((walk->named - 1) >> 1));
     lane->children.size = 0;
-    if (!pending) {
+    if (!pending && !visit->known.items) {
         for (const char *const *marker = walk->selector.markers;
              *marker && !find_marker(lane, &(uint64_t){0}); marker++)
             TRY(probe(visit, folder->path, *marker, strlen(*marker), &listing, err));
         return ST_OK;
     }
-    if (!(pending & (pending - 1)) &&
+    if (__builtin_popcountll(pending) == 1 &&
         !(walk->marker_count && names_dataset(walk, visit->states, UINT64_MAX))) {
         const Step *only = &walk->steps[__builtin_ctzll(pending)];
         if ((pending & walk->plain) && folder->backend == &backend_local)
@@ -164,7 +174,7 @@ static Status find_children(const Visit *visit, const Place *folder, Lane *lane,
 static Status visit_folder(void *context, size_t item, size_t lane_index, Error *err) {
     const Walk *walk = context;
     const char *path = walk->level[item].entry.path;
-    Visit visit = {walk, walk->level[item].tag};
+    Visit visit = {walk, walk->level[item].tag, walk->level[item].below};
     Lane *lane = &walk->lanes[lane_index];
     Place folder;
     TRY(place_resolve(walk->access, path, &folder, err));

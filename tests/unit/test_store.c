@@ -222,15 +222,16 @@ static void entries_sort_like_strcmp(void **state) {
     static const char *const pieces[] = {"a", "b", "/", "é", "1234567", "12345678"};
     Entry entries[3000];
     EntryList sorted;
-    uint64_t total = 0;
-    for (size_t i = 0; i < COUNT_OF(entries); i++)
-        entries[i] = (Entry){random_text(pieces, COUNT_OF(pieces), 6), .size = i};
-    assert_int_equal(entries_sort(entries, COUNT_OF(entries), &arena, &sorted, &err), ST_OK);
-    for (size_t i = 0; i < sorted.count; i++) {
-        assert_true(!i || strcmp(sorted.items[i - 1].path, sorted.items[i].path) <= 0);
-        total += sorted.items[i].size;
+    Map distinct = {0};
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        entries[i] = (Entry){.path = random_text(pieces, COUNT_OF(pieces), 6)};
+        assert_non_null(map_put(&distinct, NULL, entries[i].path, strlen(entries[i].path)));
     }
-    assert_int_equal(total, COUNT_OF(entries) * (COUNT_OF(entries) - 1) / 2);
+    assert_int_equal(entries_sort(entries, COUNT_OF(entries), &arena, &sorted, &err), ST_OK);
+    assert_int_equal(sorted.count, distinct.count);
+    for (size_t i = 1; i < sorted.count; i++)
+        assert_true(strcmp(sorted.items[i - 1].path, sorted.items[i].path) < 0);
+    map_free(&distinct);
 }
 
 static void sources_give_one_version(void **state) {
