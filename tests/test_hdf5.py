@@ -168,6 +168,34 @@ def test_netcdf4_looks_as_netcdf_c_shows_it(tmp_path):
         check_netcdf_group(found, file)
 
 
+@pytest.mark.parametrize(
+    "columns", ["v3", "v3, name", "y, time", "late", "span", "short", "absent"]
+)
+def test_a_collection_opened_in_part_gives_each_file_s_own_rows(tmp_path, columns):
+    """Past a few dozen files, most are opened only for the variables that a query names."""
+    for number in range(30):
+        with netCDF4.Dataset(tmp_path / f"{number:02}.nc", "w") as file:
+            file.createDimension("time", None if columns == "short" else 2 + number % 3)
+            file.createDimension("y", 2)
+            file.createDimension("letters", 3)
+            file.createVariable("time", "f8", "time")[:2] = [number, number + 0.5]
+            file.createVariable("y", "i4", "time")[:2] = number
+            file.createVariable("name", "S1", ("y", "letters"))[:] = chr(65 + number)
+            file.createVariable("short", "i4", ("time", "y"))[:1] = number
+            for i in range(14):
+                file.createVariable(f"v{i}", "i2", ("time", "y"), zlib=True)[: 2 + number % 3] = i
+            file["v3"].setncatts({"scale_factor": number + 1.0, **dict.fromkeys("abcdefghij", 1)})
+            file.createVariable("span", "f8", ("time", "y"))[:2] = number
+            file["time"].setncatts({"units": "days since 2000-01-01"})
+            file["time"].setncatts({"bounds": "span"} if columns == "span" else {})
+            if number > 20:
+                file.createVariable("late", "i4", "y")[:] = number
+            if number == 0:
+                file.createVariable("absent", "i4", "y")[:] = 5
+    sql = f"SELECT {columns} FROM read_netcdf('*.nc')"
+    assert rows(tmp_path, sql) == rows(tmp_path, sql, BEACON_NETCDF_USE_RUST_READER="false")
+
+
 def test_unnamed_axes_align_by_length(tmp_path):
     with h5py.File(tmp_path / "file.h5", "w") as file:
         file["a/square"], file["b/line"], file["scaled"] = np.eye(3), [1, 2, 3], [4, 5, 6]

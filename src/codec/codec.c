@@ -164,7 +164,9 @@ static size_t compress_into(CodecState *state, CodecId id, int level, Bytes in, 
     }
     if (id != CODEC_ZSTD) return 0;
     if (!state->zstd_compressor && !(state->zstd_compressor = ZSTD_createCCtx())) return 0;
-    size_t size = ZSTD_compressCCtx(state->zstd_compressor, out, capacity, in.data, in.size, level);
+    ZSTD_CCtx_setParameter(state->zstd_compressor, ZSTD_c_compressionLevel, level);
+    ZSTD_CCtx_setParameter(state->zstd_compressor, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(state->zstd_compressor, out, capacity, in.data, in.size);
     return ZSTD_isError(size) ? 0 : size;
 }
 

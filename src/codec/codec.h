@@ -63,7 +63,7 @@ Status codec_decode_part(Codecs *codecs, const Filter *filters, size_t count, By
 /* The same where the size is unknown: appends to `out`, and is ST_LIMIT past `limit` bytes. */
 Status codec_decode_unsized(Codecs *codecs, const Filter *filters, size_t count, Bytes in,
                             size_t limit, Buffer *out, Error *err);
-/* Appends `in` compressed with CODEC_ZSTD, CODEC_LZ4_BLOCK or CODEC_LZ4_FRAME. */
+/* Appends `in` compressed with CODEC_ZSTD (and a checksum), CODEC_LZ4_BLOCK or CODEC_LZ4_FRAME. */
 Status codec_compress(Codecs *codecs, CodecId id, int level, Bytes in, Buffer *out, Error *err);
 
 /* Reverses the bytes of each element in place. */

@@ -200,9 +200,12 @@ static Extent widen(const Source *source, Extent extent) {
 }
 
 /* Call with the lock held, which it lets go meanwhile. */
-static Status read_block(Source *source, Extent extent, const uint8_t **out, Error *err) {
-    Pending pending = {widen(source, extent), source->pending}, **link = &source->pending;
-    Extent wide = pending.extent;
+static Status read_block(Source *source, Extent extent, uint64_t window, const uint8_t **out,
+                         Error *err) {
+    Extent wide = {extent.offset,
+                   MIN(MAX(extent.size, window), source_size(source) - extent.offset)};
+    if (!window || source_is_remote(source)) wide = widen(source, extent);
+    Pending pending = {wide, source->pending}, **link = &source->pending;
     if (wide.size > MOST_VIEWED - source->viewed)
         return error_set(err, ST_LIMIT, "more than %d MB of metadata", MOST_VIEWED >> 20);
     uint8_t *bytes = arena_alloc(&source->arena, wide.size, 1);
@@ -221,16 +224,21 @@ static Status read_block(Source *source, Extent extent, const uint8_t **out, Err
     return ST_OK;
 }
 
-Status source_view(Source *source, Extent extent, const uint8_t **out, Error *err) {
+Status source_view_near(Source *source, Extent extent, uint64_t window, const uint8_t **out,
+                        Error *err) {
     TRY(check_extent(source, extent, err));
     *out = (const uint8_t *)"";
     if (!extent.size) return ST_OK;
     pthread_mutex_lock(&source->lock);
     while (!(*out = find_held(source, extent)) && is_pending(source, extent))
         pthread_cond_wait(&source->arrived, &source->lock);
-    Status st = *out ? ST_OK : read_block(source, extent, out, err);
+    Status st = *out ? ST_OK : read_block(source, extent, window, out, err);
     pthread_mutex_unlock(&source->lock);
     return st;
+}
+
+Status source_view(Source *source, Extent extent, const uint8_t **out, Error *err) {
+    return source_view_near(source, extent, 0, out, err);
 }
 
 /* This thread's, or NULL. Call with the lock held. */

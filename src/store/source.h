@@ -26,6 +26,9 @@ Status source_read(Source *source, Extent extent, void *out, Error *err);
 /* For metadata: like source_read, but reads ahead and keeps what it read, so that many small reads
  * cost few system calls or requests. *out lasts until source_close. */
 Status source_view(Source *source, Extent extent, const uint8_t **out, Error *err);
+/* The same for structures that lie far apart: a local file is read ahead only to `window` bytes. */
+Status source_view_near(Source *source, Extent extent, uint64_t window, const uint8_t **out,
+                        Error *err);
 /* Says that this thread is about to read these extents once each, instead of those it named last. A
  * remote source merges neighbours and fetches them together; a local one does nothing. */
 Status source_prefetch(Source *source, const Extent *extents, size_t count, Error *err);

@@ -30,15 +30,20 @@ static size_t count_up_to(Records records, RecordCompare *compare, const void *s
 static Status btree1_node(File *file, uint64_t address, uint64_t type, size_t key_size, int *level,
                           Records *out) {
     size_t header_size = 8 + 2 * file->super.address_size;
+    /* A node has room for two records at least, and a small variable needs no more. */
+    size_t record_size = key_size + file->super.address_size;
     Cursor c;
-    TRY(file_get(file, &(Structure){NODE, address, header_size, .signature = "TREE"}, &c));
+    TRY(file_get(
+        file, &(Structure){NODE, address, header_size + 2 * record_size, .signature = "TREE"}, &c));
     bool has_type = cursor_le(&c, 1) == type;
     int found = (int)cursor_le(&c, 1);
     if (!has_type || (*level != ANY_LEVEL && found != *level)) return file_damaged(file, NODE);
     *level = found;
-    *out = (Records){.count = cursor_le(&c, 2), .size = key_size + file->super.address_size};
-    TRY(file_get(file, &(Structure){NODE, address + header_size, .size = out->count * out->size},
-                 &c));
+    *out = (Records){.count = cursor_le(&c, 2), .size = record_size};
+    cursor_take(&c, 2 * file->super.address_size);
+    if (out->count > 2)
+        TRY(file_get(
+            file, &(Structure){NODE, address + header_size, .size = out->count * out->size}, &c));
     out->bytes = c.at;
     return ST_OK;
 }

@@ -5,6 +5,7 @@
 #include "array/chunks.h"
 
 enum { FIRST_USER_BLOCK = 512, LONGEST_SUPERBLOCK = 128, MAX_READ_AHEAD = 1 << 20 };
+enum { SPARSE_WINDOW = 2 << 10 }; /* copying more would cost as much as another read */
 #define MAX_BUDGET (UINT64_C(2) << 30)
 
 static const uint8_t magic[] = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1A, '\n'};
@@ -147,7 +148,8 @@ static Status load_structure(const void *context, Buffer *out, Error *err) {
 Status file_read_ahead(File *file, uint64_t size) {
     Bytes *start = &file->opening->start;
     size = MIN(MIN(size, MAX_READ_AHEAD), file->super.size);
-    if (size <= start->size || source_is_remote(file->reader->source)) return ST_OK;
+    if (size <= start->size || file->opening->is_sparse || source_is_remote(file->reader->source))
+        return ST_OK;
     TRY(source_view(file->reader->source, (Extent){file->super.base, size}, &start->data,
                     file->err));
     start->size = size;
@@ -162,7 +164,8 @@ static Status view(const File *file, const Structure *structure, const uint8_t *
     }
     Extent extent;
     TRY(file_extent(file, structure->what, structure->address, structure->size, &extent));
-    return source_view(file->reader->source, extent, out, file->err);
+    uint64_t window = file->opening->is_sparse ? SPARSE_WINDOW : 0;
+    return source_view_near(file->reader->source, extent, window, out, file->err);
 }
 
 Status file_get(File *file, const Structure *structure, Cursor *out) {

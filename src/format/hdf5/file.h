@@ -30,6 +30,7 @@ typedef struct {
 /* What lives only while the dataset is being opened. */
 typedef struct Opening {
     Arena scratch;
+    bool is_sparse;                   /* few of the objects will be visited */
     Bytes start;                      /* of the file, as far as it was read ahead */
     Buffer sums;                      /* of Sum, not yet checked */
     const struct SharedHeaps *shared; /* read on first use */

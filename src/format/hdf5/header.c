@@ -24,7 +24,8 @@ static Message message_at(const Header *header, size_t index) {
     return ((const Message *)header->messages.data)[index];
 }
 
-static Status add_messages(File *file, Bytes block, bool is_old, Header *header) {
+static Status add_messages(File *file, Bytes block, Header *header) {
+    bool is_old = header->is_old;
     Cursor c = cursor_of(block);
     size_t prefix = is_old ? 8 : header->tracks_creation_order ? 6 : 4;
     while (c.left >= prefix) {
@@ -42,7 +43,7 @@ static Status add_messages(File *file, Bytes block, bool is_old, Header *header)
     return ST_OK;
 }
 
-static Status first_block(File *file, uint64_t address, bool *is_old, Header *header, Cursor *out) {
+static Status first_block(File *file, uint64_t address, Header *header, Cursor *out) {
     enum {
         LONGEST_PREFIX = 34,
         OLD_PREFIX = 16,
@@ -54,8 +55,8 @@ static Status first_block(File *file, uint64_t address, bool *is_old, Header *he
     Cursor start;
     TRY(file_get(file, &(Structure){HEADER, address, .size = MIN(left, LONGEST_PREFIX)}, &start));
     Cursor c = cursor_over(start.at, start.left);
-    *is_old = !take_signature(&c, "OHDR");
-    if (*is_old) {
+    header->is_old = !take_signature(&c, "OHDR");
+    if (header->is_old) {
         cursor_take(&c, 4);
         uint64_t size = cursor_le(&c, 4);
         if (c.failed || *start.at != 1) return file_damaged(file, HEADER);
@@ -72,25 +73,34 @@ static Status first_block(File *file, uint64_t address, bool *is_old, Header *he
     return ST_OK;
 }
 
-Status header_read(File *file, uint64_t address, Header *out) {
+Status header_start(File *file, uint64_t address, Header *out) {
     memset(out->first, 0, sizeof out->first);
-    out->tracks_creation_order = false;
+    out->tracks_creation_order = out->is_whole = false;
     out->messages.size = 0;
-    bool is_old;
     Cursor block;
-    TRY(first_block(file, address, &is_old, out, &block));
-    TRY(add_messages(file, take_rest(&block), is_old, out));
-    for (size_t i = 0; i < message_count(out); i++) {
-        Message message = message_at(out, i);
+    TRY(first_block(file, address, out, &block));
+    return add_messages(file, take_rest(&block), out);
+}
+
+Status header_finish(File *file, Header *header) {
+    for (size_t i = header->first[MESSAGE_CONTINUATION]; i && i <= message_count(header); i++) {
+        Message message = message_at(header, i - 1);
         if (message.type != MESSAGE_CONTINUATION) continue;
-        Cursor c = cursor_over(message.bytes, message.size);
-        Structure next = {HEADER, take_address(file, &c), 0, is_old ? NULL : "OCHK", !is_old};
+        Cursor c = cursor_over(message.bytes, message.size), block;
+        Structure next = {HEADER, take_address(file, &c), 0, header->is_old ? NULL : "OCHK",
+                          !header->is_old};
         next.size = take_length(file, &c);
         if (c.failed) return file_damaged(file, HEADER);
         TRY(file_get(file, &next, &block));
-        TRY(add_messages(file, take_rest(&block), is_old, out));
+        TRY(add_messages(file, take_rest(&block), header));
     }
+    header->is_whole = true;
     return ST_OK;
+}
+
+Status header_read(File *file, uint64_t address, Header *out) {
+    TRY(header_start(file, address, out));
+    return header_finish(file, out);
 }
 
 /* A message of another object, which may not be shared in turn through a third. */
@@ -200,7 +210,7 @@ Status header_each(File *file, const Header *header, MessageType type, RecordVis
     }
     bool is_link = type == MESSAGE_LINK;
     TRY(header_get(file, header, is_link ? MESSAGE_LINK_INFO : MESSAGE_ATTRIBUTE_INFO, &body));
-    if (!body.data) return ST_OK;
+    if (!body.data || !header->is_whole) return ST_OK;
     Cursor c = cursor_of(body);
     cursor_take(&c, 1);
     if (cursor_le(&c, 1) & HAS_CREATION_INDEX) cursor_take(&c, is_link ? 8 : 2);

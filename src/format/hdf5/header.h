@@ -25,10 +25,14 @@ typedef enum {
 typedef struct {
     Buffer messages;
     uint32_t first[MESSAGE_TYPE_COUNT]; /* by type: a position in messages plus 1, or 0 */
-    bool tracks_creation_order;
+    bool is_old, tracks_creation_order;
+    bool is_whole;
 } Header;
 
 Status header_read(File *file, uint64_t address, Header *out);
+/* The same in two steps, of which the first reads only what lies at the address itself. */
+Status header_start(File *file, uint64_t address, Header *out);
+Status header_finish(File *file, Header *header);
 
 static inline bool header_has(const Header *header, MessageType type) {
     return header->first[type];
@@ -36,7 +40,8 @@ static inline bool header_has(const Header *header, MessageType type) {
 
 /* The first message of a type; empty if there is none. */
 Status header_get(File *file, const Header *header, MessageType type, Bytes *out);
-/* Visits each MESSAGE_LINK or MESSAGE_ATTRIBUTE, in the header or in dense storage. */
+/* Visits each MESSAGE_LINK or MESSAGE_ATTRIBUTE, in the header and, once that is whole, in dense
+ * storage. */
 Status header_each(File *file, const Header *header, MessageType type, RecordVisit *visit,
                    void *context);
 /* Replaces a reference to a shared message by that message. */

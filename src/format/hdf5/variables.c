@@ -1,7 +1,6 @@
 #include "format/hdf5/variables.h"
 
 #include "format/axes.h"
-#include "format/hdf5/heap.h"
 
 /* Two keys of a dimension, told apart by their sizes. */
 typedef uint64_t ScaleAddress;
@@ -30,24 +29,30 @@ static Status add_scale(Builder *b, const Array *scale) {
     Cursor stored_id = cursor_of(scale->conventions.dimension_id);
     NetcdfId id = (NetcdfId)(stored_id.at ? cursor_le(&stored_id, 4) : b->dataset->dimension_count);
     b->can_grow[b->dataset->dimension_count] = can_grow;
-    Dimension dimension = {scale->name, .length = can_grow ? 0 : scale->shape[0]};
+    Dimension dimension = {scale->name, .length = can_grow ? 0 : scale->shape[0],
+                           .may_be_longer = can_grow && b->dataset->is_partial};
     TRY(axes_add(&b->axes, dimension, &address, sizeof address, b->file->err));
-    return axes_alias(&b->axes, &id, sizeof id, b->file->err);
+    return b->dataset->is_partial ? ST_OK : axes_alias(&b->axes, &id, sizeof id, b->file->err);
 }
 
-/* The first scale that is attached to an axis, else the dimension that NetCDF's ids name. */
+Status array_scale(File *file, GlobalHeap *heap, const Array *array, size_t axis, uint64_t *out) {
+    size_t address_size = file->super.address_size, cell_size = 8 + address_size;
+    Cursor lists = cursor_of(array->conventions.scale_lists);
+    *out = !axis && is_dimension(array) ? array->address : 0;
+    if (*out || lists.left < (axis + 1) * cell_size) return ST_OK;
+    cursor_take(&lists, axis * cell_size);
+    Bytes scales;
+    TRY(global_heap_get(file, heap, &lists, address_size, &scales));
+    Cursor first = cursor_of(scales);
+    *out = take_address(file, &first);
+    return ST_OK;
+}
+
+/* The dimension of an axis's scale, else the one that NetCDF's ids name. */
 static Status find_scale(Builder *b, const Array *array, size_t axis, uint32_t *out) {
-    size_t address_size = b->file->super.address_size;
-    ScaleAddress address = !axis && is_dimension(array) ? array->address : NO_ADDRESS;
-    Cursor lists = cursor_of(array->conventions.scale_lists),
-           ids = cursor_of(array->conventions.dimension_ids);
-    cursor_take(&lists, axis * (8 + address_size));
-    if (address == NO_ADDRESS && !lists.failed && lists.left >= 8 + address_size) {
-        Bytes scales;
-        TRY(global_heap_get(b->file, &b->heap, &lists, address_size, &scales));
-        Cursor first = cursor_of(scales);
-        address = take_address(b->file, &first);
-    }
+    ScaleAddress address;
+    TRY(array_scale(b->file, &b->heap, array, axis, &address));
+    Cursor ids = cursor_of(array->conventions.dimension_ids);
     *out = axes_find(&b->axes, &address, sizeof address);
     if (*out != NO_DIMENSION) return ST_OK;
     cursor_take(&ids, axis * sizeof(NetcdfId));
@@ -132,9 +137,12 @@ static Status build(Builder *b, const Array *arrays, size_t count) {
     if (!b->dataset->variables || !b->can_grow) return error_nomem(b->file->err);
     for (size_t i = 0; i < count; i++)
         if (is_dimension(&arrays[i])) TRY(add_scale(b, &arrays[i]));
+    size_t named = b->dataset->dimension_count;
     for (size_t i = 0; i < count; i++)
         if (!arrays[i].conventions.is_only_dimension)
             TRY_IN(add_array(b, &arrays[i]), b->file->err, "%s", arrays[i].name);
+    if (b->dataset->is_partial && b->dataset->dimension_count > named)
+        b->dataset->variable_count = 0;
     return ST_OK;
 }
 

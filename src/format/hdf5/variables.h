@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/hdf5/attribute.h"
+#include "format/hdf5/heap.h"
 #include "format/hdf5/storage.h"
 
 /* One of HDF5's datasets, under one of its names. */
@@ -19,6 +20,10 @@ typedef struct {
     Conventions conventions;
 } Array;
 
-/* Fills in the dataset's variables and dimensions. */
+/* The address of the first scale that is attached to an axis; 0 if there is none. */
+Status array_scale(File *file, GlobalHeap *heap, const Array *array, size_t axis, uint64_t *out);
+
+/* Fills in the dataset's variables and dimensions. A partial one is left with no variables if an
+ * axis has no name, since names are made up with an eye on all the others. */
 Status variables_build(File *file, const Array *arrays, size_t count, bool is_netcdf,
                        Dataset *dataset);
