@@ -93,9 +93,9 @@ def test_an_unknown_table(server, route):
 def test_the_default_table(server):
     assert server.get("/api/default-table").json() == "default"
     assert "default" in server.get("/api/tables").json()
+    assert server.get("/api/query/available-columns").json() == []
     server.query("DROP TABLE default", server.admin)
     assert server.get("/api/default-table-schema").json() == {"fields": [], "metadata": {}}
-    assert server.get("/api/query/available-columns").json() == []
     server.query("CREATE VIEW default AS SELECT 1 AS a", server.admin)
     assert server.get("/api/query/available-columns").json() == ["a"]
 

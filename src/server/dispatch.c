@@ -1,4 +1,5 @@
 /* A request on a thread that may block: login, its body and parameters, its handler. */
+#include <netdb.h>
 #include <sodium.h>
 #include <strings.h>
 
@@ -21,7 +22,13 @@ static Status log_in_basic(Request *request, const char *header, Error *err) {
     char *colon = strchr(name, ':');
     if (!colon || strlen(name) != size) return ST_DENIED;
     *colon = '\0';
-    return lake_login(request->server->lake, name, colon + 1, &request->caller, err);
+    char client[NI_MAXHOST] = "";
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    if (getpeername(request->socket, (struct sockaddr *)&address, &length) == 0)
+        getnameinfo((struct sockaddr *)&address, length, client, sizeof client, NULL, 0,
+                    NI_NUMERICHOST);
+    return lake_login_from(request->server->lake, client, name, colon + 1, &request->caller, err);
 }
 
 static Status log_in(Request *request, Error *err) {

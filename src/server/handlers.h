@@ -34,7 +34,8 @@ Handler handle_viewer, handle_home, handle_admin_page, handle_mcp;
 /* Refuses a path that the routes for files must not touch. */
 Status path_check(const char *path, Error *err);
 Status table_not_found(const char *name, Error *err);
-bool is_table_listed(Request *request, const char *name);
+/* Its `kind` in browse_tables, or NULL if the caller sees no such table in the default schema. */
+const char *table_kind(Request *request, const char *name);
 /* The tables of the default schema that the caller may read, as browse_tables gives them. */
 Status public_tables(Request *request, json_t **out, Error *err);
 /* Replies with what one of browse.h's functions lists. */

@@ -65,8 +65,11 @@ static Status find_table_fields(Request *request, const char *const names[3], js
     Status st = find_fields(request, &source, out, err);
     /* A table whose files are missing says so; one that cannot be seen is like one that is absent.
      */
-    if (st == ST_DENIED || (st == ST_NOT_FOUND && !is_table_listed(request, names[2])))
+    if (st == ST_DENIED || (st == ST_NOT_FOUND && !table_kind(request, names[2])))
         return table_not_found(names[2], err);
+    /* The engine has no table without columns, so the first default table shows a stand-in. */
+    const char *kind = !st && json_find_named(*out, "empty") ? table_kind(request, names[2]) : NULL;
+    if (kind && !strcmp(kind, "empty")) json_array_clear(*out);
     return st;
 }
 

@@ -14,7 +14,7 @@ enum { ERRAND_THREADS = 32, MOST_CONNECTIONS = 4096, IDLE_SECONDS = 300 };
 /* Holds a request's headers, and each piece of a streamed reply. */
 enum { CONNECTION_BYTES = 128 << 10 };
 enum { GRACE_MILLISECONDS = 2000, NAP_MILLISECONDS = 5 };
-enum { BACKGROUND_NICENESS = 10 };
+enum { BACKGROUND_NICENESS = 5 };
 
 static Status normalize_base_path(Server *server, Error *err) {
     static const char allowed[] =

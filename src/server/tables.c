@@ -22,21 +22,14 @@ Status table_not_found(const char *name, Error *err) {
     return error_set(err, ST_NOT_FOUND, "Table %s not found", name);
 }
 
-/* The caller owns *out. */
-static Status find_table(Request *request, const char *name, json_t **out, Error *err) {
+const char *table_kind(Request *request, const char *name) {
     json_t *tables;
-    TRY(public_tables(request, &tables, err));
-    *out = json_incref(json_find_named(tables, name));
-    json_decref(tables);
-    return *out ? ST_OK : table_not_found(name, err);
-}
-
-bool is_table_listed(Request *request, const char *name) {
-    json_t *table = NULL;
     Error ignored;
-    bool is_listed = !find_table(request, name, &table, &ignored);
-    json_decref(table);
-    return is_listed;
+    if (public_tables(request, &tables, &ignored)) return NULL;
+    json_t *table = json_find_named(tables, name);
+    const char *kind = table ? arena_strdup(&request->arena, json_text(table, "kind")) : NULL;
+    json_decref(tables);
+    return kind;
 }
 
 Status handle_tables(Request *request, Error *err) {
@@ -84,17 +77,16 @@ Status handle_default_table(Request *request, Error *err) {
 
 Status handle_table_config(Request *request, Error *err) {
     const char *name = request_parameter(request, "table_name");
-    json_t *table;
-    TRY(find_table(request, name, &table, err));
-    json_t *config = json_pack("{ss sO sn}", "table_name", name, "table_type",
-                               json_object_get(table, "kind"), "description");
-    json_decref(table);
-    return reply_json(request, config, err);
+    const char *kind = table_kind(request, name);
+    if (!kind) return table_not_found(name, err);
+    return reply_json(
+        request, json_pack("{ss ss sn}", "table_name", name, "table_type", kind, "description"),
+        err);
 }
 
 Status handle_table_extensions(Request *request, Error *err) {
     const char *name = request_parameter(request, "table_name");
-    if (!is_table_listed(request, name)) return table_not_found(name, err);
+    if (!table_kind(request, name)) return table_not_found(name, err);
     return reply_json(request, json_object(), err);
 }
 
