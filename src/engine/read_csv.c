@@ -27,6 +27,7 @@ static const char *const parameters[] = {"delimiter",
                                          "types",
                                          "columns",
                                          "all_varchar",
+                                         "skip_totals",
                                          "auto_detect",
                                          NULL};
 
@@ -93,7 +94,7 @@ static Status configure(TabularCall *call, Error *err) {
     CsvOptions *options = ARENA_NEW(&call->arena, CsvOptions, 1);
     if (!(call->options = options)) return error_nomem(err);
     *options = (CsvOptions){.punctuation.quote = '"', .skip = -1};
-    bool has_header = true;
+    bool has_header = true, skips_totals = false;
     int64_t sample_rows = DEFAULT_SAMPLE_ROWS;
     TRY(read_character(call, either(call, "delimiter", either(call, "delim", "sep")),
                        &options->punctuation.delimiter, err));
@@ -104,10 +105,13 @@ static Status configure(TabularCall *call, Error *err) {
     TRY(tabular_integer(call, "skip", &options->skip, err));
     TRY(tabular_flag(call, "header", &has_header, err));
     TRY(tabular_flag(call, "null_padding", &options->pads_short_rows, err));
+    TRY(tabular_flag(call, "skip_totals", &skips_totals, err));
     if (options->point && options->point != '.' && options->point != ',')
         return error_set(err, ST_INVALID, "decimal_separator must be '.' or ','");
     if (tabular_argument(call, "header"))
         options->header = has_header ? HEADER_PRESENT : HEADER_ABSENT;
+    if (tabular_argument(call, "skip_totals"))
+        options->totals = skips_totals ? TOTALS_SKIPPED : TOTALS_KEPT;
     options->sample_rows = (uint64_t)sample_rows;
     options->name_count = json_array_size(tabular_argument(call, "names")) +
                           json_object_size(tabular_argument(call, "columns"));

@@ -34,12 +34,12 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     file->key =
         (Bytes){arena_copy(arena, footer.schema.data, footer.schema.size), footer.schema.size};
     if (!file->key.data) return error_nomem(err);
-    /* The engine would take a backslash for a slash, and bytes that are no text for an error. */
-    const char *path = file->entry.path;
-    if (source_is_remote(source) || strchr(path, '\\') || !text_is_utf8(path, strlen(path)))
-        return ST_OK;
-    return store_local_path(session_access(call->session), &file->entry, NULL, arena,
-                            &file->local_path, err);
+    if (source_is_remote(source)) return ST_OK;
+    const char *path;
+    TRY(store_local_path(session_access(call->session), &file->entry, NULL, arena, &path, err));
+    /* The engine would expand these, and might read other files. */
+    if (!strpbrk(path, "*?[\\") && text_is_utf8(path, strlen(path))) file->local_path = path;
+    return ST_OK;
 }
 
 /* A run of row groups, and the columns that are wanted of it. */
@@ -65,10 +65,12 @@ static Status stage(const TabularCall *call, Source *source, const Part *part, A
     return st;
 }
 
-/* Takes the name of a temporary file out of the engine's message. */
+/* Takes our query and the place of the file out of the engine's message. */
 static Status hide_path(const TabularCall *call, const char *path, Status st, Error *err) {
     if (!st) return ST_OK;
     Buffer text = {0};
+    char *echo = strstr(err->text, "\n\nLINE ");
+    if (echo) *echo = '\0';
     const char *rest = err->text;
     for (const char *found; (found = strstr(rest, path)); rest = found + strlen(path))
         buffer_append(&text, rest, (size_t)(found - rest));
@@ -83,7 +85,7 @@ static Status query_file(const TabularCall *call, Buffer *select, const char *pa
                          const char *ending, duckdb_result *out, Error *err) {
     duckdb_connection connection = NULL;
     buffer_puts(select, " FROM system.main.read_parquet(");
-    append_literal_path(select, path);
+    buffer_quote(select, '\'', path);
     write_options(call, select);
     buffer_printf(select, ") %s", ending);
     Status st = buffer_status(select, err);

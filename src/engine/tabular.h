@@ -116,8 +116,6 @@ const char *tabular_type_name(const TabularCall *call, duckdb_logical_type type,
 /* Sets call->sql. Appends to `scans` a FileGroup pointer for each scan, which is called with its
  * position there. */
 Status tabular_write_sql(TabularCall *call, Buffer *scans, Error *err);
-/* A string for the engine's own readers that names this one file, wildcards or not. */
-void append_literal_path(Buffer *sql, const char *path);
 /* The group that a bind of TABULAR_SCAN is for; NULL if the statement has none. */
 const FileGroup *tabular_bound_group(duckdb_bind_info info);
 Status add_tabular_scan(Engine *engine, duckdb_connection connection, Error *err);

@@ -5,18 +5,6 @@
  * engine's own reader needs none, since it applies such filters to its list of files. */
 enum { MAX_PARTITION_BRANCHES = 1024 };
 
-void append_literal_path(Buffer *sql, const char *path) {
-    buffer_puts(sql, "'");
-    for (size_t plain; *path; path += plain + (path[plain] != '\0')) {
-        buffer_append(sql, path, plain = strcspn(path, "'*?["));
-        if (path[plain] == '\'')
-            buffer_puts(sql, "''");
-        else if (path[plain])
-            buffer_printf(sql, "[%c]", path[plain]);
-    }
-    buffer_puts(sql, "'");
-}
-
 /* The part of a path that holds its key=value folders, with the last one's slash. */
 static size_t folders_length(const char *path) {
     size_t length = 0;
@@ -149,7 +137,7 @@ static void write_source(Writer *writer, const FileGroup *group) {
         buffer_printf(sql, " FROM system.main.read_%s([", call->format->name);
         for (size_t i = 0; i < group->count; i++) {
             buffer_puts(sql, i ? ", " : "");
-            append_literal_path(sql, group->files[i]->local_path);
+            buffer_quote(sql, '\'', group->files[i]->local_path);
         }
         buffer_printf(sql,
                       call->adds_filename || call->partition_count ? "], filename = '%s'" : "]",

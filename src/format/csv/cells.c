@@ -89,8 +89,10 @@ static Status read_text(const CsvLayout *layout, const Records *records, size_t 
         if (layout->has_spaced_delimiters) field = span_trim(field);
         if (!csv_unquote(field, layout->punctuation.quote, arena, &text)) return error_nomem(err);
         ((Text *)out->data)[row] = text_borrow(text.at, (uint32_t)text.size);
-        bool is_missing = !text.size || (layout->has_missing_words && is_missing_word(field)) ||
-                          csv_is_listed_missing(layout->options, text);
+        bool is_missing =
+            !text.size ||
+            (layout->has_missing_words && is_missing_word(layout->quotes_numbers ? text : field)) ||
+            csv_is_listed_missing(layout->options, text);
         if (is_missing && !set_missing(out, row, count, arena)) return error_nomem(err);
     }
     return ST_OK;

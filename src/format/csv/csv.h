@@ -10,6 +10,9 @@ enum { CSV_MAX_COLUMNS = 100000 };
 
 typedef enum { HEADER_DETECTED, HEADER_PRESENT, HEADER_ABSENT } CsvHeader;
 
+/* What to do with a last row that starts with "Total". */
+typedef enum { TOTALS_REFUSED, TOTALS_SKIPPED, TOTALS_KEPT } CsvTotals;
+
 /* What the user has said of the files. Where a member is 0, the files decide. */
 typedef struct {
     Punctuation punctuation; /* the quote is never detected */
@@ -23,6 +26,7 @@ typedef struct {
     const Span *missing; /* cells that are NULL, besides empty ones */
     size_t missing_count;
     bool pads_short_rows;
+    CsvTotals totals;
 } CsvOptions;
 
 typedef struct {
@@ -40,6 +44,7 @@ typedef struct {
     size_t column_count;
     bool has_spaced_delimiters; /* "a, b" */
     bool has_missing_words;     /* NA stands among numbers, so it is missing among text too */
+    bool quotes_numbers;        /* so that quotes do not mark text */
     uint64_t estimated_rows;
 } CsvLayout;
 
@@ -52,7 +57,7 @@ typedef struct {
     Buffer text;
     uint64_t offset; /* in the file's text */
     Records records;
-    bool is_split;
+    bool is_split, is_last;
 } CsvBlock;
 
 void csv_block_free(CsvBlock *block);

@@ -118,18 +118,19 @@ static bool looks_like_data(const Probe *probe, size_t row) {
 
 /* As ERDDAP writes: words over columns of numbers, and nothing over columns of text. */
 static bool looks_like_units(const Probe *probe, size_t row) {
-    size_t words = 0;
+    size_t words = 0, numbers = 0;
     if (row + 1 >= probe->count) return false;
     for (size_t c = 0; c < probe->width; c++) {
         Span cell = cell_at(probe, row, c);
-        if (!cell.size || span_is(cell, "1") || span_is(cell, "1e-3") || span_is(cell, "-"))
-            continue;
-        if (is_typed_cell(cell) || is_missing_word(cell) || strchr("<>", *cell.at) ||
-            !column_is_typed(probe, row + 1, c))
+        if (!cell.size || span_is(cell, "-")) continue;
+        bool is_number = span_is(cell, "1") || span_is(cell, "1e-3");
+        if (!is_number && (is_typed_cell(cell) || is_missing_word(cell) || strchr("<>", *cell.at)))
             return false;
-        words++;
+        if (!column_is_typed(probe, row + 1, c)) return false;
+        numbers += is_number;
+        words += !is_number;
     }
-    return words > 1;
+    return words > 1 || (!numbers && probe->width > 2);
 }
 
 static bool directly_precedes(const Probe *probe, size_t row) {

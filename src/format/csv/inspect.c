@@ -31,6 +31,18 @@ static void guess_column(const CsvLayout *layout, Records records, size_t column
     }
 }
 
+static bool has_quoted_number(const CsvLayout *layout, const Records *records,
+                              const Guess *guesses) {
+    for (size_t c = 0; c < layout->column_count; c++) {
+        CellKind kind = guess_kind(guesses[c]);
+        Span field = record_field(records, *records_items(records), c);
+        if ((kind == CELLS_INTEGER || kind == CELLS_NUMBER) &&
+            span_is_quoted(field, layout->punctuation.quote))
+            return true;
+    }
+    return false;
+}
+
 static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayout *layout,
                      Error *err) {
     uint64_t rows = 0;
@@ -42,6 +54,7 @@ static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayo
         size_t count = MIN(records_count(records), layout->options->sample_rows - rows);
         for (size_t c = 0; c < layout->column_count; c++)
             guess_column(layout, *records, c, count, &guesses[c]);
+        if (!rows && count) layout->quotes_numbers = has_quoted_number(layout, records, guesses);
         rows += records_count(records);
     }
     double size = (double)source_size(reader->source) *

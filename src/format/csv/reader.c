@@ -50,7 +50,8 @@ static Status measure_records(const CsvReader *reader, CsvBlock *block, size_t *
     Span text = text_of(block);
     char quote = reader->layout->punctuation.quote;
     block->is_split = false;
-    if (text_stream_has_ended(reader->stream)) {
+    block->is_last = text_stream_has_ended(reader->stream);
+    if (block->is_last) {
         *size = text.size;
     } else if (quote && memchr(text.at, quote, text.size)) {
         TRY(split(reader, block, false, err));
@@ -112,6 +113,31 @@ static RowKind classify(const CsvLayout *layout, const Records *records, Record 
     return width < layout->column_count && layout->options->pads_short_rows ? ROW_DATA : ROW_RAGGED;
 }
 
+static bool is_total(const CsvLayout *layout, const Records *records, size_t row) {
+    Span label =
+        span_bare(record_field(records, records_items(records)[row], 0), layout->punctuation.quote);
+    return span_is(label, "total") || span_is(label, "totals") || span_is(label, "grand total");
+}
+
+/* Counted as data, a spreadsheet's totals would double every sum. Where other rows are totals too,
+ * the word is just a value. */
+static Status settle_totals(const CsvReader *reader, CsvBlock *block, Error *err) {
+    const CsvLayout *layout = reader->layout;
+    Records *records = &block->records;
+    size_t last = records_count(records) - 1;
+    if (layout->options->totals == TOTALS_KEPT || !is_total(layout, records, last)) return ST_OK;
+    if (layout->options->totals == TOTALS_SKIPPED) {
+        records->items.size -= sizeof(Record);
+        return ST_OK;
+    }
+    for (size_t row = 0; row < last; row++)
+        if (is_total(layout, records, row)) return ST_OK;
+    error_format(err, "the last row looks like totals; give skip_totals := true or false");
+    return blame(reader, block,
+                 (size_t)(record_text(records, records_items(records)[last]).at - records->text),
+                 ST_INVALID, err);
+}
+
 Status csv_block_rows(const CsvReader *reader, CsvBlock *block, Error *err) {
     const CsvLayout *layout = reader->layout;
     Records *records = &block->records;
@@ -132,5 +158,5 @@ Status csv_block_rows(const CsvReader *reader, CsvBlock *block, Error *err) {
                      ST_CORRUPT, err);
     }
     records->items.size = rows * sizeof(Record);
-    return ST_OK;
+    return block->is_last && rows ? settle_totals(reader, block, err) : ST_OK;
 }

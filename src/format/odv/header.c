@@ -151,8 +151,8 @@ static Status add_columns(Header *header, const Records *labels, Error *err) {
     }
     if (odv->key_end) return ST_OK;
     return error_set(err, ST_CORRUPT,
-                     "not an ODV spreadsheet: its first line after the // comments has no label "
-                     "Cruise, Station, Longitude or Latitude");
+                     "not an ODV spreadsheet: the first line after the // comments must have "
+                     "labels between tabs or semicolons, such as Cruise and Station");
 }
 
 static void apply_declaration(const Header *header, Span line) {
