@@ -79,14 +79,19 @@ KERNEL static void hashes_advance(Hash *hashes, size_t rounds) {
 }
 
 const Sum *sums_find_wrong(const Sum *sums, size_t count) {
+    enum { FEWEST_LANES = 3 }; /* that pay */
     Hash hashes[LANES];
     size_t busy = 0;
-    for (size_t next = 0; next < count; next++) {
-        hashes[busy++] = hash_start(&sums[next]);
-        if (busy < LANES) continue;
+    for (size_t next = 0;;) {
+        while (busy < LANES && next < count) hashes[busy++] = hash_start(&sums[next++]);
+        if (busy < FEWEST_LANES) break;
         Hash *shortest = hashes;
-        for (size_t i = 1; i < LANES; i++)
-            if (hashes[i].left < shortest->left) shortest = &hashes[i];
+        for (size_t i = 1; i < LANES; i++) {
+            if (i >= busy)
+                hashes[i] = hashes[0];
+            else if (hashes[i].left < shortest->left)
+                shortest = &hashes[i];
+        }
         if (shortest->left > ROUND) hashes_advance(hashes, (shortest->left - 1) / ROUND);
         if (!hash_finish(shortest)) return shortest->sum;
         *shortest = hashes[--busy];

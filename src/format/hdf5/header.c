@@ -73,34 +73,39 @@ static Status first_block(File *file, uint64_t address, Header *header, Cursor *
     return ST_OK;
 }
 
-Status header_start(File *file, uint64_t address, Header *out) {
-    memset(out->first, 0, sizeof out->first);
-    out->tracks_creation_order = out->is_whole = false;
-    out->messages.size = 0;
-    Cursor block;
-    TRY(first_block(file, address, out, &block));
-    return add_messages(file, take_rest(&block), out);
+static Status add_block(File *file, Bytes block, Header *header) {
+    TRY(add_messages(file, block, header));
+    while (header->next < message_count(header) &&
+           message_at(header, header->next).type != MESSAGE_CONTINUATION)
+        header->next++;
+    header->is_whole = header->next == message_count(header);
+    return ST_OK;
 }
 
-Status header_finish(File *file, Header *header) {
-    for (size_t i = header->first[MESSAGE_CONTINUATION]; i && i <= message_count(header); i++) {
-        Message message = message_at(header, i - 1);
-        if (message.type != MESSAGE_CONTINUATION) continue;
-        Cursor c = cursor_over(message.bytes, message.size), block;
-        Structure next = {HEADER, take_address(file, &c), 0, header->is_old ? NULL : "OCHK",
-                          !header->is_old};
-        next.size = take_length(file, &c);
-        if (c.failed) return file_damaged(file, HEADER);
-        TRY(file_get(file, &next, &block));
-        TRY(add_messages(file, take_rest(&block), header));
-    }
-    header->is_whole = true;
-    return ST_OK;
+Status header_start(File *file, uint64_t address, Header *out) {
+    memset(out->first, 0, sizeof out->first);
+    out->tracks_creation_order = false;
+    out->messages.size = out->next = 0;
+    Cursor block;
+    TRY(first_block(file, address, out, &block));
+    return add_block(file, take_rest(&block), out);
+}
+
+Status header_continue(File *file, Header *header) {
+    Message message = message_at(header, header->next++);
+    Cursor c = cursor_over(message.bytes, message.size), block;
+    Structure next = {HEADER, take_address(file, &c), 0, header->is_old ? NULL : "OCHK",
+                      !header->is_old};
+    next.size = take_length(file, &c);
+    if (c.failed) return file_damaged(file, HEADER);
+    TRY(file_get(file, &next, &block));
+    return add_block(file, take_rest(&block), header);
 }
 
 Status header_read(File *file, uint64_t address, Header *out) {
     TRY(header_start(file, address, out));
-    return header_finish(file, out);
+    while (!out->is_whole) TRY(header_continue(file, out));
+    return ST_OK;
 }
 
 /* A message of another object, which may not be shared in turn through a third. */

@@ -27,15 +27,20 @@ typedef struct {
     uint32_t first[MESSAGE_TYPE_COUNT]; /* by type: a position in messages plus 1, or 0 */
     bool is_old, tracks_creation_order;
     bool is_whole;
+    size_t next; /* the position of the first continuation that has not been followed */
 } Header;
 
 Status header_read(File *file, uint64_t address, Header *out);
-/* The same in two steps, of which the first reads only what lies at the address itself. */
+/* The same a block at a time, until is_whole. */
 Status header_start(File *file, uint64_t address, Header *out);
-Status header_finish(File *file, Header *header);
+Status header_continue(File *file, Header *header);
 
 static inline bool header_has(const Header *header, MessageType type) {
     return header->first[type];
+}
+
+static inline bool header_is_group(const Header *header) {
+    return header_has(header, MESSAGE_SYMBOL_TABLE) || header_has(header, MESSAGE_LINK_INFO);
 }
 
 /* The first message of a type; empty if there is none. */

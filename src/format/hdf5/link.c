@@ -130,3 +130,10 @@ Status links_resolve(File *file, Link *links, size_t count) {
     buffer_free(&resolver.key);
     return st;
 }
+
+Bytes link_shown_name(const Link *link) {
+    static const char mark[] = "_nc4_non_coord_";
+    size_t size = sizeof mark - 1;
+    bool is_marked = link->name.size > size && !memcmp(link->name.data, mark, size);
+    return is_marked ? (Bytes){link->name.data + size, link->name.size - size} : link->name;
+}

@@ -19,3 +19,5 @@ typedef struct {
 Status links_read(File *file, const Header *group, Buffer *out);
 /* Gives each soft link the address that it leads to, or NO_ADDRESS. */
 Status links_resolve(File *file, Link *links, size_t count);
+/* Without NetCDF's mark for a variable that has a dimension's name but is not its coordinate. */
+Bytes link_shown_name(const Link *link);
