@@ -83,6 +83,7 @@ static Status add_input(const Work *work, Batch *batch, const Input *input, Sche
     bool is_large = input->size >= BATCH_BYTES;
     decoded.done = is_large ? &work->conversion->progress->done : NULL;
     decoded.weight = weight_of(input);
+    batch->listed = input->listed;
     if (!st) st = batch_add(batch, input->name, &decoded.dataset, err);
     if (!st && batch->reader->source) st = source_check_unchanged(batch->reader->source, err);
     if (!is_large) work->conversion->progress->done += decoded.weight;

@@ -97,7 +97,7 @@ static Status sketch_member(Sketcher *s, size_t member, const json_t *schema, Er
                          json_object_get(schema, "array_attrs"), &dataset, err));
     const json_t *declared = json_object_get(schema, "global_attrs");
     if (declared) TRY(keep_declared(s, declared, &root.attributes, err));
-    return forms_sketch(&s->bundle->forms, &dataset, &s->bundle->sketches[member], err);
+    return forms_sketch(&s->bundle->forms, &dataset, member, &s->bundle->sketches[member], err);
 }
 
 Status atlas_sketch(Bundle *bundle, Access *access, const json_t *schemas, Error *err) {

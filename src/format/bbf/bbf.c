@@ -156,7 +156,7 @@ static Status sketch_entry(Opener *o, Sketcher *s, size_t entry, Error *err) {
         TRY(add_variable(s, place, array, &dataset, err));
     }
     pthread_mutex_lock(&o->lock);
-    Status st = forms_sketch(&o->bundle->forms, &dataset, &o->bundle->sketches[entry], err);
+    Status st = forms_sketch(&o->bundle->forms, &dataset, entry, &o->bundle->sketches[entry], err);
     pthread_mutex_unlock(&o->lock);
     return st ? st : access_check_cancelled(o->access, err);
 }

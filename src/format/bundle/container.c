@@ -1,7 +1,7 @@
 /* One query's hold on a store: the summaries of its datasets, and the datasets themselves. */
+#include <math.h>
 #include <stdlib.h>
 
-#include "array/field.h"
 #include "format/bundle/patterns.h"
 
 enum { CACHE_SHARE_OF_MEMORY = 16, SUMMARIES_AT_ONCE = 1024 };
@@ -139,7 +139,7 @@ static Status open_listed(Container *container, size_t position, Reader *reader,
 /* A field of one form that gets a range. */
 typedef struct {
     size_t position;
-    const Strand *strand; /* NULL for an attribute */
+    const Strand *strand;
 } Ranged;
 
 typedef struct {
@@ -157,65 +157,80 @@ typedef struct {
     Arena *arenas;      /* for each lane */
 } Summarizing;
 
-/* Where no names are given, attributes get no ranges: they would be hundreds. */
+static const Strand *strand_of(const Pattern *pattern, const Field *field) {
+    const Holdings *holdings = field->is_owned_by_group
+                                   ? &pattern->groups[field->owner]
+                                   : pattern->dataset.variables[field->owner].storage;
+    if (field->kind == FIELD_VARIABLE) return holdings->own;
+    for (size_t i = 0; field->kind == FIELD_ATTRIBUTE && i < holdings->attributes.count; i++)
+        if (holdings->attributes.items[i].values.count == 1 &&
+            !strcmp(holdings->attribute_strands[i]->text, field->name))
+            return holdings->attribute_strands[i];
+    return NULL;
+}
+
+/* Where all is wanted, the attributes of variables get no ranges: they would be hundreds. */
 static Status choose_ranged(const Pattern *pattern, const Wanted *wanted, Arena *arena,
                             RangedList *out, Error *err) {
     for (size_t i = 0; pattern->schema && i < pattern->schema->field_count; i++) {
         const Field *field = &pattern->schema->fields[i];
-        bool is_variable = field->kind == FIELD_VARIABLE && !field->unsupported;
-        bool is_attribute = field->kind == FIELD_ATTRIBUTE && !field->is_list && wanted;
-        if (!(is_variable || is_attribute) || !wanted_has(wanted, field->name)) continue;
+        if (field->kind == FIELD_INDEX || field->unsupported) continue;
+        if (wanted ? !wanted_has(wanted, field->name)
+                   : field->kind == FIELD_ATTRIBUTE && !field->is_owned_by_group)
+            continue;
+        const Strand *strand = strand_of(pattern, field);
+        if (!strand) continue;
         if (!(out->items = arena_grow(arena, out->items, out->count, sizeof(Ranged))))
             return error_nomem(err);
-        const Holdings *holdings =
-            is_variable ? pattern->dataset.variables[field->owner].storage : NULL;
-        out->items[out->count++] = (Ranged){i, holdings ? holdings->own : NULL};
+        out->items[out->count++] = (Ranged){i, strand};
     }
     return ST_OK;
 }
 
-static Status attribute_range(const Summarizing *work, size_t member, const Field *field,
-                              Reader *reader, Dataset **dataset, Range *out, Error *err) {
-    if (!*dataset) {
-        if (!(*dataset = dataset_create())) return error_nomem(err);
-        TRY(open_member(work->visit, member, work->wanted, reader, *dataset, err));
+static Status append_range(const Fetch *fetch, const Schema *schema, Ranged ranged, Buffer *out,
+                           Error *err) {
+    const BundleFormat *format = fetch->bundle->format;
+    Type type = schema->fields[ranged.position].type;
+    Range range = {0};
+    if (ranged.strand->label.key) {
+        Values value = {.type = type};
+        TRY(format->read_attribute(fetch, ranged.strand->label, &value, err));
+        if (value.type != type || value.count != 1) return ST_OK;
+        range = (Range){.has_value = true, .min = values_get(&value, 0)};
+        if (type_is_float(type) && isnan(range.min.f)) return ST_OK;
+        if (type == TYPE_TEXT && !text_make_utf8(fetch->arena, &range.min.text))
+            return error_nomem(err);
+        range.max = range.min;
+    } else if (!format->range(fetch->column, fetch->member, type, &range)) {
+        return ST_OK;
     }
-    FieldReader attribute;
-    Values values;
-    TRY(field_open(*dataset, NULL, field, reader, &(*dataset)->arena, &attribute, err));
-    TRY(field_read(&attribute, &(Box){0}, reader, &(*dataset)->arena, &values, err));
-    range_include(out, &values);
-    return ST_OK;
+    range_append(out, schema, ranged.position, &range);
+    return buffer_status(out, err);
 }
 
-static Status append_ranges(const Summarizing *work, size_t member, const Schema *schema,
-                            Reader *reader, Buffer *out, Error *err) {
-    const Bundle *bundle = &work->visit->open->bundle;
-    RangedList list = work->ranged[bundle->sketches[member].form->number];
-    Dataset *dataset = NULL;
-    Status st = ST_OK;
-    for (const Ranged *it = list.items; !st && it < list.items + list.count; it++) {
-        const Field *field = &schema->fields[it->position];
-        const void *column = NULL;
-        Range range = {0};
-        st = it->strand ? hold_column(work->visit, it->strand, work->access, &column, err)
-                        : attribute_range(work, member, field, reader, &dataset, &range, err);
-        if (!st && (!it->strand || bundle->format->range(column, member, field->type, &range)))
-            range_append(out, schema, it->position, &range);
-    }
-    dataset_release(dataset);
-    return st ? st : buffer_status(out, err);
-}
+/* What one task needs while it summarizes. */
+typedef struct {
+    Reader reader;
+    Buffer ranges;
+    Arena scratch;
+} Desk;
 
-static Status summarize(const Summarizing *work, size_t position, Reader *reader, Buffer *ranges,
-                        Arena *arena, Error *err) {
+static Status summarize(const Summarizing *work, size_t position, Desk *desk, Arena *arena,
+                        Error *err) {
     const OpenBundle *open = work->visit->open;
     size_t member = work->listing->members[position];
     Sketch sketch = open->bundle.sketches[member];
     const Schema *schema = open->patterns[sketch.form->number].schema;
+    RangedList list = work->ranged[sketch.form->number];
+    Buffer *ranges = &desk->ranges;
     ranges->size = 0;
-    TRY_IN(append_ranges(work, member, schema, reader, ranges, err), err, "%s",
-           open->bundle.names[member]);
+    for (size_t i = 0; i < list.count; i++) {
+        Fetch fetch;
+        TRY(begin_fetch(&(Member){work->visit, member}, list.items[i].strand, &desk->reader,
+                        &desk->scratch, &fetch, err));
+        TRY_IN(append_range(&fetch, schema, list.items[i], ranges, err), err, "%s",
+               list.items[i].strand->text);
+    }
     uint64_t *lengths = arena_alloc(arena, schema->dimension_count, sizeof *lengths);
     Bytes kept = {arena_copy(arena, ranges->data, ranges->size), ranges->size};
     if (!lengths || !kept.data) return error_nomem(err);
@@ -228,14 +243,14 @@ static Status summarize(const Summarizing *work, size_t position, Reader *reader
 
 static Status summarize_some(void *context, size_t item, size_t lane, Error *err) {
     const Summarizing *work = context;
-    Reader reader = {.access = work->access};
-    Buffer ranges = {0};
+    Desk desk = {.reader.access = work->access};
     Status st = access_check_cancelled(work->access, err);
     size_t end = MIN((item + 1) * SUMMARIES_AT_ONCE, work->listing->count);
     for (size_t i = item * SUMMARIES_AT_ONCE; !st && i < end; i++)
-        st = summarize(work, i, &reader, &ranges, &work->arenas[lane], err);
-    buffer_free(&ranges);
-    reader_free(&reader);
+        st = summarize(work, i, &desk, &work->arenas[lane], err);
+    buffer_free(&desk.ranges);
+    arena_free(&desk.scratch);
+    reader_free(&desk.reader);
     return st;
 }
 
@@ -261,8 +276,8 @@ static Status load_listing(void *context, CacheItem *item, Error *err) {
     work->arenas = ARENA_NEW(arena, Arena, pool_size(pool));
     if (!listing.members || !listing.names || !listing.summaries || !work->ranged || !work->arenas)
         return error_nomem(err);
-    for (size_t i = 0; i < bundle->count; i++)
-        if (bundle->sketches[i].form && !work->is_deleted[i]) listing.members[listing.count++] = i;
+    for (size_t i = 0; i < open->order_count; i++)
+        if (!work->is_deleted[open->order[i]]) listing.members[listing.count++] = open->order[i];
     if (!(item->value = work->listing = arena_copy(arena, &listing, sizeof listing)))
         return error_nomem(err);
     for (size_t i = 0; i < bundle->forms.form_count; i++)

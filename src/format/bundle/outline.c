@@ -1,6 +1,7 @@
 #include "format/bundle/outline.h"
 
 #include <libdeflate.h>
+#include <stdlib.h>
 
 #include "base/cursor.h"
 
@@ -63,28 +64,41 @@ static void put_form(Buffer *out, const Dataset *dataset) {
 }
 
 /* NULL when out of memory. */
-static const Form *intern(Forms *forms, Bytes encoded) {
+static Form *intern(Forms *forms, Bytes encoded) {
     MapSlot *slot = map_put(&forms->by_bytes, &forms->arena, encoded.data, encoded.size);
     if (!slot || slot->value) return slot ? slot->value : NULL;
     Form *form = ARENA_NEW(&forms->arena, Form, 1);
     Form **list = arena_grow(&forms->arena, forms->forms, forms->form_count, sizeof(Form *));
     if (!form || !list) return NULL;
     Cursor c = cursor_over(encoded.data, encoded.size);
-    *form = (Form){{slot->key, encoded.size}, cursor_le(&c, 4), (uint32_t)forms->form_count};
+    *form =
+        (Form){{slot->key, encoded.size}, cursor_le(&c, 4), (uint32_t)forms->form_count, SIZE_MAX};
     forms->forms = list;
     return slot->value = list[forms->form_count++] = form;
 }
 
-Status forms_sketch(Forms *forms, const Dataset *dataset, Sketch *out, Error *err) {
+Status forms_sketch(Forms *forms, const Dataset *dataset, size_t rank, Sketch *out, Error *err) {
     forms->scratch.size = 0;
     put_form(&forms->scratch, dataset);
     TRY(buffer_status(&forms->scratch, err));
     uint64_t *lengths = arena_alloc(&forms->arena, dataset->dimension_count, sizeof *lengths);
-    *out = (Sketch){intern(forms, (Bytes){forms->scratch.data, forms->scratch.size}), lengths};
-    if (!out->form || !lengths) return error_nomem(err);
+    Form *form = intern(forms, (Bytes){forms->scratch.data, forms->scratch.size});
+    if (!form || !lengths) return error_nomem(err);
+    form->rank = MIN(form->rank, rank);
+    *out = (Sketch){form, lengths};
     for (size_t d = 0; d < dataset->dimension_count; d++)
         lengths[d] = dataset->dimensions[d].length;
     return ST_OK;
+}
+
+static int compare_ranks(const void *left, const void *right) {
+    const Form *a = *(Form *const *)left, *b = *(Form *const *)right;
+    return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+void forms_sort(Forms *forms) {
+    if (forms->form_count) qsort(forms->forms, forms->form_count, sizeof(Form *), compare_ranks);
+    for (uint32_t i = 0; i < forms->form_count; i++) forms->forms[i]->number = i;
 }
 
 void forms_free(Forms *forms) {

@@ -14,6 +14,7 @@ typedef struct {
     Bytes encoded;
     size_t dimension_count;
     uint32_t number;
+    size_t rank; /* the least of those that it was sketched with */
 } Form;
 
 typedef struct {
@@ -31,7 +32,9 @@ typedef struct {
 } Forms;
 
 /* Adds the dataset's form if it is new. *out lasts until forms_free. */
-Status forms_sketch(Forms *forms, const Dataset *dataset, Sketch *out, Error *err);
+Status forms_sketch(Forms *forms, const Dataset *dataset, size_t rank, Sketch *out, Error *err);
+/* Numbers the forms in order of rank. */
+void forms_sort(Forms *forms);
 void forms_free(Forms *forms);
 
 /* Fills in dimensions, variables and groups. Attributes that do not shape the table get blank

@@ -37,6 +37,16 @@ static bool hold(OpenBundle *open, Label owner, Attributes *attributes, Buffer *
     return true;
 }
 
+static size_t strand_end(const Holdings *holdings, size_t count) {
+    size_t end = 0;
+    for (const Holdings *it = holdings; it < holdings + count; it++) {
+        if (it->own) end = MAX(end, it->own->number + 1);
+        for (size_t i = 0; i < it->attributes.count; i++)
+            end = MAX(end, it->attribute_strands[i]->number + 1);
+    }
+    return end;
+}
+
 static Status make_pattern(OpenBundle *open, const Dataset *blank, Sketch sketch, Buffer *text,
                            Error *err) {
     Arena *arena = open->bundle.arena;
@@ -59,19 +69,46 @@ static Status make_pattern(OpenBundle *open, const Dataset *blank, Sketch sketch
         if (!hold(open, (Label){group->path, NULL, true}, &group->attributes, text, holdings++))
             return error_nomem(err);
     }
+    size_t count = dataset->variable_count + dataset->group_count;
+    pattern->strand_end = strand_end(holdings - count, count);
     return ST_OK;
+}
+
+/* A table takes the order and spelling of its columns from the first datasets that have them, and
+ * conversion has reordered those. Forms keep the source's order, so a dataset that brings in
+ * columns moves ahead of any that would bring them in out of turn. */
+static void order_members(OpenBundle *open, uint8_t *is_placed) {
+    const Bundle *bundle = &open->bundle;
+    const Pattern *next = open->patterns;
+    for (size_t member = 0, known = 0; member < bundle->count; member++) {
+        const Form *form = bundle->sketches[member].form;
+        for (; form && open->patterns[form->number].strand_end > known; next++) {
+            if (next->strand_end <= known) continue;
+            known = next->strand_end;
+            is_placed[open->order[open->order_count++] = next->first] = true;
+        }
+        if (form && !is_placed[member]) open->order[open->order_count++] = member;
+    }
 }
 
 Status patterns_make(OpenBundle *open, const Dataset *blank, Error *err) {
     const Bundle *bundle = &open->bundle;
+    size_t count = bundle->forms.form_count;
     open->schemas = schema_set_create();
-    open->patterns = ARENA_NEW(bundle->arena, Pattern, bundle->forms.form_count);
-    if (!open->schemas || !open->patterns) return error_nomem(err);
+    open->patterns = ARENA_NEW(bundle->arena, Pattern, count);
+    open->order = ARENA_NEW(bundle->arena, size_t, bundle->count);
+    uint8_t *is_placed = ARENA_NEW(bundle->arena, uint8_t, bundle->count);
+    if (!open->schemas || !open->patterns || !open->order || !is_placed) return error_nomem(err);
+    for (size_t i = 0; i < count; i++) open->patterns[i].first = SIZE_MAX;
+    for (size_t member = bundle->count; member--;)
+        if (bundle->sketches[member].form)
+            open->patterns[bundle->sketches[member].form->number].first = member;
     Buffer text = {0};
     Status st = ST_OK;
-    for (const Sketch *it = bundle->sketches; !st && it < bundle->sketches + bundle->count; it++)
-        if (it->form && !open->patterns[it->form->number].schema)
-            st = make_pattern(open, blank, *it, &text, err);
+    for (size_t i = 0; !st && i < count; i++)
+        if (open->patterns[i].first != SIZE_MAX)
+            st = make_pattern(open, blank, bundle->sketches[open->patterns[i].first], &text, err);
     buffer_free(&text);
+    if (!st) order_members(open, is_placed);
     return st;
 }

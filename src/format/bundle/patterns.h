@@ -25,13 +25,17 @@ typedef struct {
     /* Variables and groups have no attributes here. A variable's storage is its Holdings. */
     Dataset dataset;
     Holdings *groups;
+    size_t first;      /* its first dataset */
+    size_t strand_end; /* its strands have lower numbers */
 } Pattern;
 
 typedef struct {
     Bundle bundle;
     SchemaSet *schemas;
     Pattern *patterns; /* for each form */
-    Strand **strands;
+    size_t *order;     /* of the datasets that have a form */
+    size_t order_count;
+    Strand **strands; /* as the forms bring them in */
     size_t strand_count;
     Map by_label;
 } OpenBundle;

@@ -140,8 +140,10 @@ Status batch_part(Batch *batch, const char *name, WriterPart **out, Error *err) 
     return ST_OK;
 }
 
-static Status describe(BundleWriter *writer, size_t number, const char *name,
-                       const Dataset *dataset, Bytes extra, Error *err) {
+static Status describe(const Batch *batch, const char *name, const Dataset *dataset, Bytes extra,
+                       Error *err) {
+    BundleWriter *writer = batch->writer;
+    size_t number = batch->first + batch->count;
     if (number >= writer->count)
         buffer_extend(&writer->members, (number + 1 - writer->count) * sizeof(WrittenMember));
     TRY(buffer_status(&writer->members, err));
@@ -150,13 +152,13 @@ static Status describe(BundleWriter *writer, size_t number, const char *name,
     const MapSlot *slot = map_put(&writer->interned, &writer->arena, extra.data, extra.size);
     if (!slot || !(member->name = arena_strdup(&writer->arena, name))) return error_nomem(err);
     member->extra = slot->key;
-    return forms_sketch(&writer->forms, dataset, &member->sketch, err);
+    return forms_sketch(&writer->forms, dataset, batch->listed, &member->sketch, err);
 }
 
 Status batch_describe(Batch *batch, const char *name, const Dataset *dataset, Bytes extra,
                       Error *err) {
     pthread_mutex_lock(&batch->writer->lock);
-    Status st = describe(batch->writer, batch->first + batch->count, name, dataset, extra, err);
+    Status st = describe(batch, name, dataset, extra, err);
     pthread_mutex_unlock(&batch->writer->lock);
     return st;
 }
@@ -206,6 +208,7 @@ Status writer_put_outline(BundleWriter *writer, uint64_t seal, Error *err) {
     Buffer plain = {0}, packed = {0};
     Codecs codecs = {0};
     Extent extent;
+    forms_sort(&writer->forms);
     outline_put_forms(&writer->forms, &plain);
     for (size_t i = 0; i < writer->count; i++)
         outline_put_sketch(writer_member(writer, i)->sketch, &plain);

@@ -62,6 +62,7 @@ typedef struct {
     size_t first; /* the number of its first dataset */
     Reader *reader;
     size_t count;
+    size_t listed; /* where the source had the dataset being added */
     Map parts;
     Arena arena;
     Arena cells; /* the format may reset it */
