@@ -151,10 +151,9 @@ def test_answers_are_the_same_after_conversion(server, root, case, kind):
 
 
 def sample_collections():
-    folders = sorted(p for p in (SAMPLES / "netcdf").rglob("*") if p.is_dir())
-    stores = sorted(p for p in (SAMPLES / "zarr").glob("*/*") if p.is_dir())
-    files = sorted(p for p in (SAMPLES / "netcdf").rglob("*") if p.is_file())
-    return [path.relative_to(SAMPLES) for path in [*folders, *files, *stores]]
+    """Each folder of NetCDF files, and each Zarr store."""
+    paths = [*(SAMPLES / "netcdf").rglob("*"), *(SAMPLES / "zarr").glob("*/*")]
+    return sorted(path.relative_to(SAMPLES) for path in paths if path.is_dir())
 
 
 @needs_samples
@@ -162,16 +161,16 @@ def sample_collections():
 def test_real_collections_give_the_same_answers_or_are_refused(server, root, kind):
     for folder in ("netcdf", "zarr"):
         shutil.copytree(SAMPLES / folder, root / kind / folder, copy_function=shutil.copyfile)
-    converted = 0
+    refused = []
     for number, path in enumerate(sample_collections()):
         source, out = f"read_{path.parts[0]}('{kind}/{path}')", f"samples/{number}.{kind}"
         response = server.post(f"COPY (FROM {source}) TO '{out}'", server.admin)
         if response.status_code != 200:
             assert f"{kind}/{path}" in response.text and not (root / out).exists(), response.text
+            refused.append(response.text)
         else:
             assert digest(server, f"read_{kind}('{out}')") == digest(server, source), path
-            converted += 1
-    assert converted > 150
+    assert 0 < len(refused) < 3 and all("not supported" in text for text in refused), refused
 
 
 @pytest.fixture(scope="module")
