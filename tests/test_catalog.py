@@ -16,6 +16,8 @@ import pytest
 import xarray as xr
 from harness import Server, failure, rows, run
 
+from bench.buckets import minio
+
 KEY = base64.b64encode(bytes(range(32))).decode()
 
 
@@ -189,6 +191,8 @@ def test_managed_tables(server, sql, fails):
     assert sql("SHOW INDEX FROM m") == []
     assert sql("SHOW COLUMNS FROM m")[0] == ("beacon", "public", "m", "key", "Utf8", "YES")
     assert ("beacon", "public", "m", "BASE TABLE") in sql("SHOW TABLES")
+    for statement in "DROP VIEW m", "CREATE OR REPLACE VIEW m AS SELECT 1":
+        assert "is a managed table" in fails(statement)
     sql("DROP TABLE m")
     sql("DROP TABLE IF EXISTS m")
     assert "not found" in fails("INSERT INTO m VALUES (1)")
@@ -348,7 +352,9 @@ def test_the_command_line_with_and_without_a_server(root, tmp_path):
     assert not list(tmp_path.iterdir())
     assert rows(root, "CREATE TABLE t AS SELECT 1 AS n", **state) == [(1,)]
     with Server(root, state["BEACON_DATA_DIR"]) as server:
-        assert rows(tmp_path, "INSERT INTO t SELECT max(TEMP) FROM 'nc'", **state) == [(1,)]
+        insert = "INSERT INTO t SELECT max(TEMP) FROM 'nc'"
+        assert f"--datasets {root}" in failure(tmp_path, insert, **state)
+        assert rows(root, insert, **state) == [(1,)]
         assert run("query", "CREATE VIEW v AS FROM t", **state).returncode == 0
         assert server.rows("FROM v") == rows(tmp_path, "FROM v", **state) == [(1,), (20,)]
         assert "'nope' not found" in failure(tmp_path, "FROM nope", **state)
@@ -366,3 +372,30 @@ def test_a_catalog_that_is_damaged_is_refused_and_left_alone(root, tmp_path):
     catalog.write_bytes(b"not a database" * 1000)
     assert "pharos.db" in failure(root, "DROP TABLE t", BEACON_DATA_DIR=tmp_path / "old")
     assert catalog.read_bytes() == b"not a database" * 1000
+
+
+def test_a_stored_secret_opens_a_bucket_to_a_table_and_to_the_command_line(root, tmp_path):
+    state = tmp_path / "state"
+    (tmp_path / "minio").mkdir()
+    with minio(tmp_path / "minio") as s3:
+        s3.files().mkdir("vault")
+        for name in "shown", "hidden":
+            s3.files().put(str(root / "nc/yr=2021/a.nc"), f"vault/{name}.nc")
+        settings = {"AWS_ENDPOINT": s3.settings()["AWS_ENDPOINT"], "BEACON_SECRETS_KEY": KEY}
+        direct = "SELECT sum(TEMP) FROM read_netcdf('s3://vault/hidden.nc')"
+        with Server(root, state, **settings) as server:
+            keys = f"KEY_ID '{s3.key}', SECRET '{s3.secret}'"
+            for statement in (
+                "CREATE SECRET wider (TYPE S3, KEY_ID 'wrong', SECRET 'wrong')",
+                f"CREATE PERSISTENT SECRET vault (TYPE S3, {keys}, SCOPE 's3://vault')",
+                "CREATE EXTERNAL TABLE remote STORED AS NC LOCATION 's3://vault/shown.nc'",
+            ):
+                server.query(statement, server.admin)
+            assert server.rows("SELECT sum(TEMP) FROM remote") == [(30,)]
+            assert "admin" in server.failure(f"{direct} f, remote".replace("TEMP", "f.TEMP"))
+            assert rows(root, direct, BEACON_DATA_DIR=state, **settings) == [(30,)]
+        assert rows(root, direct, BEACON_DATA_DIR=state, **settings) == [(30,)]
+        settings["BEACON_SECRETS_KEY"] = base64.b64encode(bytes(32)).decode()
+        assert "another BEACON_SECRETS_KEY" in failure(
+            root, direct, BEACON_DATA_DIR=state, **settings
+        )

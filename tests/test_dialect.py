@@ -106,6 +106,11 @@ QUERIES = {
     ],
     "SELECT rows + value FROM (SELECT count(*) rows, 2 value); -- done": [(3,)],
     'SELECT "my table".* FROM (SELECT 1) "my table"': [(1,)],
+    "\ufeffSELECT\u00a0'\u00a0'\r\n\u2003FROM range(1);\r\n": [("\u00a0",)],
+    "DESCRIBE range(1)": [("value", "Int64", "YES")],
+    f"SELECT sum(x)::TEXT, sum(x::HUGEINT) FROM (VALUES ({2**62}), ({2**62})) t(x)": [
+        (str(2**63), 2**63)
+    ],
     "SELECT sum(value) FROM generate_series(1, 3)": [(6,)],
     "SELECT sum(range) FROM range(4)": [(6,)],
     "WITH RECURSIVE n AS (SELECT 1 x UNION ALL SELECT x + 1 FROM n WHERE x < 3) FROM n": [

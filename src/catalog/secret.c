@@ -131,16 +131,14 @@ static bool open_secret(const SecretKeys *keys, const json_t *secret, Arena *are
     return true;
 }
 
-bool secret_find(const SecretKeys *keys, Catalog *catalog, const char *url, Arena *arena,
+bool secret_find(const SecretKeys *keys, const json_t *secrets, const char *url, Arena *arena,
                  Credentials *out) {
-    json_t *secrets = catalog_list(catalog, RECORD_SECRET), *best = NULL;
+    const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         json_t *secret = json_array_get(secrets, i);
         if (covers(secret, url) &&
             (!best || strlen(json_text(secret, "scope")) > strlen(json_text(best, "scope"))))
             best = secret;
     }
-    bool found = best && open_secret(keys, best, arena, out);
-    json_decref(secrets);
-    return found;
+    return best && open_secret(keys, best, arena, out);
 }

@@ -16,6 +16,7 @@ Status secret_keys_load(const Settings *settings, SecretKeys *out, Error *err);
  * but the type and the scope. */
 Status secret_make(const SecretKeys *keys, const char *name, json_t *options, bool is_persistent,
                    json_t **out, Error *err);
-/* Opens the secret with the longest scope that covers `url`, copying into `arena`. */
-bool secret_find(const SecretKeys *keys, Catalog *catalog, const char *url, Arena *arena,
+/* Opens that of an array of secrets which has the longest scope that covers `url`, copying into
+ * `arena`. */
+bool secret_find(const SecretKeys *keys, const json_t *secrets, const char *url, Arena *arena,
                  Credentials *out);

@@ -29,6 +29,7 @@ struct Lake {
     pthread_mutex_t catalog_lock; /* for opening it, which a server does at its start */
     Catalog *catalog;
     atomic_bool is_beside_server; /* a server turned out to hold the catalog */
+    json_t *relayed_secrets;      /* that server's, still sealed */
     struct Relay *relay;
     struct Schedule *schedule;
 };
@@ -44,7 +45,8 @@ struct Query {
     const char *sql; /* as the user wrote it */
     Arena arena;
     json_t *kept;           /* released on close */
-    const json_t *defining; /* a table that is being tried out before it is stored */
+    const json_t *defining; /* a table or view whose definition is being read */
+    bool has_other_root;    /* it is relayed from a command line with other datasets */
     bool lists_columns;     /* information_schema.columns is being made */
     ConvertProgress converting;
     IndexProgress indexing;

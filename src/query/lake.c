@@ -80,7 +80,10 @@ static Status open_catalog(Lake *lake, bool writes, Error *err) {
     enum { TRIES = 200, PAUSE_MICROS = 50000 };
     const char *file = arena_printf(&lake->arena, "%s/pharos.db", lake->tables);
     if (!file) return error_nomem(err);
-    if (writes) TRY_IN(folder_make(lake->tables, err), err, "%s", lake->tables);
+    if (writes && access(lake->tables, F_OK)) {
+        TRY_IN(folder_make(lake->tables, err), err, "%s", lake->tables);
+        chmod(lake->tables, 0700); /* it holds password hashes and every managed table */
+    }
     for (int tries = 1;; tries++) {
         if (relay_is_listening(lake)) {
             lake->is_beside_server = !lake->is_server;
@@ -104,14 +107,26 @@ Status lake_catalog(Lake *lake, bool writes, Catalog **out, Error *err) {
     return st;
 }
 
-static bool find_secret(void *context, const char *url, Arena *arena, Credentials *out) {
-    Lake *lake = context;
+/* The caller releases the array, which may be NULL. */
+static json_t *list_secrets(Lake *lake) {
+    pthread_mutex_lock(&lake->catalog_lock);
+    if (!lake->catalog && !lake->relayed_secrets) lake->relayed_secrets = relay_secrets(lake);
+    json_t *relayed = json_incref(lake->relayed_secrets);
+    pthread_mutex_unlock(&lake->catalog_lock);
+    if (relayed) return relayed;
     Catalog *catalog;
     Error err;
-    if (!lake_catalog(lake, false, &catalog, &err))
-        return secret_find(&lake->keys, catalog, url, arena, out);
-    if (!lake->is_beside_server) log_write(LOG_WARN, "%s", err.text);
-    return false;
+    if (!lake_catalog(lake, false, &catalog, &err)) return catalog_list(catalog, RECORD_SECRET);
+    log_write(LOG_WARN, "%s", err.text);
+    return NULL;
+}
+
+static bool find_secret(void *context, const char *url, Arena *arena, Credentials *out) {
+    Lake *lake = context;
+    json_t *secrets = list_secrets(lake);
+    bool found = secret_find(&lake->keys, secrets, url, arena, out);
+    json_decref(secrets);
+    return found;
 }
 
 static Status find_listing(void *context, const char *name, Access *access, Arena *arena,
@@ -181,6 +196,7 @@ void lake_close(Lake *lake) {
     store_close(lake->store);
     pool_destroy(lake->workers);
     gate_destroy(lake->gate);
+    json_decref(lake->relayed_secrets);
     pthread_mutex_destroy(&lake->catalog_lock);
     arena_free(&lake->arena);
     free(lake);

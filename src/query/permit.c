@@ -22,7 +22,7 @@ bool permit_allows_function(const char *name) {
 }
 
 static bool function_takes_paths(const char *name) {
-    return reader_selector(name) || words_have("list_datasets view_dataset_statistics", name);
+    return reader_selector(name) || !strcmp(name, "list_datasets");
 }
 
 bool permit_allows_table_function(const char *name) {
@@ -65,7 +65,7 @@ static const char *argument_name(const json_t *argument) {
 
 Status permit_table_function(const Query *query, const json_t *call, Error *err) {
     const char *name = node_function(call);
-    if (words_have("read_delta* read_iceberg* read_icechunk*", name))
+    if (words_have("read_delta* read_iceberg* read_icechunk* view_*", name))
         return error_set(err, ST_UNSUPPORTED, "%s is not supported", name);
     if (*json_text(call, "schema") || *json_text(call, "catalog") ||
         !permit_allows_table_function(name))

@@ -132,15 +132,17 @@ static Status begin_statement(Query *query, const char *sql, Error *err) {
     query->result = NULL;
     query->reads_table_files = false;
     query->access.may_name_urls = query->caller.kind != CALLER_READER;
-    if (!(sql = arena_strdup(&query->arena, sql))) return error_nomem(err);
-    query->sql = sql;
+    char *copy = arena_strdup(&query->arena, sql);
+    if (!copy) return error_nomem(err);
+    dialect_plain_spaces(copy);
+    query->sql = copy;
     return ST_OK;
 }
 
 Status query_translate(Query *query, const char *sql, Buffer *out, Error *err) {
     TRY(begin_statement(query, sql, err));
-    TRY(statement_check_query(sql, err));
-    Status st = translate_query(query, sql, out, NULL, err);
+    TRY(statement_check_query(query->sql, err));
+    Status st = translate_query(query, query->sql, out, NULL, err);
 
     return st && query->lake->is_beside_server ? relay_run(query, sql, out, err) : st;
 }
@@ -156,7 +158,7 @@ static Status start_on_server(Query *query, const char *sql, Error *err) {
 Status query_start(Query *query, const char *sql, Result **out, Error *err) {
     TRY(begin_statement(query, sql, err));
     size_t relays = query->relays;
-    Status st = statement_run(query, sql, err);
+    Status st = statement_run(query, query->sql, err);
     if (st && !strncmp(err->text, "Parser Error: syntax", strlen("Parser Error: syntax")))
         reword(query, err);
     /* A COPY has relayed its query alone. */

@@ -1,5 +1,6 @@
-/* The client sends the statement and a NUL. The server replies with a status byte, then an error
- * or the path of an Arrow file, and a NUL. It keeps the file until the client hangs up. */
+/* The client sends its root, a line feed, the statement and a NUL. The server replies with a status
+ * byte, then an error or the path of an Arrow file, and a NUL. It keeps the file until the client
+ * hangs up. To a NUL alone it replies with its persistent secrets, sealed as they are stored. */
 #include "query/relay.h"
 
 #include <errno.h>
@@ -84,18 +85,39 @@ static Status run_to_file(Client *client, const char *sql, bool *has_result, Err
     return file_sink_close(&file, st, err);
 }
 
+static void answer_statement(Client *client, const char *request, Buffer *reply) {
+    Query *query = client->query;
+    const char *root = store_root(query->lake->store);
+    size_t length = strcspn(request, "\n");
+    query->has_other_root = length != strlen(root) || strncmp(request, root, length) != 0;
+    Error err;
+    bool has_result = false;
+    Status st = run_to_file(client, request + length + !!request[length], &has_result, &err);
+    buffer_printf(reply, "%c%s", 'A' + st, st ? err.text : has_result ? client->file : "");
+}
+
+static void answer_secrets(Query *query, Buffer *reply) {
+    json_t *secrets = query_keep(query, catalog_list(query->lake->catalog, RECORD_SECRET));
+    for (size_t i = json_array_size(secrets); i--;)
+        if (json_is_false(json_member(json_array_get(secrets, i), "persistent")))
+            json_array_remove(secrets, i);
+    char *text = json_dumps(secrets, JSON_COMPACT);
+    buffer_puts(reply, text ? text : "");
+    free(text);
+}
+
 static void *serve_client(void *context) {
     Client *client = context;
-    Buffer text = {0};
-    if (receive_text(client->socket, &text)) {
-        Error err;
-        bool has_result = false;
-        Status st = run_to_file(client, buffer_text(&text), &has_result, &err);
-        text.size = 0;
-        buffer_printf(&text, "%c%s", 'A' + st, st ? err.text : has_result ? client->file : "");
-        send_text(client->socket, buffer_text(&text));
+    Buffer request = {0}, reply = {0};
+    if (receive_text(client->socket, &request)) {
+        if (*request.data)
+            answer_statement(client, buffer_text(&request), &reply);
+        else
+            answer_secrets(client->query, &reply);
+        send_text(client->socket, buffer_text(&reply));
     }
-    buffer_free(&text);
+    buffer_free(&request);
+    buffer_free(&reply);
     return NULL;
 }
 
@@ -177,6 +199,17 @@ bool relay_is_listening(const Lake *lake) {
     return socket >= 0 && !close(socket);
 }
 
+json_t *relay_secrets(const Lake *lake) {
+    int socket = open_socket(lake, false);
+    if (socket < 0) return NULL;
+    Buffer reply = {0};
+    bool has_reply = send_text(socket, "") && receive_text(socket, &reply);
+    json_t *secrets = has_reply ? json_loads(buffer_text(&reply), 0, NULL) : NULL;
+    buffer_free(&reply);
+    close(socket);
+    return secrets;
+}
+
 static Status take_reply(const char *reply, Buffer *out, Error *err) {
     if (*reply != 'A') return error_set(err, *reply - 'A', "%s", reply + 1);
     if (!reply[1]) return ST_OK;
@@ -192,8 +225,11 @@ Status relay_run(Query *query, const char *sql, Buffer *out, Error *err) {
     if (earlier >= 0) close(earlier);
     query->relays++;
     TRY(access_check_cancelled(&query->access, err));
+    const char *request =
+        arena_printf(&query->arena, "%s\n%s", store_root(query->lake->store), sql);
+    if (!request) return error_nomem(err);
     Buffer reply = {0};
-    Status st = socket >= 0 && send_text(socket, sql) && receive_text(socket, &reply)
+    Status st = socket >= 0 && send_text(socket, request) && receive_text(socket, &reply)
                     ? take_reply(buffer_text(&reply), out, err)
                     : error_set(err, ST_IO, "the server that holds the catalog did not answer");
     buffer_free(&reply);

@@ -11,6 +11,8 @@ Status relay_start(Lake *lake, Relay **out, Error *err);
 void relay_stop(Relay *relay);
 
 bool relay_is_listening(const Lake *lake);
+/* The server's persistent secrets, for the caller to release; NULL if no server answers. */
+json_t *relay_secrets(const Lake *lake);
 /* Runs a statement on the server as the admin. If it has a result, appends the engine's SQL that
  * reads it, which is good until query_close. */
 Status relay_run(Query *query, const char *sql, Buffer *out, Error *err);

@@ -209,9 +209,26 @@ static Status resolve(Translation *t, json_t *node, const Scope *scope) {
     return resolve_members(t, node, scope);
 }
 
+/* A relative path could mean a file in either root, unless it is stored for the server to read. */
+static Status check_same_root(const Translation *t) {
+    json_t *paths = query_keep(t->query, json_array());
+    for (size_t i = 0; i < json_array_size(t->own_calls); i++)
+        call_paths(json_array_get(t->own_calls, i), paths);
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = string_text(json_array_get(paths, i));
+        if (!strstr(path, "://"))
+            return error_set(t->err, ST_INVALID,
+                             "the running server holds the tables, and would look for '%s' in its "
+                             "own datasets; if that is meant, add --datasets %s",
+                             path, store_root(t->query->lake->store));
+    }
+    return ST_OK;
+}
+
 /* Decides what the statement's files are checked against. */
 static Status open_access(Translation *t) {
     Query *query = t->query;
+    if (query->has_other_root && !query->defining) TRY(check_same_root(t));
     if (query->caller.kind != CALLER_READER) return ST_OK;
     bool widens = t->lends_urls || (t->lends_files && !rules_grant_all(&query->rules));
     for (size_t i = 0; i < json_array_size(t->own_calls); i++) {

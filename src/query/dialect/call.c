@@ -147,6 +147,15 @@ static void add_bounds(json_t *call, Edits *edits) {
         node_and(NODES(within_bounds(call, true, "0", "0"), longitudes, node_inner(call))));
 }
 
+/* A sum of integers has 64 bits, unless a cast inside or around it asks for more. */
+static void narrow_sum(json_t *node, Edits *edits) {
+    const char *type = cast_type(node_argument(node, 0));
+    if (!json_object_del(node, IS_CAST) || strstr(type, "HUGEINT")) return;
+    node_replace(
+        edits, node,
+        node_retype(node_inner(node), "HUGEINT", strcmp(type, "UBIGINT") ? "BIGINT" : "UBIGINT"));
+}
+
 Status rewrite_call(Walk *walk, json_t *node) {
     Edits *edits = walk->edits;
     const char *name = node_function(node), *other = engine_name(name);
@@ -160,7 +169,7 @@ Status rewrite_call(Walk *walk, json_t *node) {
         node_replace(edits, replacement,
                      node_call("pharos_groups", NODES(node_inner(replacement))));
     else if (!strcmp(name, "sum"))
-        node_replace(edits, node, node_retype(node_inner(node), "HUGEINT", "BIGINT"));
+        narrow_sum(node, edits);
     else if (words_have("now get_current_timestamp", name))
         node_replace(edits, node, node_cast(node_inner(node), "TIMESTAMP"));
     else if (!strcmp(name, "/") && !has_fraction_operand(node))

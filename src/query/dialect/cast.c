@@ -39,10 +39,10 @@ static json_t *text_cast(json_t *cast) {
     return when_type(cast, TIME_TYPES, with_t, node_inner(cast));
 }
 
-void rewrite_cast(json_t *node, Edits *edits) {
+bool rewrite_cast(json_t *node, Edits *edits) {
     const json_t *value = json_object_get(node, "child");
     const char *type = cast_type(node);
-    if (words_have("VARCHAR NULL", constant_type(value))) return;
+    if (words_have("VARCHAR NULL", constant_type(value))) return false;
     if (words_have(INTEGERS, type) && !words_have("trunc floor ceil", node_function(value)) &&
         strcmp(constant_type(value), "INTEGER") != 0)
         node_replace(edits, node, integer_cast(node));
@@ -52,6 +52,9 @@ void rewrite_cast(json_t *node, Edits *edits) {
         node_replace(edits, node,
                      when_type(node, NUMBER_TYPES, converted("to_timestamp", node, "DOUBLE"),
                                node_inner(node)));
+    else
+        return false;
+    return true;
 }
 
 static const struct ArrowCast {

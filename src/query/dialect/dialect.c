@@ -12,14 +12,16 @@
     "encode decode arrow_typeof map_* pharos_*"
 enum { MAX_REPEATED_NODES = 200000, REPEATS = 5 };
 
-typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL } Typing;
+typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL, FROM_FLOAT } Typing;
 
-/* Which kind of literal may decide the type of an expression. */
+/* Which kind of literal may decide the type of an expression. A later kind prevails. */
 static Typing typing_of(const json_t *node) {
     if (!node) return FROM_COLUMNS;
     if (!strcmp(constant_type(node), "INTEGER")) return FROM_INTEGER;
     if (!strcmp(constant_type(node), "DECIMAL")) return FROM_DECIMAL;
     const char *name = node_function(node);
+    if (!strcmp(constant_type(node), "DOUBLE") || words_have("avg stddev* var* sqrt ln", name))
+        return FROM_FLOAT;
     if (words_have("abs round floor ceil trunc min max sum first last nullif lag lead", name))
         return typing_of(node_argument(node, 0));
     Typing typing = typing_of(json_object_get(node, "else_expr")), other;
@@ -48,6 +50,7 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight);
  * shows. A column that is made of them gets Beacon's type. */
 static Status rewrite_column(Walk *walk, json_t *item, size_t *weight) {
     Typing typing = typing_of(item);
+    if (typing == FROM_FLOAT) typing = FROM_COLUMNS;
     bool is_constant = *constant_type(item);
     bool is_rank =
         walk->depth == 1 && words_have("row_number rank dense_rank ntile", node_function(item));
@@ -108,6 +111,15 @@ static Status rewrite_children(Walk *walk, json_t *node, size_t *weight) {
     return ST_OK;
 }
 
+/* Tells an operand what only its parent shows. Of !~, only the NOT has a place in the text. */
+static void prepare_operand(json_t *node, Edits *edits) {
+    json_t *negated = json_has(node, "type", "OPERATOR_NOT") ? node_argument(node, 0) : NULL;
+    if (negated && !json_member(negated, "query_location"))
+        json_object_set(negated, "query_location", json_member(node, "query_location"));
+    json_t *cast = *cast_type(node) ? json_member(node, "child") : NULL;
+    if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
+}
+
 /* Adds to *weight the nodes that the engine will see. */
 static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     if (!json_is_object(node) && !json_is_array(node)) return ST_OK;
@@ -115,25 +127,21 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     size_t own = *class != '\0';
     bool is_select = json_has(node, "type", "SELECT_NODE");
     if (is_select) TRY(name_columns(walk->session, node, walk->edits, walk->err));
-    /* Of !~ only the NOT has a place in the text. */
-    json_t *negated = json_has(node, "type", "OPERATOR_NOT") ? node_argument(node, 0) : NULL;
-    if (negated && !json_member(negated, "query_location"))
-        json_object_set(negated, "query_location", json_member(node, "query_location"));
+    prepare_operand(node, walk->edits);
     walk->depth += is_select;
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;
 
-    bool is_cast = !strcmp(class, "CAST");
-    if (is_cast || words_have(REPEATING, node_function(node))) {
+    bool is_call = *node_function(node), is_cast = !strcmp(class, "CAST");
+    if (is_cast ? rewrite_cast(node, walk->edits) : words_have(REPEATING, node_function(node))) {
         own *= REPEATS;
         if ((walk->repeated += own) > MAX_REPEATED_NODES + walk->text->size * REPEATS)
             return error_set(walk->err, ST_LIMIT, "casts and conversions are nested too deeply");
     }
     *weight += own;
-    if (*node_function(node)) return rewrite_call(walk, node);
-    if (is_cast)
-        rewrite_cast(node, walk->edits);
-    else if (words_have("COMPARISON BETWEEN OPERATOR", class))
+    if (is_call) return rewrite_call(walk, node);
+    if (is_cast) return ST_OK;
+    if (words_have("COMPARISON BETWEEN OPERATOR", class))
         rewrite_comparison(node, walk->edits);
     else if (json_has(node, "type", "EXPRESSION_LIST"))
         name_values(node, walk->edits);

@@ -11,6 +11,8 @@
  * run while edits->changed is false. The caller owns *out. */
 Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edits, json_t **out,
                      Error *err);
+/* Blanks out, outside quotes, the byte order marks and Unicode spaces of saved or pasted text. */
+void dialect_plain_spaces(char *sql);
 /* Appends SQL that is not a query, such as a column's definition, as the engine spells it. */
 void dialect_respell(const char *sql, Buffer *out);
 /* Makes one of the engine's messages speak of the user's SQL. */
@@ -32,8 +34,12 @@ typedef struct {
 void respell_query(const char *sql, const char *alias, Buffer *out);
 /* Names a SELECT's unnamed columns as Beacon does. */
 Status name_columns(Session *session, json_t *select, Edits *edits, Error *err);
+/* Marks a sum that is the operand of a cast. */
+#define IS_CAST "pharos_is_cast"
+
 Status rewrite_call(Walk *walk, json_t *node);
 void rewrite_comparison(json_t *node, Edits *edits);
-void rewrite_cast(json_t *node, Edits *edits);
+/* Whether it did. */
+bool rewrite_cast(json_t *node, Edits *edits);
 /* For arrow_cast and try_arrow_cast. */
 Status rewrite_arrow_cast(json_t *node, Edits *edits, Error *err);

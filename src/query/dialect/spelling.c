@@ -67,3 +67,18 @@ void respell_query(const char *sql, const char *alias, Buffer *out) {
 void dialect_respell(const char *sql, Buffer *out) {
     respell(sql, false, NULL, out);
 }
+
+static size_t space_length(const char *text) {
+    const unsigned char *at = (const unsigned char *)text;
+    if (at[0] == 0xC2 && at[1] == 0xA0) return 2;
+    bool is_space =
+        at[0] == 0xE2 && at[1] == 0x80 && at[2] >= 0x80 && (at[2] <= 0x8F || at[2] == 0xAF);
+    return is_space || !strncmp(text, "\uFEFF", 3) || !strncmp(text, "\u3000", 3) ? 3 : 0;
+}
+
+void dialect_plain_spaces(char *sql) {
+    const char *next = sql;
+    for (Token token; (token = token_next(&next)).kind != TOKEN_END;)
+        for (char *at = sql + (token.start - sql); token.kind == TOKEN_WORD && at < next; at++)
+            memset(at, ' ', space_length(at));
+}

@@ -15,6 +15,15 @@ static Status answer_query(Query *query, Buffer *prefix, const char *sql, Error 
     return st;
 }
 
+/* The engine takes no table function here, and `DESCRIBE tables` for a statement of its own. */
+static const char *spell_out_subject(Parser parser, const char *sql) {
+    const char *verb = parser_accept(&parser, "SUMMARIZE") ? "SUMMARIZE" : "DESCRIBE";
+    if (*verb == 'D' && !parser_accept(&parser, "DESCRIBE") && !parser_accept(&parser, "DESC"))
+        return sql;
+    if (statement_is_query(parser_peek(&parser))) return sql;
+    return arena_printf(&parser.query->arena, "%s FROM %s", verb, parser.at);
+}
+
 static Status explain(Parser *parser, Error *err) {
     Parser ahead = *parser;
     bool has_brackets = parser_accept(&ahead, "(") && !statement_is_query(parser_peek(&ahead));
@@ -106,8 +115,8 @@ static const struct {
     {"CREATE MATERIALIZED VIEW", create_materialized_view, true},
     {"CREATE TABLE", create_table, true},
     {"DROP TABLE", drop_table, true},
-    {"DROP VIEW", drop_table, true},
-    {"DROP MATERIALIZED VIEW", drop_table, true},
+    {"DROP VIEW", drop_view, true},
+    {"DROP MATERIALIZED VIEW", drop_view, true},
     {"REFRESH", refresh_table, true},
     {"INSERT INTO", insert_rows, true},
     {"UPDATE", update_rows, true},
@@ -211,7 +220,8 @@ Status statement_run(Query *query, const char *sql, Error *err) {
     TRY(check_text(sql, err));
     Parser parser = {.query = query, .at = sql, .err = err};
     if (statement_is_query(parser_peek(&parser)))
-        return answer_query(query, &(Buffer){0}, sql, err);
+        return (sql = spell_out_subject(parser, sql)) ? answer_query(query, &(Buffer){0}, sql, err)
+                                                      : error_nomem(err);
     if (parser_accept(&parser, "EXPLAIN")) return explain(&parser, err);
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
         if (!accept_statement(&parser, statements[i].words)) continue;

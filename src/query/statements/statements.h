@@ -13,7 +13,7 @@ typedef Status Statement(Parser *parser, Error *err);
 
 /* tables.c */
 Statement create_external_table, create_view, create_materialized_view, create_table, drop_table,
-    refresh_table;
+    drop_view, refresh_table;
 /* managed.c */
 Statement insert_rows, update_rows, delete_rows, alter_table, create_index, drop_index,
     show_indexes;

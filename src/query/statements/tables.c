@@ -44,6 +44,14 @@ static Status drop_rows(Query *query, const json_t *table, Error *err) {
     return write_rows(query, &sql, ST_OK, NULL, err);
 }
 
+/* Its rows exist nowhere else, so a statement about another kind of table may not take them. */
+static Status spare_managed(const json_t *table, Error *err) {
+    if (!json_has(table, "kind", "managed")) return ST_OK;
+    return error_set(err, ST_INVALID,
+                     "'%s' is a managed table; DROP TABLE deletes it with its rows",
+                     json_text(table, "name"));
+}
+
 /* The empty table of the first start gives way to any other. */
 static Status find_rival(Query *query, const char *name, PutMode mode, json_t **out, Error *err) {
     if (strpbrk(name, "/*."))
@@ -60,8 +68,12 @@ static Status fill(Query *query, json_t *table, const char *select, uint64_t *co
     Reads reads = {0};
     write_table_name(&sql, "CREATE OR REPLACE TABLE ", json_text(table, "name"));
     buffer_puts(&sql, " AS ");
-    TRY(write_rows(query, &sql, translate_query(query, select, &sql, &reads, err), count, err));
-    if (!json_has(table, "kind", "materialized")) return ST_OK;
+    bool is_view = json_has(table, "kind", "materialized");
+    query->defining = is_view ? table : NULL;
+    Status st = translate_query(query, select, &sql, &reads, err);
+    query->defining = NULL;
+    TRY(write_rows(query, &sql, st, count, err));
+    if (!is_view) return ST_OK;
     return json_object_set(table, "reads_tables", reads.tables) ||
                    json_object_set(table, "reads_paths", reads.paths)
                ? error_nomem(err)
@@ -128,6 +140,7 @@ static Status create(Query *query, Creation *creation, PutMode mode, Error *err)
     if (!query_keep(query, creation->table)) return error_nomem(err);
     TRY(find_rival(query, json_text(creation->table, "name"), mode, &rival, err));
     if (rival && mode == PUT_IF_ABSENT) return ST_OK;
+    if (!json_has(creation->table, "kind", "managed")) TRY(spare_managed(rival, err));
     if (!table_is_stored(creation->table)) TRY(table_try(query, creation->table, err));
     Change change;
     TRY(query_change(query, &change, err));
@@ -230,22 +243,36 @@ Status create_table(Parser *parser, Error *err) {
     return creation.select ? answer_count(parser->query, creation.count, err) : ST_OK;
 }
 
-static Status drop_in(Query *query, Change *change, const char *name, bool must_exist, Error *err) {
+typedef struct {
+    const char *name;
+    bool must_exist, is_view;
+} Drop;
+
+static Status drop_in(Query *query, Change *change, Drop drop, Error *err) {
     json_t *table;
     change_lock(change);
-    TRY(query_record(query, RECORD_TABLE, name, &table, err));
-    if (!table) return must_exist ? record_missing(RECORD_TABLE, name, err) : ST_OK;
+    TRY(query_record(query, RECORD_TABLE, drop.name, &table, err));
+    if (!table) return drop.must_exist ? record_missing(RECORD_TABLE, drop.name, err) : ST_OK;
+    if (drop.is_view) TRY(spare_managed(table, err));
     TRY(drop_rows(query, table, err));
-    return change_put(change, RECORD_TABLE, name, NULL, err);
+    return change_put(change, RECORD_TABLE, drop.name, NULL, err);
 }
 
-Status drop_table(Parser *parser, Error *err) {
-    bool must_exist = !parser_accept(parser, "IF EXISTS");
-    const char *name = parser_table(parser);
+static Status drop_named(Parser *parser, bool is_view, Error *err) {
+    Drop drop = {.must_exist = !parser_accept(parser, "IF EXISTS"), .is_view = is_view};
+    drop.name = parser_table(parser);
     TRY(parser_finish(parser));
     Change change;
     TRY(query_change(parser->query, &change, err));
-    return change_end(&change, drop_in(parser->query, &change, name, must_exist, err), err);
+    return change_end(&change, drop_in(parser->query, &change, drop, err), err);
+}
+
+Status drop_table(Parser *parser, Error *err) {
+    return drop_named(parser, false, err);
+}
+
+Status drop_view(Parser *parser, Error *err) {
+    return drop_named(parser, true, err);
 }
 
 Status refresh_table(Parser *parser, Error *err) {
