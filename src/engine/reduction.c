@@ -20,9 +20,6 @@
 
 #define PLACEHOLDER "pharos#text"
 
-/* Below this, grouping again costs the engine less than a millisecond. */
-enum { MANY_GROUPS = 4096 };
-
 typedef struct {
     Session *session;
     const json_t *root;
@@ -380,7 +377,7 @@ static bool drop_grouping(const Rewrite *rewrite, const Select *select, size_t f
 
 static bool may_drop_grouping(const Select *select, const Partials *partials) {
     const json_t *node = select->node;
-    return partials->groups.is_final && partials->groups.count >= MANY_GROUPS &&
+    return partials->groups.is_final && partials->reduction.key_count &&
            !partials->has_finer_keys && json_count(node, "group_sets") <= 1 &&
            !json_member(node, "having");
 }

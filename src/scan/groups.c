@@ -244,7 +244,7 @@ KERNEL static void mark_counted(const int64_t *counts, size_t count, uint8_t *re
 
 static Vector *write_statistics(const Measure *measure, const Statistics *statistics, Pick pick,
                                 size_t written, Vector *vector) {
-    const int64_t *counts = (const int64_t *)vector->data + written;
+    int64_t *counts = (int64_t *)vector->data + written;
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
         /* Only the size of the type matters here. */
@@ -252,6 +252,11 @@ static Vector *write_statistics(const Measure *measure, const Statistics *statis
                          .data = statistics->of[stat]};
         vector->has_nulls = false;
         vector_append(vector, written, &values, pick.first, 1, pick.index, pick.count);
+        const uint8_t *recent =
+            stat == STAT_COUNT && statistics->recent ? statistics->recent + pick.first : NULL;
+        if (recent && !pick.index) add_counts(counts, recent, pick.count);
+        for (size_t i = 0; recent && pick.index && i < pick.count; i++)
+            counts[i] += recent[pick.index[i]];
         if ((vector->has_nulls = stat != STAT_COUNT))
             mark_counted(counts, pick.count, vector->valid + written);
         vector++;

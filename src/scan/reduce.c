@@ -171,7 +171,7 @@ static Status load_measures(Taking *t) {
 }
 
 /* Adds a line to the scratch or to a row: to its statistics, and to one of its two row counts. */
-static void add_line(const Taking *t, size_t first, size_t count, const Statistics *to,
+static void add_line(const Taking *t, size_t first, size_t count, Statistics *to,
                      int64_t *common_rows, int64_t *rows) {
     const Reduction *reduction = t->reducer->reduction;
     const uint8_t *kept = t->kept ? t->kept + first : NULL;
@@ -180,7 +180,7 @@ static void add_line(const Taking *t, size_t first, size_t count, const Statisti
             &reduction->measures[m], &to[m],
             (Run){&t->cells[m].values, t->decodings[m], first, count, kept});
     if (t->segment && kept)
-        add_kept(rows, kept, count);
+        add_counts(rows, kept, count);
     else
         *common_rows += t->segment ? 1 : kept ? count_kept(kept, count) : (int64_t)count;
 }

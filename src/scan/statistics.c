@@ -27,10 +27,13 @@ bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Stat
         if (measure->stats & STAT(stat) &&
             !(out->of[stat] = arena_alloc(arena, groups, stat_size(measure, stat))))
             return false;
-    return true;
+    /* Moments need each count as it stands. */
+    return groups == 1 || out->of[STAT_SQUARES] || (out->recent = arena_alloc(arena, groups, 1));
 }
 
-void statistics_clear(const Measure *measure, const Statistics *statistics, size_t groups) {
+void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups) {
+    if (statistics->recent) memset(statistics->recent, 0, groups);
+    statistics->recent_lines = 0;
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
         bool is_min = stat == STAT_MIN;
@@ -49,8 +52,12 @@ KERNEL int64_t count_kept(const uint8_t *kept, size_t count) {
     return total;
 }
 
-KERNEL void add_kept(int64_t *restrict counts, const uint8_t *kept, size_t count) {
-    for (size_t i = 0; i < count; i++) counts[i] += kept[i];
+KERNEL void add_counts(int64_t *restrict counts, const uint8_t *more, size_t count) {
+    for (size_t i = 0; i < count; i++) counts[i] += more[i];
+}
+
+KERNEL static void add_recent(uint8_t *restrict recent, const uint8_t *kept, size_t count) {
+    for (size_t i = 0; i < count; i++) recent[i] += kept[i];
 }
 
 typedef void Widen(const void *cells, size_t count, void *out);
@@ -267,7 +274,7 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     fold_extremes_reals(strip, 2, to->of[STAT_MIN], to->of[STAT_MAX]);
 }
 
-void statistics_fold(const Measure *measure, const Statistics *to, Run run) {
+void statistics_fold(const Measure *measure, Statistics *to, Run run) {
     Strip strip;
     if (folds_packed(measure, &run)) {
         fold_packed(to, &run, &strip);
@@ -280,8 +287,18 @@ void statistics_fold(const Measure *measure, const Statistics *to, Run run) {
     }
 }
 
+/* Missing cells come in runs, such as land, whose sums need not be fetched. */
 KERNEL static void add_reals(const Strip *strip, size_t count, double *restrict sums) {
-    for (size_t i = 0; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
+    enum { RUN = 64 };
+    size_t from = 0;
+    for (; from + RUN <= count; from += RUN) {
+        uint64_t words[RUN / 8], any = 0;
+        memcpy(words, strip->kept + from, RUN);
+        for (size_t i = 0; i < COUNT_OF(words); i++) any |= words[i];
+        if (any)
+            for (size_t i = from; i < from + RUN; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
+    }
+    for (size_t i = from; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
 }
 
 /* Welford's update, after the counts have been raised. */
@@ -294,15 +311,23 @@ KERNEL static void add_moments(const Strip *strip, size_t count, const int64_t *
     }
 }
 
-void statistics_add(const Measure *measure, const Statistics *to, Run run) {
+void statistics_add(const Measure *measure, Statistics *to, Run run) {
     Strip strip;
+    if (to->recent && to->recent_lines++ == UINT8_MAX) {
+        add_counts(to->of[STAT_COUNT], to->recent, run.count);
+        memset(to->recent, 0, run.count);
+        to->recent_lines = 1;
+    }
     for (size_t from = 0; from < run.count; from += STRIP) {
         size_t count = MIN(run.count - from, STRIP);
         void *at[STAT_KINDS];
         for (Stat stat = 0; stat < STAT_KINDS; stat++)
             at[stat] = to->of[stat] ? (char *)to->of[stat] + from * stat_size(measure, stat) : NULL;
         load_strip(measure, &run, from, count, &strip);
-        add_kept(at[STAT_COUNT], strip.kept, count);
+        if (to->recent)
+            add_recent(to->recent + from, strip.kept, count);
+        else
+            add_counts(at[STAT_COUNT], strip.kept, count);
         if (measure->is_real) {
             if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
             if (at[STAT_SQUARES])
@@ -327,7 +352,9 @@ void statistics_merge(const Measure *measure, const Statistics *to, const uint32
                       const Statistics *from, size_t groups, int64_t times) {
     for (size_t i = 0; i < groups; i++) {
         size_t target = targets ? targets[i] : i;
-        int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
+        int64_t count =
+            (((const int64_t *)from->of[STAT_COUNT])[i] + (from->recent ? from->recent[i] : 0)) *
+            times;
         if (to->of[STAT_SQUARES])
             merge_moments(to, target,
                           (Moments){(double)count, ((const double *)from->of[STAT_MEAN])[i],

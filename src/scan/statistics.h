@@ -28,12 +28,16 @@ typedef struct {
 /* An array for each of a measure's statistics, with an element for each group. */
 typedef struct {
     void *of[STAT_KINDS];
+    /* Counts still to be added to of[STAT_COUNT], or NULL. A map of groups outgrows the caches, so
+     * each byte that a line does not touch is time saved. */
+    uint8_t *recent;
+    uint8_t recent_lines;
 } Statistics;
 
 size_t stat_size(const Measure *measure, Stat stat);
 /* Groups that have seen no cell; false when out of memory. */
 bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Statistics *out);
-void statistics_clear(const Measure *measure, const Statistics *statistics, size_t groups);
+void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups);
 
 /* A run of a column's cells. */
 typedef struct {
@@ -44,9 +48,9 @@ typedef struct {
 } Run;
 
 /* Adds every cell of the run to group 0. */
-void statistics_fold(const Measure *measure, const Statistics *to, Run run);
+void statistics_fold(const Measure *measure, Statistics *to, Run run);
 /* Adds cell i of the run to group i. */
-void statistics_add(const Measure *measure, const Statistics *to, Run run);
+void statistics_add(const Measure *measure, Statistics *to, Run run);
 /* Adds group i, as if seen `times` over, to group targets[i], or with NULL targets to group i. */
 void statistics_merge(const Measure *measure, const Statistics *to, const uint32_t *targets,
                       const Statistics *from, size_t groups, int64_t times);
@@ -64,4 +68,4 @@ static inline Moments moments_merge(Moments a, Moments b) {
 }
 
 int64_t count_kept(const uint8_t *kept, size_t count);
-void add_kept(int64_t *counts, const uint8_t *kept, size_t count);
+void add_counts(int64_t *counts, const uint8_t *more, size_t count);
