@@ -8,6 +8,8 @@
 
 /* Together these bound the memory of a result, whatever its size and the number of workers. */
 enum { BATCH_BYTES = 6 << 20, MOST_SLOTS = 6 };
+/* What the engine allocates for a column of an array, however few rows it has. */
+enum { COLUMN_OVERHEAD = 1024 };
 
 typedef struct Ring Ring;
 
@@ -60,7 +62,7 @@ static Status gather(Ring *ring, Slot *slot, Error *err) {
         ArrowArray *part = buffer_extend(&slot->parts, sizeof *part);
         if (!part) return error_nomem(err);
         *part = take_rows(&ring->rest, most_rows - batch->rows);
-        bytes += ipc_encoded_size(ring->gauge, part);
+        bytes += ipc_encoded_size(ring->gauge, part) + (size_t)part->n_children * COLUMN_OVERHEAD;
         batch->rows += (uint64_t)part->length;
     }
     batch->parts = (ArrowArray *)slot->parts.data;
@@ -162,7 +164,7 @@ static void ring_free(Ring *ring) {
 Status output_batches(Output *output, const BatchSteps *steps, void *context, Error *err) {
     if (!output->result) return ST_OK;
     Ring ring = {.output = output, .steps = steps, .context = context};
-    ring.workers = store_pool(output->access->store, "");
+    ring.workers = output_workers(output);
     ring.size = MIN(output->settings->worker_threads + 2, MOST_SLOTS);
     Status st = ipc_writer_create(result_schema(output->result), (IpcOptions){0}, &ring.gauge, err);
     for (Slot *slot = ring.slots; slot < ring.slots + ring.size; slot++) {

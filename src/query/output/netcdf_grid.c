@@ -8,7 +8,6 @@
 /* Scattered points would make a grid of nearly nothing but fill values. */
 enum { MOST_SPARSE_CELLS = 1 << 28, MOST_CELLS_PER_ROW = 16 };
 enum { WINDOW_CELLS = 4 << 20, LEAST_UNSORTED = 4096 };
-#define NO_CELL UINT64_MAX
 
 /* Values are held as keys: unsigned numbers in the same order, whatever the type. */
 typedef struct {
@@ -17,22 +16,29 @@ typedef struct {
     size_t last; /* where the last key was found */
 } Axis;
 
+/* Consecutive rows of a batch that go to consecutive cells. */
+typedef struct {
+    uint64_t cell;
+    uint32_t row, count;
+} Stretch;
+
 /* Where the rows of a batch go. */
 typedef struct {
-    uint64_t low, high; /* the first and last cell */
-    bool is_run;        /* they are those cells in order; otherwise `cells` lists them */
-    Block cells;
+    uint64_t low, end;   /* of the cells */
+    bool is_one_stretch; /* of all its rows */
+    Block stretches;
 } Placement;
 
 typedef struct {
     Spool spool;
     Shape shape;
     size_t columns[MOST_DIMENSIONS];
-    Axis axes[MOST_DIMENSIONS];
+    Axis *axes; /* the grid's, then those that each further lane has collected */
     uint64_t cell_count;
     Placement *placements;
     bool is_in_order; /* row n is cell n, for every cell */
-    Arena scratch;
+    Pool *workers;
+    Arena *arenas; /* scratch for each of their lanes */
 } GridWriter;
 
 static const uint64_t SIGN = UINT64_C(1) << 63;
@@ -121,9 +127,8 @@ typedef struct {
     uint8_t *kept;
 } Coordinates;
 
-static Status load_coordinates(GridWriter *grid, const SpooledBatch *batch, Coordinates *out,
-                               Error *err) {
-    Arena *arena = &grid->scratch;
+static Status load_coordinates(const GridWriter *grid, const SpooledBatch *batch, Arena *arena,
+                               Coordinates *out, Error *err) {
     arena_reset(arena);
     if (!(out->kept = arena_alloc(arena, batch->rows, 1))) return error_nomem(err);
     memset(out->kept, 1, batch->rows);
@@ -137,16 +142,29 @@ static Status load_coordinates(GridWriter *grid, const SpooledBatch *batch, Coor
     return ST_OK;
 }
 
+static Status collect_axes(void *context, size_t item, size_t lane, Error *err) {
+    GridWriter *grid = context;
+    const SpooledBatch *batch = &grid->spool.batches[item];
+    Coordinates at;
+    TRY(load_coordinates(grid, batch, &grid->arenas[lane], &at, err));
+    for (size_t i = 0; i < grid->shape.rank; i++) {
+        Axis *own = &grid->axes[lane * grid->shape.rank + i], axis = *own;
+        const uint64_t *keys = at.keys[i];
+        for (size_t row = 0, rows = batch->rows; row < rows; row++)
+            if (at.kept[row] && !(row && at.kept[row - 1] && keys[row] == keys[row - 1]))
+                axis_add(&axis, keys[row]);
+        *own = axis;
+        TRY(buffer_status(&axis.keys, err));
+    }
+    return ST_OK;
+}
+
 static Status find_axes(GridWriter *grid, Error *err) {
     const Spool *spool = &grid->spool;
-    for (const SpooledBatch *batch = spool->batches; batch < spool->batches + spool->batch_count;
-         batch++) {
-        Coordinates at;
-        TRY(load_coordinates(grid, batch, &at, err));
-        for (size_t axis = 0; axis < grid->shape.rank; axis++)
-            for (size_t row = 0; row < batch->rows; row++)
-                if (at.kept[row]) axis_add(&grid->axes[axis], at.keys[axis][row]);
-    }
+    size_t rank = grid->shape.rank;
+    TRY(pool_for(grid->workers, spool->batch_count, collect_axes, grid, err));
+    for (size_t i = rank; i < pool_size(grid->workers) * rank; i++)
+        buffer_append(&grid->axes[i % rank].keys, grid->axes[i].keys.data, grid->axes[i].keys.size);
     double cells = 1;
     for (size_t axis = 0; axis < grid->shape.rank; axis++) {
         TRY(buffer_status(&grid->axes[axis].keys, err));
@@ -163,76 +181,101 @@ static Status find_axes(GridWriter *grid, Error *err) {
     return ST_OK;
 }
 
-static Status place_batch(GridWriter *grid, const SpooledBatch *batch, Placement *out, Error *err) {
+/* Gives the number of stretches. */
+static size_t find_stretches(const uint64_t *cells, const uint8_t *kept, size_t rows,
+                             Stretch *out) {
+    size_t count = 0;
+    for (size_t row = 0, end; row < rows; row = end) {
+        end = row + 1;
+        if (!kept[row]) continue;
+        while (end < rows && kept[end] && cells[end] == cells[end - 1] + 1) end++;
+        out[count++] = (Stretch){cells[row], (uint32_t)row, (uint32_t)(end - row)};
+    }
+    return count;
+}
+
+static Status place_batch(void *context, size_t item, size_t lane, Error *err) {
+    GridWriter *grid = context;
+    Arena *arena = &grid->arenas[lane];
+    size_t rows = grid->spool.batches[item].rows;
     Coordinates at;
-    TRY(load_coordinates(grid, batch, &at, err));
-    uint64_t *cells = ARENA_NEW(&grid->scratch, uint64_t, batch->rows);
-    if (!cells) return error_nomem(err);
+    TRY(load_coordinates(grid, &grid->spool.batches[item], arena, &at, err));
+    uint64_t *cells = ARENA_NEW(arena, uint64_t, rows);
+    Stretch *stretches = arena_alloc(arena, rows, sizeof *stretches);
+    if (!cells || !stretches) return error_nomem(err);
     for (size_t i = 0; i < grid->shape.rank; i++) {
         Axis axis = grid->axes[i];
-        for (size_t row = 0; row < batch->rows; row++)
-            cells[row] = at.kept[row] && axis_find(&axis, at.keys[i][row])
-                             ? cells[row] * axis.length + axis.last
-                             : NO_CELL;
+        for (size_t row = 0; row < rows; row++)
+            if (axis_find(&axis, at.keys[i][row]))
+                cells[row] = cells[row] * axis.length + axis.last;
     }
-    Placement placement = {.low = NO_CELL, .is_run = true};
-    for (size_t row = 0; row < batch->rows; row++) {
-        placement.is_run &= at.kept[row] & (cells[row] == cells[0] + row);
-        placement.low = MIN(placement.low, cells[row]);
-        placement.high = MAX(placement.high, at.kept[row] ? cells[row] : 0);
+    size_t count = find_stretches(cells, at.kept, rows, stretches);
+    Placement *place = &grid->placements[item];
+    *place = (Placement){.low = UINT64_MAX, .is_one_stretch = count && stretches->count == rows};
+    for (size_t i = 0; i < count; i++) {
+        place->low = MIN(place->low, stretches[i].cell);
+        place->end = MAX(place->end, stretches[i].cell + stretches[i].count);
     }
-    *out = placement;
-    if (out->is_run) return ST_OK;
-    return spool_store(&grid->spool, cells, batch->rows * sizeof *cells, &out->cells, err);
+    return spool_store(&grid->spool, stretches, count * sizeof *stretches, &place->stretches, err);
 }
 
 static Status place_rows(GridWriter *grid, Error *err) {
     const Spool *spool = &grid->spool;
     if (!(grid->placements = ARENA_NEW(&spool->output->arena, Placement, spool->batch_count)))
         return error_nomem(err);
+    TRY(pool_for(grid->workers, spool->batch_count, place_batch, grid, err));
     grid->is_in_order = spool->output->rows == grid->cell_count;
     uint64_t first = 0;
-    for (size_t i = 0; i < spool->batch_count; first += spool->batches[i++].rows) {
-        TRY(place_batch(grid, &spool->batches[i], &grid->placements[i], err));
-        grid->is_in_order &= grid->placements[i].is_run && grid->placements[i].low == first;
-    }
+    for (size_t i = 0; i < spool->batch_count; first += spool->batches[i++].rows)
+        grid->is_in_order &= grid->placements[i].is_one_stretch && grid->placements[i].low == first;
     return ST_OK;
 }
 
 /* False if a cell has another value already. */
-static inline bool scatter(const Values *rows, const uint64_t *cells, uint64_t low, uint64_t first,
-                           Values *window, size_t width) {
-    for (size_t row = 0; row < rows->count; row++) {
-        uint64_t at = (cells ? cells[row] : low + row) - first;
-        if (at >= window->count || (rows->valid && !rows->valid[row])) continue;
-        const char *from = (const char *)rows->data + row * width;
-        char *to = (char *)window->data + at * width;
-        if (window->valid[at] && memcmp(to, from, width)) return false;
+static bool copy_cells(const Values *rows, size_t row, Values *window, size_t at, size_t count) {
+    size_t width = type_size(rows->type);
+    const char *from = (const char *)rows->data + row * width;
+    char *to = (char *)window->data + at * width;
+    uint8_t *is_set = window->valid + at;
+    if (!memchr(is_set, 1, count)) {
+        memcpy(to, from, count * width);
+        if (rows->valid)
+            memcpy(is_set, rows->valid + row, count);
+        else
+            memset(is_set, 1, count);
+        return true;
+    }
+    for (size_t i = 0; i < count; i++, from += width, to += width) {
+        if (rows->valid && !rows->valid[row + i]) continue;
+        if (is_set[i] && memcmp(to, from, width)) return false;
         memcpy(to, from, width);
-        window->valid[at] = 1;
+        is_set[i] = 1;
     }
     return true;
 }
 
 static Status scatter_batch(GridWriter *grid, size_t index, size_t column, uint64_t first,
                             Values *window, Error *err) {
-    const SpooledBatch *batch = &grid->spool.batches[index];
     const Placement *place = &grid->placements[index];
-    if (place->high < first || place->low >= first + window->count) return ST_OK;
-    Values rows, cells = {0};
-    arena_reset(&grid->scratch);
-    TRY(spool_load_column(&grid->spool, batch, column, &grid->scratch, &rows, err));
-    if (!place->is_run)
-        TRY(spool_load(&grid->spool, &place->cells, TYPE_U64, batch->rows, &grid->scratch, &cells,
-                       err));
-    size_t width = type_size(rows.type); /* the usual one is worth a loop of its own */
-    if (width == 4 ? scatter(&rows, cells.data, place->low, first, window, 4)
-                   : scatter(&rows, cells.data, place->low, first, window, width))
-        return ST_OK;
-    return error_set(err, ST_INVALID,
-                     "two rows give %s different values at the same coordinates; "
-                     "add to dimension_columns, or aggregate",
-                     grid->spool.output->columns[column].name);
+    if (place->end <= first || place->low >= first + window->count) return ST_OK;
+    Values rows, bytes;
+    Arena *arena = grid->arenas;
+    arena_reset(arena);
+    TRY(spool_load_column(&grid->spool, &grid->spool.batches[index], column, arena, &rows, err));
+    TRY(spool_load(&grid->spool, &place->stretches, TYPE_U8, place->stretches.size, arena, &bytes,
+                   err));
+    const Stretch *stretch = bytes.data, *last = stretch + bytes.count / sizeof *stretch;
+    for (; stretch < last; stretch++) {
+        uint64_t low = MAX(stretch->cell, first),
+                 end = MIN(stretch->cell + stretch->count, first + window->count);
+        if (low < end &&
+            !copy_cells(&rows, stretch->row + low - stretch->cell, window, low - first, end - low))
+            return error_set(err, ST_INVALID,
+                             "two rows give %s different values at the same coordinates; "
+                             "add to dimension_columns, or aggregate",
+                             grid->spool.output->columns[column].name);
+    }
+    return ST_OK;
 }
 
 /* A window at a time, so that memory does not grow with the grid. */
@@ -259,11 +302,11 @@ static Status put_axis(GridWriter *grid, NetcdfFile *file, size_t axis, Error *e
     const uint64_t *keys = (const uint64_t *)grid->axes[axis].keys.data;
     Values values = {.type = grid->spool.columns[grid->columns[axis]].type,
                      .count = grid->axes[axis].length};
-    if (!(values.data = arena_alloc(&grid->scratch, values.count, type_size(values.type))))
+    if (!(values.data = arena_alloc(grid->arenas, values.count, type_size(values.type))))
         return error_nomem(err);
     for (size_t i = 0; i < values.count; i++)
         store_key(keys[i], values.type, (char *)values.data + i * type_size(values.type));
-    return netcdf_put(file, grid->columns[axis], 0, &values, &grid->scratch, err);
+    return netcdf_put(file, grid->columns[axis], 0, &values, grid->arenas, err);
 }
 
 static Status put_columns(void *context, NetcdfFile *file, Error *err) {
@@ -292,23 +335,31 @@ static Status choose_axes(const Output *output, GridWriter *grid, Error *err) {
     return ST_OK;
 }
 
+static Status write_grid(Output *output, GridWriter *grid, Error *err) {
+    TRY(spool_open(output, &grid->spool, err));
+    TRY(find_axes(grid, err));
+    TRY(place_rows(grid, err));
+    /* Cells that no row reaches are NULL too. */
+    for (size_t i = 0; !grid->is_in_order && i < output->column_count; i++)
+        grid->spool.columns[i].has_nulls = true;
+    return netcdf_write(&grid->spool, &grid->shape, put_columns, grid, err);
+}
+
 Status write_netcdf_grid(Output *output, Error *err) {
-    GridWriter grid = {.shape.columns = grid.columns};
+    GridWriter grid = {.shape.columns = grid.columns, .workers = output_workers(output)};
     TRY(output_require_distinct_names(output, err));
     TRY_IN(choose_axes(output, &grid, err), err, "dimension_columns");
     for (size_t i = 0; i < output->column_count; i++)
         if (spool_type(&output->columns[i]) == TYPE_TEXT)
             return error_set(err, ST_INVALID, "column %s: nd_netcdf holds only numbers and times",
                              output->columns[i].name);
-    Status st = spool_open(output, &grid.spool, err);
-    if (!st) st = find_axes(&grid, err);
-    if (!st) st = place_rows(&grid, err);
-    /* Cells that no row reaches are NULL too. */
-    for (size_t i = 0; !st && !grid.is_in_order && i < output->column_count; i++)
-        grid.spool.columns[i].has_nulls = true;
-    if (!st) st = netcdf_write(&grid.spool, &grid.shape, put_columns, &grid, err);
-    for (size_t axis = 0; axis < grid.shape.rank; axis++) buffer_free(&grid.axes[axis].keys);
-    arena_free(&grid.scratch);
+    size_t lanes = pool_size(grid.workers);
+    grid.arenas = ARENA_NEW(&output->arena, Arena, lanes);
+    grid.axes = ARENA_NEW(&output->arena, Axis, lanes * grid.shape.rank);
+    if (!grid.arenas || !grid.axes) return error_nomem(err);
+    Status st = write_grid(output, &grid, err);
+    for (size_t i = 0; i < lanes * grid.shape.rank; i++) buffer_free(&grid.axes[i].keys);
+    for (size_t i = 0; i < lanes; i++) arena_free(&grid.arenas[i]);
     spool_close(&grid.spool);
     return st;
 }

@@ -1,13 +1,22 @@
-/* A Parquet file: a row group for each batch, then the footer. */
+/* A Parquet file: row groups, then the footer. Each batch gives a page of each column, and wide
+ * rows need several batches to fill a group. */
 #include "query/output/parquet.h"
 
 #include "query/output/thrift.h"
 
-enum { COMPRESSION_ZSTD = 6 };
+enum { COMPRESSION_ZSTD = 6, MOST_GROUP_BYTES = 16 << 20 };
+
+/* One leaf's part of the open row group. */
+typedef struct {
+    Buffer pages;
+    PageSummary summary;
+} ColumnChunk;
 
 typedef struct {
     Output *output;
     ParquetSchema schema;
+    ColumnChunk *chunks;
+    uint64_t open_rows, open_bytes;
     Buffer groups; /* RowGroups */
     size_t group_count;
     uint64_t size; /* of the file so far */
@@ -16,11 +25,11 @@ typedef struct {
 typedef struct {
     PageScratch scratch;
     Buffer summaries; /* a PageSummary for each leaf */
-} GroupState;
+} BatchState;
 
-static Status encode_group(void *context, Batch *batch, Error *err) {
+static Status encode_pages(void *context, Batch *batch, Error *err) {
     const Parquet *parquet = context;
-    GroupState *state = batch->state;
+    BatchState *state = batch->state;
     state->summaries.size = 0;
     for (size_t i = 0; i < parquet->schema.leaf_count; i++) {
         PageSummary *summary = buffer_extend(&state->summaries, sizeof *summary);
@@ -31,9 +40,9 @@ static Status encode_group(void *context, Batch *batch, Error *err) {
     return ST_OK;
 }
 
-static void free_group(void *state) {
-    page_scratch_free(&((GroupState *)state)->scratch);
-    buffer_free(&((GroupState *)state)->summaries);
+static void free_state(void *state) {
+    page_scratch_free(&((BatchState *)state)->scratch);
+    buffer_free(&((BatchState *)state)->summaries);
 }
 
 static void describe_chunk(Buffer *out, const Leaf *leaf, const PageSummary *page, uint64_t start) {
@@ -62,23 +71,45 @@ static void describe_chunk(Buffer *out, const Leaf *leaf, const PageSummary *pag
     thrift_end(&chunk);
 }
 
-static Status send_group(void *context, Batch *batch, Error *err) {
-    Parquet *parquet = context;
-    const PageSummary *pages = (const PageSummary *)((GroupState *)batch->state)->summaries.data;
+static Status send_group(Parquet *parquet, Error *err) {
+    if (!parquet->open_rows) return ST_OK;
     uint64_t plain_size = 0;
     Thrift group = {&parquet->groups, 0};
     thrift_list(&group, 1, THRIFT_STRUCT, parquet->schema.leaf_count);
     for (size_t i = 0; i < parquet->schema.leaf_count; i++) {
-        describe_chunk(group.out, &parquet->schema.leaves[i], &pages[i], parquet->size);
-        parquet->size += pages[i].size;
-        plain_size += pages[i].plain_size;
+        ColumnChunk *chunk = &parquet->chunks[i];
+        describe_chunk(group.out, &parquet->schema.leaves[i], &chunk->summary, parquet->size);
+        parquet->size += chunk->summary.size;
+        plain_size += chunk->summary.plain_size;
+        chunk->summary = (PageSummary){0};
+        buffer_append(&parquet->output->preamble, chunk->pages.data, chunk->pages.size);
+        TRY(buffer_status(&chunk->pages, err));
+        buffer_free(&chunk->pages);
     }
     thrift_i64(&group, 2, plain_size);
-    thrift_i64(&group, 3, batch->rows);
+    thrift_i64(&group, 3, parquet->open_rows);
     thrift_end(&group);
     parquet->group_count++;
+    parquet->open_rows = parquet->open_bytes = 0;
     TRY(buffer_status(&parquet->groups, err));
-    return output_send(parquet->output, &batch->bytes, err);
+    return output_send(parquet->output, NULL, err);
+}
+
+static Status add_pages(void *context, Batch *batch, Error *err) {
+    Parquet *parquet = context;
+    const PageSummary *pages = (const PageSummary *)((BatchState *)batch->state)->summaries.data;
+    const uint8_t *bytes = batch->bytes.data;
+    uint64_t most_rows = parquet->output->settings->batch_size;
+    TRY(buffer_status(&batch->bytes, err));
+    if (parquet->open_rows + batch->rows > most_rows) TRY(send_group(parquet, err));
+    for (size_t i = 0; i < parquet->schema.leaf_count; bytes += pages[i++].size) {
+        buffer_append(&parquet->chunks[i].pages, bytes, pages[i].size);
+        page_summary_add(&parquet->schema.leaves[i], &parquet->chunks[i].summary, &pages[i]);
+    }
+    parquet->open_rows += batch->rows;
+    parquet->open_bytes += batch->bytes.size;
+    bool is_full = parquet->open_rows == most_rows || parquet->open_bytes >= MOST_GROUP_BYTES;
+    return is_full ? send_group(parquet, err) : ST_OK;
 }
 
 static void append_footer(const Parquet *parquet, const ParquetOptions *options, Buffer *out) {
@@ -107,13 +138,17 @@ static void append_footer(const Parquet *parquet, const ParquetOptions *options,
 }
 
 Status parquet_write(Output *output, const ParquetOptions *options, Error *err) {
-    static const BatchSteps steps = {encode_group, send_group, sizeof(GroupState), free_group};
+    static const BatchSteps steps = {encode_pages, add_pages, sizeof(BatchState), free_state};
     TRY(output_require_distinct_names(output, err));
     buffer_puts(&output->preamble, "PAR1");
     Parquet parquet = {.output = output, .size = output->preamble.size};
     Status st = parquet_schema(output, options->point, &parquet.schema, err);
-    if (!st) st = output_batches(output, &steps, &parquet, err);
+    parquet.chunks = ARENA_NEW(&output->arena, ColumnChunk, parquet.schema.leaf_count);
+    if (!st) st = parquet.chunks ? output_batches(output, &steps, &parquet, err) : error_nomem(err);
+    if (!st) st = send_group(&parquet, err);
     if (!st) append_footer(&parquet, options, &output->preamble);
+    for (size_t i = 0; parquet.chunks && i < parquet.schema.leaf_count; i++)
+        buffer_free(&parquet.chunks[i].pages);
     buffer_free(&parquet.groups);
     buffer_free(&parquet.schema.elements);
     return st;

@@ -53,7 +53,7 @@ typedef struct {
     Codecs codecs;
 } PageScratch;
 
-/* What the footer says of a page. */
+/* What the footer says of one page or several. */
 typedef struct {
     uint64_t entries, nulls, plain_size, size;
     uint8_t bounds[2][8];
@@ -63,6 +63,7 @@ typedef struct {
 /* Appends a leaf's cells in a batch as one compressed data page, with its header. */
 Status parquet_page(const Output *output, const Leaf *leaf, Batch *batch, PageScratch *scratch,
                     PageSummary *summary, Error *err);
+void page_summary_add(const Leaf *leaf, PageSummary *total, const PageSummary *page);
 void page_scratch_free(PageScratch *scratch);
 
 typedef struct {

@@ -244,6 +244,22 @@ Status parquet_page(const Output *output, const Leaf *leaf, Batch *batch, PageSc
     return ST_OK;
 }
 
+void page_summary_add(const Leaf *leaf, PageSummary *total, const PageSummary *page) {
+    const PageSummary *both[] = {total, page};
+    _Alignas(uint64_t) uint8_t bounds[2 * sizeof page->bounds];
+    Buffer candidates = {.data = bounds};
+    bool is_bounded = true;
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        size_t size = both[i]->bound_size;
+        is_bounded &= size || both[i]->nulls == both[i]->entries;
+        for (size_t end = 0; end < 2; end++, candidates.size += size)
+            memcpy(bounds + candidates.size, both[i]->bounds[end], size);
+    }
+    *total = (PageSummary){total->entries + page->entries, total->nulls + page->nulls,
+                           total->plain_size + page->plain_size, .size = total->size + page->size};
+    if (is_bounded) find_bounds(leaf, &candidates, total);
+}
+
 void page_scratch_free(PageScratch *scratch) {
     Buffer *buffers[] = {&scratch->repetitions, &scratch->definitions, &scratch->values,
                          &scratch->text,        &scratch->page,        &scratch->packed};

@@ -47,7 +47,8 @@ KERNEL static bool holds_highest(Type type, const void *cells, const uint8_t *pr
 }
 
 typedef struct {
-    Buffer blocks, present, text;
+    Buffer blocks, present, text, packed;
+    Codecs codecs;
 } Scratch;
 
 static void append_cells(Cell cell, size_t count, const uint8_t *present, Buffer *text,
@@ -72,7 +73,7 @@ static void append_cells(Cell cell, size_t count, const uint8_t *present, Buffer
 }
 
 Status spool_store(Spool *spool, const void *bytes, size_t size, Block *out, Error *err) {
-    *out = (Block){atomic_fetch_add(&spool->size, size), size, false};
+    *out = (Block){.offset = atomic_fetch_add(&spool->size, size), .size = size};
     for (size_t done = 0; done < size;) {
         ssize_t count = pwrite(spool->file, (const char *)bytes + done, size - done,
                                (off_t)(out->offset + done));
@@ -80,6 +81,25 @@ Status spool_store(Spool *spool, const void *bytes, size_t size, Block *out, Err
             return error_set(err, ST_IO, "cannot write a temporary file: %s", strerror(errno));
         done += (size_t)count;
     }
+    return ST_OK;
+}
+
+/* Coordinates repeat so much that packing them is faster than the file system; measurements do not.
+ */
+static Status store_cells(Spool *spool, const Buffer *cells, Scratch *scratch, Block *out,
+                          Error *err) {
+    enum { SAMPLE_BYTES = 32 << 10, LEAST_RATIO = 3 };
+    Buffer *packed = &scratch->packed;
+    Bytes sample = {cells->data, MIN(cells->size, SAMPLE_BYTES)};
+    packed->size = 0;
+    TRY(codec_compress(&scratch->codecs, CODEC_LZ4_BLOCK, 1, sample, packed, err));
+    if (packed->size * LEAST_RATIO > sample.size)
+        return spool_store(spool, cells->data, cells->size, out, err);
+    packed->size = 0;
+    TRY(codec_compress(&scratch->codecs, CODEC_LZ4_BLOCK, 1, (Bytes){cells->data, cells->size},
+                       packed, err));
+    TRY(spool_store(spool, packed->data, packed->size, out, err));
+    *out = (Block){out->offset, cells->size, .packed_size = packed->size};
     return ST_OK;
 }
 
@@ -102,7 +122,7 @@ static Status store_column(Spool *spool, Batch *batch, size_t index, Block *out,
     TRY(buffer_status(cells, err));
     if (has_nulls) column->has_nulls = true;
     if (holds_highest(column->type, cells->data, present, batch->rows)) column->has_highest = true;
-    TRY(spool_store(spool, cells->data, cells->size, out, err));
+    TRY(store_cells(spool, cells, scratch, out, err));
     out->has_nulls = has_nulls;
     return ST_OK;
 }
@@ -135,6 +155,8 @@ static void free_scratch(void *state) {
     buffer_free(&scratch->blocks);
     buffer_free(&scratch->present);
     buffer_free(&scratch->text);
+    buffer_free(&scratch->packed);
+    codecs_free(&scratch->codecs);
 }
 
 Status spool_open(Output *output, Spool *out, Error *err) {
@@ -152,12 +174,26 @@ void spool_close(Spool *spool) {
     if (spool->file >= 0) close(spool->file);
 }
 
+static Status read_block(const Spool *spool, const Block *block, Arena *arena, void *out,
+                         Error *err) {
+    if (!block->packed_size)
+        return file_read_all(spool->file, out, block->size, block->offset, err);
+    uint8_t *packed = arena_alloc(arena, block->packed_size, 1);
+    if (!packed) return error_nomem(err);
+    TRY(file_read_all(spool->file, packed, block->packed_size, block->offset, err));
+    Codecs codecs = {0};
+    Status st = codec_decode(&codecs, &(Filter){.id = CODEC_LZ4_BLOCK}, 1,
+                             (Bytes){packed, block->packed_size}, out, block->size, err);
+    codecs_free(&codecs);
+    return st;
+}
+
 Status spool_load(const Spool *spool, const Block *block, Type type, uint64_t rows, Arena *arena,
                   Values *out, Error *err) {
     TRY(access_check_cancelled(spool->output->access, err));
     char *bytes = arena_alloc(arena, block->size, 1);
     if (!bytes) return error_nomem(err);
-    TRY(file_read_all(spool->file, bytes, block->size, block->offset, err));
+    TRY(read_block(spool, block, arena, bytes, err));
     *out = (Values){type, rows, bytes,
                     block->has_nulls ? (uint8_t *)bytes + block->size - rows : NULL};
     if (type != TYPE_TEXT) return ST_OK;

@@ -17,6 +17,7 @@ typedef struct {
  */
 typedef struct {
     uint64_t offset, size;
+    uint64_t packed_size; /* under LZ4, or 0 if it is stored as it is */
     bool has_nulls;
 } Block;
 

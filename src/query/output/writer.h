@@ -23,6 +23,10 @@ typedef struct {
     void (*free_state)(void *state); /* may be NULL */
 } BatchSteps;
 
+static inline Pool *output_workers(const Output *output) {
+    return store_pool(output->access->store, "/"); /* a local path, even if the root is a bucket */
+}
+
 /* Takes every row of the result through the steps, holding only a few batches at a time. */
 Status output_batches(Output *output, const BatchSteps *steps, void *context, Error *err);
 
