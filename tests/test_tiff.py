@@ -195,9 +195,9 @@ def by_hand(tags, strips):
 FOUR_BY_THREE = {256: 4, 257: 3, 258: 8, 259: 8, 262: 1, 278: 2}
 
 
-def test_a_padded_last_strip(tmp_path):
+def test_a_padded_last_strip_and_a_stray_link(tmp_path):
     strips = [zlib.compress(bytes(range(start, start + 8))) for start in (0, 8)]
-    (tmp_path / "a.tif").write_bytes(by_hand(FOUR_BY_THREE, strips))
+    (tmp_path / "a.tif").write_bytes(by_hand(FOUR_BY_THREE, strips)[:-4] + b"junk")
     assert query(tmp_path, "SELECT band_1 FROM read_tiff('a.tif')")[0].to_pylist() == list(
         range(12)
     )

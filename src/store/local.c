@@ -239,7 +239,7 @@ static Status local_remove(const Place *place, Error *err) {
     return failure ? fence_error(failure, err) : ST_OK;
 }
 
-/* A system call costs about as much as copying 8 KB. */
+/* Windows stay narrow: another system call is cheap, and copying what nobody reads is not. */
 const Backend backend_local = {
     .small_file = 48 << 10,
     .window = 16 << 10,

@@ -128,7 +128,7 @@ static Status remote_remove(const Place *place, Error *err) {
     return st;
 }
 
-/* A request costs as much time as some hundreds of kilobytes. */
+/* Waiting for another request costs more than moving a small file. */
 const Backend backend_remote = {
     .small_file = 256 << 10,
     .window = 32 << 10,

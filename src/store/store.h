@@ -80,9 +80,9 @@ typedef struct {
 } Selector;
 
 /* The datasets that a path, folder or glob names, sorted by path. `*`, `?`, `[a-z]` and `{a,b}`
- * stay within one level and `**` recurses; none matches a leading dot or `__beacon__`. A glob that
- * ends in `/` or `**` names folders. With no selector, or neither list, a folder stands for every
- * file below it. The root is ".". No match is an empty list. */
+ * stay within one level and `**` recurses; none matches a leading dot or a reserved name. A glob
+ * that ends in `/` or `**` names folders. With no selector, or neither list, a folder stands for
+ * every file below it. The root is ".". No match is an empty list. */
 Status store_glob(Access *access, const char *pattern, const Selector *selector, Arena *arena,
                   EntryList *out, Error *err);
 /* What lies directly in a folder, sorted by path; subfolders have is_folder set. */

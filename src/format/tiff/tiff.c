@@ -68,8 +68,11 @@ static void add_coordinates(const Tiff *tiff, Dataset *dataset) {
 
 /* GDAL writes an image's mask directly after it, with one bit for each pixel. */
 static Status add_mask(Directory *directory, Tiff *tiff, Dataset *dataset, Error *err) {
+    /* Some writers leave a stray link to a next image, which the first does not depend on. */
     if (!libtiff.TIFFReadDirectory(directory->tiff))
-        return directory->status ? directory_failure(directory, err) : ST_OK;
+        return directory->status && directory->status != ST_CORRUPT
+                   ? directory_failure(directory, err)
+                   : ST_OK;
     if (directory_long(directory, TIFFTAG_SUBFILETYPE) != FILETYPE_MASK) return ST_OK;
     TRY_IN(image_describe(directory, &tiff->mask, err), err, "its mask");
     if (tiff->mask.height == tiff->image.height && tiff->mask.width == tiff->image.width)
