@@ -46,7 +46,7 @@ def types(file):
     file["scalar"] = 2.5
     file["empty"] = np.zeros((0, 3))
     file["complex"] = ramp((4,), "f4") * np.complex64(1 + 2j)
-    words = ["", "a", "twelve bytes", "thirteen byte", "blåbær 🌊" * 40]
+    words = ["", "a ", "twelve bytes", "thirteen byte", "blåbær 🌊" * 40]
     file["fixed"] = file.attrs["fixed"] = np.array([word.encode() for word in words])
     file["variable"] = file.attrs["variable"] = np.array(words, h5py.string_dtype())
     file.create_dataset("many", data=[f"word {i}" * 3 for i in range(3000)], chunks=(700,))
@@ -85,6 +85,7 @@ def layouts(file):
     if file.libver[0] != "earliest":
         configure("H5Pset_chunk_opts", edges, 2)
         create(file, "unfiltered_edges", cells, edges)
+    file.create_dataset("many_chunks", data=cells, chunks=(1, 1, 2))
     file.create_dataset("unwritten", (4, 3), "f4", fillvalue=1.5)
     limits = [None, (20, 9, 5), (None, 7, 5), (9, None, 8), (None, 7, None)]
     for compression in [None, "gzip"]:
@@ -104,8 +105,8 @@ def long_indexes(file):
     """Enough chunks for deep trees, super blocks and pages, some of them unwritten."""
     file["wide"] = ramp((3, 300, 2000))
     for name, limit in {"fixed": None, "extensible": (None, 2), "tree": (None, None)}.items():
-        dataset = file.create_dataset(name, (150_000, 2), "i4", chunks=(1, 2), maxshape=limit)
-        for start, count in [(0, 9000), (70_000, 10), (133_000, 1500), (149_990, 10)]:
+        dataset = file.create_dataset(name, (140_000, 2), "i4", chunks=(1, 2), maxshape=limit)
+        for start, count in [(0, 9000), (70_000, 10), (133_000, 1500), (139_990, 10)]:
             dataset[start : start + count] = ramp((count, 2))
 
 
@@ -187,6 +188,12 @@ def crowded(file):
     for i in range(1500):
         group[f"link {i}" + "." * 400] = group["first"]
         group.attrs[f"attribute {i}"] = ramp((100,))
+    packed = h5p.create(h5p.GROUP_CREATE)
+    packed.set_link_creation_order(h5p.CRT_ORDER_TRACKED)
+    configure("H5Pset_deflate", packed, 6)
+    for count in [10, 200]:
+        links = h5py.Group(h5py.h5g.create(file.id, b"packed %d" % count, gcpl=packed))
+        links.update({f"link {i}": group["first"] for i in range(count)})
     for i in range(3):
         group.attrs[f"huge {i}"] = ramp((20_000 + i,))
 

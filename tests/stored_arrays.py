@@ -8,7 +8,25 @@ import numpy as np
 from harness import PHAROS, environment
 
 # In the order of the Type enumeration; O is text.
-DTYPES = "i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 ? M8[us] M8[ns] O O O S1".split()
+DTYPES = [
+    "i1",
+    "u1",
+    "i2",
+    "u2",
+    "i4",
+    "u4",
+    "i8",
+    "u8",
+    "f4",
+    "f8",
+    "?",
+    "M8[us]",
+    "M8[ns]",
+    "O",
+    "O",
+    "O",
+    "S1",
+]
 
 
 def _cells(payload, kind, start, count):

@@ -60,7 +60,8 @@ def check_group(found, group, entered, seen):
             leaves = {path: None} if item.shape is None else members(path, item[...], item.dtype)
             for leaf, cells in leaves.items():
                 variable = found["variables"][leaf]
-                check_attributes(variable["attributes"], item)
+                if leaf == next(iter(leaves)):
+                    check_attributes(variable["attributes"], item)
                 assert ("error" in variable) == (cells is None), (leaf, variable.get("error"))
                 if cells is not None:
                     assert_same_cells(variable["cells"], cells, leaf)
@@ -92,10 +93,10 @@ STYLES = {
 CASES = [(fill, style) for fill in SMALL for style in STYLES]
 CASES += [
     (fill, style)
-    for fill in [hdf5_files.filters, hdf5_files.long_indexes, hdf5_files.crowded]
+    for fill in [hdf5_files.filters, hdf5_files.crowded]
     for style in ["earliest", "latest"]
 ]
-CASES += [(hdf5_files.large_chunks, "latest")]
+CASES += [(hdf5_files.large_chunks, "latest"), (hdf5_files.long_indexes, "latest")]
 
 
 @pytest.mark.parametrize(("fill", "style"), CASES)

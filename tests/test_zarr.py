@@ -5,6 +5,7 @@ import random
 import shutil
 from datetime import datetime
 
+import netCDF4
 import numcodecs
 import numpy as np
 import pytest
@@ -251,6 +252,18 @@ def test_fill_value_is_missing_only_under_the_convention(tmp_path, version):
         zarr.create_array(tmp_path / f"{name}.zarr", shape=(2,), dtype="i4", **options)[0] = 1
     assert rows(tmp_path, "SELECT * FROM read_zarr('plain.zarr')") == [(0, 1), (1, 7)]
     assert rows(tmp_path, "SELECT value FROM read_zarr('marked.zarr')") == [(1,), (None,)]
+
+
+def test_a_store_that_netcdf_c_wrote(tmp_path):
+    with netCDF4.Dataset(f"file://{tmp_path}/a.zarr#mode=nczarr,file", "w") as store:
+        store.createDimension("x", 3)
+        store.createDimension("letters", 2)
+        store.createVariable("scalar", "f8")[...] = 2.5
+        store.createVariable("shuffled", "i4", "x", zlib=True, shuffle=True)[:] = [1, 300, 4]
+        store.createVariable("gappy", "f8", "x")[:2] = 7
+        store.createVariable("name", "S1", ("x", "letters"))[:] = "a"
+    found = rows(tmp_path, "SELECT scalar, shuffled, gappy, name FROM read_zarr('a.zarr')")
+    assert found == [(2.5, 1, 7, "aa"), (2.5, 300, 7, "aa"), (2.5, 4, None, "aa")]
 
 
 def test_not_a_time_is_null(tmp_path):

@@ -1,9 +1,12 @@
-"""The grid jobs on a zstd Zarr store, against xarray with dask and zarr-python in a process pool."""
+"""The grid jobs on a zstd Zarr store, against xarray with dask and a zarr process pool."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
@@ -12,7 +15,7 @@ from bench.grid_peers import GLOBE, Window, all_time, month_of
 from bench.grids import DAYS, FILL, FIRST_DAY, LAT, LON, SCALE, packed_sst
 from bench.inputs import generated
 from bench.jobs import grids
-from bench.measure import pool_map, shares, timed
+from bench.measure import CORES, Timing, best_of, pool_map, shares, timed
 from bench.pharos import command
 from bench.report import Report, job
 
@@ -84,6 +87,24 @@ def mean_by_cell(store: Path, period_of: Callable[[int], int]) -> list[np.ndarra
     return means
 
 
+def unzstding(store: Path, window: Window) -> Timing:
+    """The time that libzstd alone needs for the chunks that a window touches, from memory."""
+    rows, columns = (
+        range(side.start // size, (side.stop - 1) // size + 1)
+        for side, size in zip(window, CHUNK[1:], strict=True)
+    )
+    keys = itertools.product(range(DAYS), rows, columns)
+    frames = [(store / "sst/c/{}/{}/{}".format(*key)).read_bytes() for key in keys]
+
+    def decode(some: Sequence[bytes]) -> None:
+        cells = np.empty(CHUNK, np.int16)
+        for frame in some:
+            numcodecs.Zstd().decode(frame, cells)
+
+    with ThreadPoolExecutor(CORES) as threads:
+        return best_of(lambda: list(threads.map(decode, shares(frames))))
+
+
 def race(report: Report, question: grids.Question, by_hand: Callable[[Path], object]) -> None:
     store = zarr_grid() / "sst.zarr"
 
@@ -96,6 +117,7 @@ def race(report: Report, question: grids.Question, by_hand: Callable[[Path], obj
         command(store.parent, question.sql.format("read_zarr('sst.zarr')")),
         {"zarr pool": timed(lambda: by_hand(store)), "xarray with dask": timed(with_xarray)},
         goal=2,
+        floor=lambda: unzstding(store, question.window),
         agree=grids.same_means,
     )
 

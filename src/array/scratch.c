@@ -74,7 +74,8 @@ Status reader_block(Reader *reader, Bytes key, BlockLoad *load, const void *cont
     Scratch *scratch = scratch_of(reader);
     if (!scratch) return error_nomem(err);
     KeptBlock *slot = &scratch->blocks[hash_bytes(key.data, key.size) % BLOCK_SLOTS];
-    if (slot->key.size != key.size || memcmp(slot->key.data, key.data, key.size) != 0) {
+    if (!slot->key.data || slot->key.size != key.size ||
+        memcmp(slot->key.data, key.data, key.size) != 0) {
         if (scratch->block_bytes > BLOCK_BYTES) drop_blocks(scratch);
         /* The slot is left empty meanwhile, because loading may ask for other blocks. */
         KeptBlock block = *slot;

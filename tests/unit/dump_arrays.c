@@ -79,7 +79,8 @@ static Status check_box(Dump *dump, const Variable *variable, const Box *whole,
     append_cells(&both, variable->type, found, box_cells(&box));
     size_t half = both.size;
     append_cells(&both, variable->type, expected, box_cells(&box));
-    bool is_equal = both.size == 2 * half && !memcmp(both.data, both.data + half, half);
+    bool is_equal =
+        both.data && both.size == 2 * half && !memcmp(both.data, both.data + half, half);
     buffer_free(&both);
     return is_equal ? ST_OK : error_set(&dump->err, ST_INVALID, "a box differs from the whole");
 }

@@ -51,8 +51,9 @@ static void convert_halves(const Atom *atom, const uint8_t *stored, size_t count
 static size_t unpadded_size(const Atom *atom, const char *text) {
     size_t size = atom->size;
     if (atom->encoding == STORED_OPAQUE) return size;
-    if (atom->padding != TEXT_SPACE_PADDED) return strnlen(text, size);
-    while (size && (text[size - 1] == ' ' || !text[size - 1])) size--;
+    if (atom->padding == TEXT_ENDS_AT_NUL) return strnlen(text, size);
+    char padding = atom->padding == TEXT_SPACE_PADDED ? ' ' : '\0';
+    while (size && (text[size - 1] == padding || !text[size - 1])) size--;
     return size;
 }
 

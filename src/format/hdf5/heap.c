@@ -2,6 +2,7 @@
 
 #include "array/chunks.h"
 #include "format/hdf5/btree.h"
+#include "format/hdf5/pipeline.h"
 
 static const char FRACTAL[] = "fractal heap";
 static const char GLOBAL[] = "global heap";
@@ -17,15 +18,35 @@ typedef struct {
     uint64_t width, first_size, direct_rows;
     size_t prefix_size; /* of any block */
     bool has_sums;
+    Pipeline pipeline;
 } Doubling;
 
-static Status read_direct(File *file, const Doubling *table, uint64_t address, uint64_t offset,
-                          uint64_t size) {
+/* `filtered` consumes the stored size and the mask that follow a filtered block's address. */
+static Status direct_bytes(File *file, const Pipeline *pipeline, uint64_t address, Cursor *filtered,
+                           uint64_t size, const uint8_t **out) {
+    Cursor c;
+    TRY(file_get(file,
+                 &(Structure){FRACTAL, address,
+                              .size = pipeline->count ? take_length(file, filtered) : size},
+                 &c));
+    *out = c.at;
+    if (!pipeline->count) return ST_OK;
+    TRY(file_spend(file, size));
+    uint8_t *plain = arena_alloc(&file->opening->scratch, size, 1);
+    if (!(*out = plain)) return error_nomem(file->err);
+    Filter filters[MAX_FILTERS];
+    size_t count = pipeline_applied(pipeline, (uint32_t)cursor_le(filtered, 4), filters);
+    return codec_decode(&file->reader->codecs, filters, count, take_rest(&c), plain, size,
+                        file->err);
+}
+
+static Status read_direct(File *file, const Doubling *table, uint64_t address, Cursor *filtered,
+                          uint64_t offset, uint64_t size) {
     Arena *scratch = &file->opening->scratch;
     FractalHeap *heap = table->heap;
-    Cursor c;
-    TRY(file_get(file, &(Structure){FRACTAL, address, size, .signature = "FHDB"}, &c));
-    const uint8_t *bytes = c.at - SIGNATURE_SIZE;
+    const uint8_t *bytes;
+    TRY(direct_bytes(file, &table->pipeline, address, filtered, size, &bytes));
+    if (memcmp(bytes, "FHDB", SIGNATURE_SIZE) != 0) return file_damaged(file, FRACTAL);
     if (table->has_sums) { /* the sum lies inside the block, and counts as zeros */
         uint8_t *copy = arena_alloc(scratch, size + SUM_SIZE, 1);
         if (!copy) return error_nomem(file->err);
@@ -42,7 +63,9 @@ static Status read_direct(File *file, const Doubling *table, uint64_t address, u
 static Status read_indirect(File *file, const Doubling *table, uint64_t address, uint64_t offset,
                             uint64_t rows) {
     if (!rows || rows + log2_floor(table->first_size) > 63) return file_damaged(file, FRACTAL);
-    uint64_t size = table->prefix_size + rows * table->width * file->super.address_size + SUM_SIZE;
+    uint64_t extra = table->pipeline.count ? file->super.length_size + 4 : 0;
+    uint64_t row_sizes = rows * file->super.address_size + MIN(rows, table->direct_rows) * extra;
+    uint64_t size = table->prefix_size + table->width * row_sizes + SUM_SIZE;
     Cursor c;
     TRY(file_get(file, &(Structure){FRACTAL, address, size, "FHIB", true}, &c));
     cursor_take(&c, table->prefix_size - SIGNATURE_SIZE);
@@ -50,29 +73,47 @@ static Status read_indirect(File *file, const Doubling *table, uint64_t address,
         uint64_t block_size = table->first_size << (row ? row - 1 : 0);
         for (uint64_t column = 0; column < table->width; column++, offset += block_size) {
             uint64_t child = take_address(file, &c);
+            Cursor filtered = cursor_split(&c, row < table->direct_rows ? extra : 0);
             if (child == NO_ADDRESS) continue;
             uint64_t child_rows = row - MIN(row, log2_floor(table->width));
-            TRY(row < table->direct_rows ? read_direct(file, table, child, offset, block_size)
-                                         : read_indirect(file, table, child, offset, child_rows));
+            TRY(row < table->direct_rows
+                    ? read_direct(file, table, child, &filtered, offset, block_size)
+                    : read_indirect(file, table, child, offset, child_rows));
         }
     }
     return ST_OK;
 }
 
+/* Gives the header after its version, and in `filtered` what it says of a filtered root block. */
+static Status read_header(File *file, uint64_t address, Cursor *out, Cursor *filtered,
+                          Pipeline *pipeline) {
+    size_t length_size = file->super.length_size, queued = file->opening->sums.size;
+    size_t size = 22 + 3 * file->super.address_size + 12 * length_size;
+    TRY(file_get(file, &(Structure){FRACTAL, address, size + SUM_SIZE, "FRHP", true}, out));
+    cursor_take(out, 1);
+    uint64_t pipeline_size = out->at[2] | out->at[3] << 8, more = length_size + 4 + pipeline_size;
+    *filtered = (Cursor){0};
+    if (!pipeline_size) return ST_OK;
+    file_forget_sums(file, queued); /* the header is longer, so its sum lies elsewhere */
+    Cursor whole;
+    TRY(file_get(file, &(Structure){FRACTAL, address, size + more + SUM_SIZE, .has_sum = true},
+                 &whole));
+    cursor_take(&whole, size);
+    *filtered = cursor_split(&whole, length_size + 4);
+    TRY(pipeline_parse(file, take_rest(&whole), &file->opening->scratch, pipeline));
+    return pipeline->unsupported ? error_set(file->err, ST_UNSUPPORTED, "%s", pipeline->unsupported)
+                                 : ST_OK;
+}
+
 Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, FractalHeap *out) {
     enum { HAS_SUMS = 2 };
     size_t address_size = file->super.address_size, length_size = file->super.length_size;
-    Cursor c;
-    Structure header = {FRACTAL, address, 26 + 3 * address_size + 12 * length_size, "FRHP", true};
-    size_t queued = file->opening->sums.size;
-    TRY(file_get(file, &header, &c));
-    cursor_take(&c, 1);
-    *out = (FractalHeap){.id_size = cursor_le(&c, 2)};
-    if (cursor_le(&c, 2)) { /* the header is longer then, so its sum lies elsewhere */
-        file_forget_sums(file, queued);
-        return error_set(file->err, ST_UNSUPPORTED, "compressed lists of links are not supported");
-    }
-    Doubling table = {.heap = out, .has_sums = cursor_le(&c, 1) & HAS_SUMS};
+    Doubling table = {.heap = out};
+    Cursor c, filtered;
+    TRY(read_header(file, address, &c, &filtered, &table.pipeline));
+    *out = (FractalHeap){.id_size = cursor_le(&c, 2), .is_filtered = table.pipeline.count};
+    cursor_take(&c, 2);
+    table.has_sums = cursor_le(&c, 1) & HAS_SUMS;
     uint64_t largest_object = cursor_le(&c, 4);
     cursor_take(&c, length_size);
     out->huge_index = take_address(file, &c);
@@ -94,7 +135,7 @@ Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, 
     table.direct_rows = log2_floor(largest_block) - log2_floor(table.first_size) + 2;
     if (root == NO_ADDRESS) return ST_OK;
     return rows ? read_indirect(file, &table, root, 0, rows)
-                : read_direct(file, &table, root, 0, table.first_size);
+                : read_direct(file, &table, root, &filtered, 0, table.first_size);
 }
 
 static Bytes managed_object(const FractalHeap *heap, Cursor *id) {
@@ -123,6 +164,8 @@ static int compare_huge(const void *sought, Bytes bytes) {
 }
 
 static Status huge_object(File *file, const FractalHeap *heap, Bytes id, Bytes *out) {
+    if (heap->is_filtered)
+        return error_set(file->err, ST_LIMIT, "a compressed link is longer than 4 KiB");
     Cursor c = cursor_of(id);
     if (heap->id_size - 1 < file->super.address_size + file->super.length_size) {
         HugeKey key = {file, take_number(&c, MIN(heap->id_size - 1, 8))};

@@ -6,6 +6,7 @@
 typedef struct {
     size_t id_size, offset_size, length_size;
     uint64_t huge_index;
+    bool is_filtered;
     struct HeapBlock *blocks; /* in rising order of offset */
     size_t block_count;
 } FractalHeap;

@@ -39,10 +39,7 @@ static size_t applied_filters(const Storage *storage, const uint64_t *position, 
                               Filter *out) {
     for (size_t d = 0; storage->filters_whole_chunks_only && d < storage->rank; d++)
         if ((position[d] + 1) * storage->chunk[d] > storage->shape[d]) return 0;
-    size_t count = 0;
-    for (size_t i = 0; i < storage->filter_count; i++)
-        if (!(skipped >> i & 1)) out[count++] = storage->filters[i];
-    return count;
+    return pipeline_applied(&storage->pipeline, skipped, out);
 }
 
 static Status load_chunk(const Chunked *chunked, const uint64_t *position, Reader *reader,

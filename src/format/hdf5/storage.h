@@ -3,6 +3,7 @@
 
 #include "format/hdf5/datatype.h"
 #include "format/hdf5/header.h"
+#include "format/hdf5/pipeline.h"
 
 typedef enum { LAYOUT_COMPACT, LAYOUT_CONTIGUOUS, LAYOUT_CHUNKED, LAYOUT_VIRTUAL } LayoutClass;
 
@@ -30,8 +31,7 @@ typedef struct {
     uint64_t *shape, *max_shape, *chunk;
     Placement place; /* of the cells, the only chunk or the index */
     const uint8_t *compact;
-    Filter *filters;
-    size_t filter_count;
+    Pipeline pipeline;
     bool filters_whole_chunks_only;
     const void *fill; /* a stored cell; NULL for zeros */
     bool is_never_filled;

@@ -56,7 +56,8 @@ static const json_t *configuration_of(const json_t *extension) {
 }
 
 /* False if the codec is not one that turns bytes into bytes. */
-static bool parse_filter(const char *name, const json_t *configuration, Filter *out) {
+static bool parse_filter(const char *name, const json_t *configuration, size_t cell_size,
+                         Filter *out) {
     static const struct {
         const char *name;
         CodecId id;
@@ -73,11 +74,13 @@ static bool parse_filter(const char *name, const json_t *configuration, Filter *
     const json_t *width = json_object_get(configuration, "elementsize");
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(name, known[i].name)) continue;
-        /* NCZarr writes numbers as text. */
+        /* netCDF-C writes numbers as text, and 0 for the cell's own size. */
         int64_t size = json_is_string(width) ? strtoll(json_string_value(width), NULL, 10)
                                              : json_integer_value(width);
         *out = (Filter){.id = known[i].id,
-                        .element_size = width ? (size_t)MAX(size, 1) : 4,
+                        .element_size = !width     ? 4
+                                        : size > 0 ? (size_t)size
+                                                   : cell_size,
                         .is_sum_first =
                             *location ? !strcmp(location, "start") : known[i].is_sum_first};
         return true;
@@ -170,7 +173,8 @@ static Status parse_codec(Parser *p, const char *name, const json_t *configurati
     Dtype *dtype = current_dtype(p);
     Filter filter;
     Step step;
-    if (parse_filter(name, configuration, &filter)) return add_filter(p, p->filters, filter);
+    if (parse_filter(name, configuration, dtype->size, &filter))
+        return add_filter(p, p->filters, filter);
     if (p->is_serialized || array->filters.count) return refuse(p, "codec for bytes", name);
     if (!strcmp(name, "bitround")) return ST_OK;
     if (step_parse(name, configuration, dtype, &step)) return add_step(p, step);

@@ -29,9 +29,29 @@ static Status name_axis(Builder *b, const char *path, const char *name, uint64_t
     return axes_add(&b->axes, (Dimension){name, .length = length}, name, strlen(name), b->err);
 }
 
-static Status add_dimensions(Builder *b, const Node *node, const ZarrArray *array, Variable *out) {
+static const json_t *axis_names(const Node *node) {
     const json_t *names = json_object_get(node->array, "dimension_names");
-    if (!json_is_array(names)) names = json_object_get(node->attributes, "_ARRAY_DIMENSIONS");
+    return json_is_array(names) ? names : json_object_get(node->attributes, "_ARRAY_DIMENSIONS");
+}
+
+/* What NetCDF's model has and Zarr's lacks: characters, and in netCDF-C's stores scalars and the
+ * default fill, which it writes with too few digits. */
+static void apply_netcdf(const Node *node, ZarrArray *array, Variable *out) {
+    const char *first = json_string_value(json_array_get(axis_names(node), 0));
+    if (first && array->dtype.kind == CELL_BYTES && array->dtype.type == TYPE_TEXT &&
+        array->dtype.size == 1) {
+        array->dtype = (Dtype){CELL_NUMBER, TYPE_CHAR, .size = 1};
+        array->fill = text_data(array->fill);
+    }
+    if (first && !strcmp(first, "_scalar_") && array->rank == 1 && array->shape[0] == 1 &&
+        array->chunk[0] == 1 && array->numbers_scalar && !array->sharding)
+        array->rank = 0;
+    out->has_default_fill = json_object_get(node->attributes, "_nczarr_array") ||
+                            json_object_get(node->array, "_nczarr_array");
+}
+
+static Status add_dimensions(Builder *b, const Node *node, const ZarrArray *array, Variable *out) {
+    const json_t *names = axis_names(node);
     uint32_t *dimensions = ARENA_NEW(&b->dataset->arena, uint32_t, array->rank);
     if (!dimensions) return error_nomem(b->err);
     for (size_t d = 0; d < array->rank; d++) {
@@ -98,6 +118,7 @@ static Status add_variable(Builder *b, const Node *node, Variable *out) {
     if (st == ST_UNSUPPORTED)
         return (out->unsupported = arena_strdup(arena, b->err->text)) ? ST_OK : error_nomem(b->err);
     TRY(st);
+    apply_netcdf(node, array, out);
     out->type = array->dtype.type;
     out->chunk = array->unreadable ? NULL : array->chunk;
     out->fill = missing_cell(node, array);
