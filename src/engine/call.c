@@ -39,30 +39,36 @@ static Status read_listing(Session *session, const char *name, CollectionOptions
                             &session->statement_arena, listing, err);
 }
 
+Status read_path_arguments(Session *session, const json_t *arguments, CollectionOptions *options,
+                           Error *err) {
+    Arena *arena = &session->statement_arena;
+    TRY(read_strings(arguments, "paths", arena, &options->patterns, &options->pattern_count, err));
+    if (!options->pattern_count)
+        return error_set(err, ST_INVALID, "paths must name at least one file");
+    TRY(read_strings(arguments, "partitions", arena, &options->partitions,
+                     &options->partition_count, err));
+    options->adds_filename = json_is_true(json_member(arguments, "filename"));
+    const char *listing = json_text(arguments, "kept_listing");
+    return *listing ? read_listing(session, listing, options, err) : ST_OK;
+}
+
 static Status read_arguments(Session *session, const json_t *arguments, CollectionOptions *options,
                              Error *err) {
     Arena *arena = &session->statement_arena;
     if (!(options->format = format_named(json_text(arguments, "format"))))
         return error_set(err, ST_UNSUPPORTED, "no format is named '%s'",
                          json_text(arguments, "format"));
-    TRY(read_strings(arguments, "paths", arena, &options->patterns, &options->pattern_count, err));
-    if (!options->pattern_count)
-        return error_set(err, ST_INVALID, "paths must name at least one file");
     TRY(read_strings(arguments, "dimensions", arena, &options->table.dimensions,
                      &options->table.dimension_count, err));
-    TRY(read_strings(arguments, "partitions", arena, &options->partitions,
-                     &options->partition_count, err));
     const char *convention = json_text(arguments, "convention");
     if (*convention && strcasecmp(convention, "none") != 0)
         return error_set(err, ST_UNSUPPORTED, "the convention '%s' is not supported", convention);
     options->table.group = json_string_value(json_member(arguments, "group"));
-    options->adds_filename = json_is_true(json_member(arguments, "filename"));
     options->skips_errors = json_is_true(json_member(arguments, "skip_errors"));
     const json_t *is_own_reader = json_member(arguments, "use_rust_reader");
     options->use_library = is_own_reader ? json_is_false(is_own_reader)
                                          : format_uses_library(options->format, options->settings);
-    const char *listing = json_text(arguments, "kept_listing");
-    return *listing ? read_listing(session, listing, options, err) : ST_OK;
+    return read_path_arguments(session, arguments, options, err);
 }
 
 static Status make_offers(Call *call, const Collection *c, Error *err) {

@@ -30,6 +30,9 @@ typedef struct Call {
     bool is_planned, is_reduced;
 } Call;
 
+/* Sets what all readers take: paths, partitions, filename and kept_listing. */
+Status read_path_arguments(Session *session, const json_t *arguments, CollectionOptions *options,
+                           Error *err);
 /* NULL if the statement has bound no such call. */
 Call *call_find(const Session *session, const char *arguments);
 /* The call that a bind is for, opened if it is new. */

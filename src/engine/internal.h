@@ -40,7 +40,9 @@ struct Session {
     Error failure_text;
     Arena statement_arena;
     struct Cleanup *cleanups;
-    const Wanted *wanted; /* the only columns that calls need offer; NULL for all */
+    const Wanted *wanted;     /* the only columns that calls need offer; NULL for all */
+    const char **table_twins; /* of the sources that are no arrays; see twins.h */
+    size_t table_twin_count;
     bool unites_by_name;
 };
 

@@ -122,6 +122,8 @@ void session_forget(Session *session) {
     for (; session->cleanups; session->cleanups = session->cleanups->next)
         if (session->cleanups->state) session->cleanups->release(session->cleanups->state);
     session->wanted = NULL;
+    session->table_twins = NULL;
+    session->table_twin_count = 0;
     session->unites_by_name = false;
     arena_reset(&session->statement_arena);
 }

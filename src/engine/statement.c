@@ -149,8 +149,11 @@ static Status prepare_around(Statement *s, const char *query, Error *err) {
 
 static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
-    if (!sql_names_any(array_readers, s->query))
-        return session_prepare(session, sql, &s->prepared, err);
+    if (!sql_names_any(array_readers, s->query)) {
+        Status st = session_prepare(session, sql, &s->prepared, err);
+        if (!twins_are_offered(session)) return st;
+        duckdb_destroy_prepare(&s->prepared);
+    }
     /* One transaction gives the plan and the run the same clock, tables and statistics. */
     if (!session->caller_has_transaction) {
         TRY(connection_run(session->connection, "BEGIN", err));

@@ -189,12 +189,30 @@ static Status install_tabular(Engine *engine, duckdb_connection connection, Erro
     static const RowLister schema = {SCHEMA_FUNCTION, 1, 1, NULL, list_schema};
     TRY(add_sql_function(engine, connection, err));
     TRY(add_tabular_scan(engine, connection, err));
-    TRY(engine_add_lister(engine, connection, &schema, err));
-    for (size_t i = 0; i < COUNT_OF(tabular_formats); i++)
-        TRY(add_macros(connection, tabular_formats[i]->name, tabular_formats[i], err));
+    return engine_add_lister(engine, connection, &schema, err);
+}
+
+static Status install_parquet(Engine *engine, duckdb_connection connection, Error *err) {
+    (void)engine;
+    TRY(add_macros(connection, "parquet", &tabular_parquet, err));
     return add_macros(connection, "geoparquet", &tabular_parquet, err);
 }
 
+static Status install_csv(Engine *engine, duckdb_connection connection, Error *err) {
+    (void)engine;
+    return add_macros(connection, "csv", &tabular_csv, err);
+}
+
+static Status install_arrow(Engine *engine, duckdb_connection connection, Error *err) {
+    (void)engine;
+    return add_macros(connection, "arrow", &tabular_arrow, err);
+}
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* The first has what the others share, and comes before them in the table of extensions. */
 const Extension extension_tabular = {
-    (const char *const[]){"read_parquet*", "read_geoparquet*", "read_csv*", "read_arrow*", NULL},
-    install_tabular};
+    NAMES("read_parquet*", "read_geoparquet*", "read_csv*", "read_arrow*"), install_tabular};
+const Extension extension_parquet = {NAMES("read_parquet*", "read_geoparquet*"), install_parquet};
+const Extension extension_csv = {NAMES("read_csv*"), install_csv};
+const Extension extension_arrow = {NAMES("read_arrow*"), install_arrow};

@@ -183,7 +183,7 @@ static Status merge_column(Merge *merge, TabularColumn *column, const char *path
     if (!call->columns) return error_nomem(err);
     call->columns[call->column_count++] =
         (TabularColumn){.name = name, .type = column->type, .origin = path};
-    return ST_OK; /* TWIN */
+    return is_twin ? twins_offer(call->session, column->name, err) : ST_OK;
 }
 
 static Status merge_all(Merge *merge, const TabularFile *const *examples, size_t count,

@@ -1,9 +1,9 @@
 /* From a call's arguments to its files, their shapes and their partitions. */
 #include <strings.h>
 
-#include "engine/internal.h"
+#include "engine/call.h"
 #include "engine/tabular.h"
-#include "format/text/number.h"
+#include "scan/path_columns.h"
 
 const json_t *tabular_argument(const TabularCall *call, const char *name) {
     const json_t *value = json_object_get(call->arguments, name);
@@ -33,61 +33,9 @@ Status tabular_take_key(TabularFile *file, Buffer *key, Arena *arena, Error *err
     return file->key.data ? ST_OK : error_nomem(err);
 }
 
-enum { MAX_PATH_COLUMNS = 64 };
-
-typedef struct {
-    const char *key, *value;
-    size_t key_length, value_length;
-} KeyFolder;
-
-static bool key_folder_next(const char **at, KeyFolder *out) {
-    for (const char *slash; (slash = strchr(*at, '/'));) {
-        const char *name = *at, *equals = memchr(name, '=', (size_t)(slash - name));
-        *at = slash + 1;
-        if (!equals || equals == name) continue;
-        *out = (KeyFolder){name, equals + 1, (size_t)(equals - name), (size_t)(slash - equals - 1)};
-        return true;
-    }
-    return false;
-}
-
-static bool key_folder_is_null(KeyFolder folder) {
-    Span value = {folder.value, folder.value_length};
-    return !value.size || span_is(value, "NULL") || span_is(value, "__HIVE_DEFAULT_PARTITION__");
-}
-
-static bool key_folder_is_text(KeyFolder folder) {
-    return !key_folder_is_null(folder) &&
-           !span_to_integer((Span){folder.value, folder.value_length}, &(int64_t){0});
-}
-
-static Status session_list_files(Session *session, const json_t *arguments,
-                                 const Selector *selector, Arena *arena, EntryList *out,
-                                 Error *err) {
-    const json_t *paths = json_object_get(arguments, "paths");
-    size_t count = json_is_array(paths) ? json_array_size(paths) : 1;
-    *out = (EntryList){0};
-    for (size_t i = 0; i < MAX(count, 1); i++) {
-        const char *pattern =
-            json_string_value(json_is_array(paths) ? json_array_get(paths, i) : paths);
-        EntryList more;
-        if (!pattern)
-            return error_set(err, ST_INVALID, "paths must be a string or a list of strings");
-        TRY(store_glob(session->access, pattern, selector, arena, &more, err));
-        if (!more.count) return error_set(err, ST_NOT_FOUND, "no file matches '%s'", pattern);
-        for (size_t k = 0; k < more.count; k++) {
-            if (!(out->items = arena_grow(arena, out->items, out->count, sizeof(Entry))))
-                return error_nomem(err);
-            out->items[out->count++] = more.items[k];
-        }
-    }
-    return ST_OK;
-}
-
-static Status list_files(TabularCall *call, Error *err) {
+static Status list_files(TabularCall *call, const CollectionOptions *paths, Error *err) {
     EntryList entries;
-    TRY(session_list_files(call->session, call->arguments, call->format->selector, &call->arena,
-                           &entries, err));
+    TRY(collection_list(paths, call->format->selector, &call->arena, &entries, err));
     if (!(call->files = ARENA_NEW(&call->arena, TabularFile, entries.count)))
         return error_nomem(err);
     for (; call->file_count < entries.count; call->file_count++)
@@ -182,22 +130,17 @@ static Status note_folder(TabularCall *call, Partition *partition, KeyFolder fol
     return ST_OK;
 }
 
-static Status find_partitions(TabularCall *call, Error *err) {
+static Status find_partitions(TabularCall *call, const CollectionOptions *paths, Error *err) {
     bool is_wanted = true;
-    const json_t *keys = tabular_argument(call, "partitions");
     TRY(tabular_flag(call, "hive_partitioning", &is_wanted, err));
     if (!(call->partitions = ARENA_NEW(&call->arena, Partition, MAX_PATH_COLUMNS)))
         return error_nomem(err);
-    for (size_t i = 0; i < json_array_size(keys); i++) {
-        const json_t *key = json_array_get(keys, i);
-        if (!json_is_string(key))
-            return error_set(err, ST_INVALID, "partitions must be a list of names");
-        TRY(add_partition(call, json_string_value(key), json_string_length(key), err));
-    }
+    for (size_t i = 0; i < paths->partition_count; i++)
+        TRY(add_partition(call, paths->partitions[i], strlen(paths->partitions[i]), err));
     for (size_t i = 0; is_wanted && i < call->file_count; i++) {
         const char *path = call->files[i].entry.path;
         for (KeyFolder folder; key_folder_next(&path, &folder);) {
-            if (!keys) TRY(add_partition(call, folder.key, folder.key_length, err));
+            if (!paths->partitions) TRY(add_partition(call, folder.key, folder.key_length, err));
             Partition *partition = find_partition(call, folder.key, folder.key_length);
             if (partition) TRY(note_folder(call, partition, folder, err));
         }
@@ -206,9 +149,11 @@ static Status find_partitions(TabularCall *call, Error *err) {
 }
 
 Status tabular_open(TabularCall *call, Error *err) {
-    TRY(tabular_flag(call, "filename", &call->adds_filename, err));
+    CollectionOptions paths = {.access = session_access(call->session)};
+    TRY(read_path_arguments(call->session, call->arguments, &paths, err));
+    call->adds_filename = paths.adds_filename;
     if (call->format->configure) TRY(call->format->configure(call, err));
-    TRY(list_files(call, err));
+    TRY(list_files(call, &paths, err));
     TRY(inspect_files(call, err));
     Map shapes = {0};
     Status st = find_shapes(call, &shapes, err);
@@ -216,5 +161,5 @@ Status tabular_open(TabularCall *call, Error *err) {
     TRY(st);
     if (call->adds_filename && tabular_has_column(call, "filename"))
         return error_set(err, ST_INVALID, "filename := true: the files have a column of that name");
-    return find_partitions(call, err);
+    return find_partitions(call, &paths, err);
 }

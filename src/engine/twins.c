@@ -44,7 +44,19 @@ static const char *find_twin(const Session *session, const char *name,
                 return withheld->name;
         }
     }
+    for (size_t i = 0; i < session->table_twin_count; i++)
+        if ((!name || !compare(session->table_twins[i], name)) && !skipped--)
+            return session->table_twins[i];
     return NULL;
+}
+
+Status twins_offer(Session *session, const char *name, Error *err) {
+    const char **twins = arena_grow(&session->statement_arena, session->table_twins,
+                                    session->table_twin_count, sizeof *twins);
+    if (!twins) return error_nomem(err);
+    twins[session->table_twin_count++] = name;
+    session->table_twins = twins;
+    return ST_OK;
 }
 
 bool twins_are_offered(const Session *session) {
@@ -129,12 +141,12 @@ Status twins_prepare(Session *session, const char **sql, duckdb_prepared_stateme
                      Error *err) {
     Arena *arena = &session->statement_arena;
     const char *original = *sql;
-    for (const Call *known = NULL;;) {
+    for (size_t known = 0;;) {
         /* Binding stops at the first missing name, before it meets the later sources. */
-        const Call *last = session->calls;
-        while (last->next) last = last->next;
-        if (last == known) return session_failure(session, duckdb_prepare_error(*out), err);
-        known = last;
+        size_t met = session->table_twin_count;
+        for (const Call *call = session->calls; call; call = call->next) met++;
+        if (met == known) return session_failure(session, duckdb_prepare_error(*out), err);
+        known = met;
         Mention *mentions = NULL;
         size_t count = 0;
         TRY(find_mentions(session, original, &mentions, &count, err));

@@ -9,6 +9,8 @@ char *twin_name(const char *name, Arena *arena);
 /* Takes every suffix out of a name or a message; false if it had none. */
 bool twins_strip(char *text);
 
+/* Notes a twin of a source that is no array. Borrows the name until the statement ends. */
+Status twins_offer(Session *session, const char *name, Error *err);
 bool twins_are_offered(const Session *session);
 /* Prepares the statement with its twins renamed, and sets *sql to that text. *out is the caller's
  * to destroy, also on failure. */

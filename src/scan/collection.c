@@ -6,9 +6,9 @@
 #include "scan/binding.h"
 #include "scan/path_columns.h"
 
-static Status list_pattern(Collection *c, const char *pattern, EntryList *out, Error *err) {
-    const CollectionOptions *options = &c->options;
-    TRY(store_glob(options->access, pattern, &options->format->selector, &c->arena, out, err));
+static Status list_pattern(const CollectionOptions *options, const char *pattern,
+                           const Selector *selector, Arena *arena, EntryList *out, Error *err) {
+    TRY(store_glob(options->access, pattern, selector, arena, out, err));
     return out->count ? ST_OK : error_set(err, ST_NOT_FOUND, "no file matches '%s'", pattern);
 }
 
@@ -25,10 +25,10 @@ static Status add_unseen(EntryList more, bool (*keeps)(void *, const char *), vo
     return buffer_status(entries, err);
 }
 
-static Status list_entries(Collection *c, EntryList *out, Error *err) {
-    const CollectionOptions *options = &c->options;
+Status collection_list(const CollectionOptions *options, const Selector *selector, Arena *arena,
+                       EntryList *out, Error *err) {
     if (!options->listing && options->pattern_count == 1)
-        return list_pattern(c, options->patterns[0], out, err);
+        return list_pattern(options, options->patterns[0], selector, arena, out, err);
     Map seen = {0};
     Buffer entries = {0};
     Status st = ST_OK;
@@ -36,10 +36,9 @@ static Status list_entries(Collection *c, EntryList *out, Error *err) {
         st = add_unseen(*options->listing, options->access->may_read, options->access->context,
                         &seen, &entries, err);
     for (size_t i = 0; !st && !options->listing && i < options->pattern_count; i++)
-        if (!(st = list_pattern(c, options->patterns[i], out, err)))
+        if (!(st = list_pattern(options, options->patterns[i], selector, arena, out, err)))
             st = add_unseen(*out, NULL, NULL, &seen, &entries, err);
-    *out = (EntryList){arena_copy(&c->arena, entries.data, entries.size),
-                       entries.size / sizeof(Entry)};
+    *out = (EntryList){arena_copy(arena, entries.data, entries.size), entries.size / sizeof(Entry)};
     if (!st && !out->items) st = error_nomem(err);
     if (!st && !out->count)
         st = error_set(err, ST_NOT_FOUND, "no file matches '%s'", options->patterns[0]);
@@ -182,7 +181,7 @@ static Status bind(Collection *c, Error *err) {
     Store *store = options->access->store;
     if (!(c->schemas = schema_set_create())) return error_nomem(err);
     EntryList entries;
-    TRY(list_entries(c, &entries, err));
+    TRY(collection_list(&c->options, &c->options.format->selector, &c->arena, &entries, err));
     c->pool = store_pool(store, entries.items[0].path);
     c->is_remote = store_is_remote(store, entries.items[0].path);
     TRY(options->format->open_container ? bind_containers(c, entries, err)

@@ -65,6 +65,9 @@ typedef struct {
     Buffer skipped; /* one "path: cause" a line */
 } Collection;
 
+/* What the patterns or the listing name, each once. No match is an error. *out dies with arena. */
+Status collection_list(const CollectionOptions *options, const Selector *selector, Arena *arena,
+                       EntryList *out, Error *err);
 /* Lists the datasets and learns their schemas, opening only those that the index lacks. Borrows
  * all that the options point to. */
 Status collection_open(const CollectionOptions *options, Collection **out, Error *err);

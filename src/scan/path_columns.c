@@ -4,18 +4,12 @@
 #include <stdlib.h>
 #include <strings.h>
 
-typedef struct {
-    const char *key, *value;
-    size_t key_length, value_length;
-} Folder;
-
-/* The next key=value folder at or after *at. The last name is the dataset's own. */
-static bool next_folder(const char **at, Folder *out) {
+bool key_folder_next(const char **at, KeyFolder *out) {
     for (const char *slash; strchr(*at, '=') && (slash = strchr(*at, '/'));) {
         const char *name = *at, *equals = memchr(name, '=', (size_t)(slash - name));
         *at = slash + 1;
         if (!equals || equals == name) continue;
-        *out = (Folder){name, equals + 1, (size_t)(equals - name), (size_t)(slash - equals - 1)};
+        *out = (KeyFolder){name, equals + 1, (size_t)(equals - name), (size_t)(slash - equals - 1)};
         return true;
     }
     return false;
@@ -25,14 +19,15 @@ static bool spells(const char *name, const char *text, size_t length) {
     return !strncasecmp(name, text, length) && !name[length];
 }
 
-static bool is_null(Folder folder) {
+bool key_folder_is_null(KeyFolder folder) {
     return !folder.value_length || spells("NULL", folder.value, folder.value_length) ||
            spells("__HIVE_DEFAULT_PARTITION__", folder.value, folder.value_length);
 }
 
-static bool is_integer(Folder folder) {
+bool key_folder_is_text(KeyFolder folder) {
+    if (key_folder_is_null(folder)) return false;
     size_t sign = folder.value[0] == '-', digits = strspn(folder.value + sign, "0123456789");
-    return digits && digits <= 18 && sign + digits == folder.value_length;
+    return !digits || digits > 18 || sign + digits != folder.value_length;
 }
 
 static Column *find_column(Collection *c, size_t first, const char *name, size_t length) {
@@ -40,8 +35,6 @@ static Column *find_column(Collection *c, size_t first, const char *name, size_t
         if (spells(c->columns[i].name, name, length)) return &c->columns[i];
     return NULL;
 }
-
-enum { MAX_PATH_COLUMNS = 64 };
 
 static Status add_column(Collection *c, const char *name, size_t length, Type type, Error *err) {
     if (find_column(c, 0, name, length)) return ST_OK;
@@ -54,11 +47,11 @@ static Status add_column(Collection *c, const char *name, size_t length, Type ty
 
 static Status add_folders(Collection *c, const char *path, Error *err) {
     size_t first = c->table.column_count;
-    for (Folder folder; next_folder(&path, &folder);) {
+    for (KeyFolder folder; key_folder_next(&path, &folder);) {
         if (!c->options.partitions && !find_column(c, first, folder.key, folder.key_length))
             TRY(add_column(c, folder.key, folder.key_length, TYPE_I64, err));
         Column *column = find_column(c, first, folder.key, folder.key_length);
-        if (column && !is_null(folder) && !is_integer(folder)) column->type = TYPE_TEXT;
+        if (column && key_folder_is_text(folder)) column->type = TYPE_TEXT;
     }
     return ST_OK;
 }
@@ -79,7 +72,7 @@ Status path_columns_add(Collection *c, Error *err) {
     return add_column(c, "filename", strlen("filename"), TYPE_TEXT, err);
 }
 
-static char *percent_decode(Folder folder, Arena *arena) {
+static char *percent_decode(KeyFolder folder, Arena *arena) {
     char *text = arena_strndup(arena, folder.value, folder.value_length), *to = text;
     if (!text) return NULL;
     for (const unsigned char *from = (unsigned char *)text; *from; from++) {
@@ -96,11 +89,12 @@ Status path_column_read(const Collection *c, size_t member, size_t column, Arena
                         Values *out, Error *err) {
     const char *text = c->paths[member];
     if (!c->has_filename || column + 1 < c->column_count) {
-        Folder found = {0};
-        for (Folder folder; next_folder(&text, &folder);)
+        KeyFolder found = {0};
+        for (KeyFolder folder; key_folder_next(&text, &folder);)
             if (spells(c->columns[column].name, folder.key, folder.key_length)) found = folder;
         text = NULL;
-        if (!is_null(found) && !(text = percent_decode(found, arena))) return error_nomem(err);
+        if (!key_folder_is_null(found) && !(text = percent_decode(found, arena)))
+            return error_nomem(err);
     }
     Scalar *cell = ARENA_NEW(arena, Scalar, 1);
     *out = (Values){c->columns[column].type, 1, cell, text ? NULL : ARENA_NEW(arena, uint8_t, 1)};
