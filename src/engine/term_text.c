@@ -45,7 +45,10 @@ static bool write_time(const char *id, const json_t *value, Buffer *sql) {
     __int128 number;
     for (size_t i = 0; i < COUNT_OF(makers) && constant_integer(value, &number); i++) {
         if (strcmp(id, makers[i][0]) != 0) continue;
-        buffer_printf(sql, "system.main.%s(%" PRId64 ")", makers[i][1], (int64_t)number);
+        if (number == INT64_MAX || number == -INT64_MAX)
+            buffer_printf(sql, "'%sinfinity'", number < 0 ? "-" : "");
+        else
+            buffer_printf(sql, "system.main.%s(%" PRId64 ")", makers[i][1], (int64_t)number);
         return true;
     }
     const json_t *parts = json_member(value, "value");

@@ -42,8 +42,7 @@ typedef struct {
 } Binding;
 
 static void keep_dataset(Binding *b, size_t member, Dataset *dataset) {
-    /* netCDF-C holds a descriptor for each dataset. */
-    if (b->collection->options.use_library || b->room <= 0) return;
+    if (b->room <= 0) return;
     if (dataset->references == 1) b->room -= (int64_t)dataset->arena.reserved;
     dataset_release(b->collection->members[member].dataset);
     b->collection->members[member].dataset = dataset_retain(dataset);
@@ -121,6 +120,9 @@ static Status prepare_glimpses(Binding *b, Error *err) {
         !table.layouts[0] || table.layouts[0]->grid.ragged)
         return ST_OK;
     const Layout *layout = table.layouts[0];
+    /* Bounds take their units from a variable that may not be wanted. */
+    for (size_t i = 0; i < layout->schema->field_count; i++)
+        if (layout->schema->fields[i].bounded != layout->schema->fields[i].owner) return ST_OK;
     for (size_t d = 0; d < layout->grid.rank; d++)
         TRY(wanted_add(&b->with_grid, layout->schema->dimensions[layout->grid.dimensions[d]].name,
                        err));

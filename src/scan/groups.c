@@ -19,7 +19,7 @@ struct GroupTable {
     bool has_shape, is_final;
 
     pthread_mutex_t rows_lock; /* guards the rest; taken last */
-    Arena arena;
+    Arena arena, cold;
     GroupRow *first, **tail;
     size_t row_count, group_count;
 };
@@ -45,13 +45,14 @@ void group_table_destroy(GroupTable *table) {
     map_free(&table->inner_keys);
     arena_free(&table->segments_arena);
     arena_free(&table->arena);
+    arena_free(&table->cold);
     free(table);
 }
 
 size_t group_table_bytes(GroupTable *table) {
     pthread_mutex_lock(&table->segments_lock);
     pthread_mutex_lock(&table->rows_lock);
-    size_t bytes = table->segments_arena.reserved + table->arena.reserved +
+    size_t bytes = table->segments_arena.reserved + table->arena.reserved + table->cold.reserved +
                    (table->segments.capacity + table->inner_keys.capacity + 2 * table->row_count) *
                        sizeof(MapSlot);
     pthread_mutex_unlock(&table->rows_lock);
@@ -190,7 +191,7 @@ static GroupRow *allocate_row(GroupTable *table, KeyShape shape, const Segment *
             return NULL;
     }
     for (size_t m = 0; m < reduction->measure_count; m++)
-        if (!statistics_create(&reduction->measures[m], row->size, &table->arena,
+        if (!statistics_create(&reduction->measures[m], row->size, &table->arena, &table->cold,
                                &row->statistics[m]))
             return NULL;
     *table->tail = row;
@@ -244,19 +245,16 @@ KERNEL static void mark_counted(const int64_t *counts, size_t count, uint8_t *re
 
 static Vector *write_statistics(const Measure *measure, const Statistics *statistics, Pick pick,
                                 size_t written, Vector *vector) {
-    int64_t *counts = (int64_t *)vector->data + written;
+    const int64_t *counts = (const int64_t *)vector->data + written;
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
-        /* Only the size of the type matters here. */
-        Values values = {stat_size(measure, stat) == sizeof(Text) ? TYPE_BLOB : TYPE_I64,
-                         .data = statistics->of[stat]};
-        vector->has_nulls = false;
-        vector_append(vector, written, &values, pick.first, 1, pick.index, pick.count);
-        const uint8_t *recent =
-            stat == STAT_COUNT && statistics->recent ? statistics->recent + pick.first : NULL;
-        if (recent && !pick.index) add_counts(counts, recent, pick.count);
-        for (size_t i = 0; recent && pick.index && i < pick.count; i++)
-            counts[i] += recent[pick.index[i]];
+        size_t size = stat_size(measure, stat);
+        char *to = (char *)vector->data + written * size;
+        /* The vector has room for all the groups that are picked from. */
+        statistics_read(measure, statistics, stat, pick.first,
+                        pick.index ? pick.index[pick.count - 1] + 1 : pick.count, to);
+        for (size_t i = 0; pick.index && i < pick.count; i++)
+            memmove(to + i * size, to + pick.index[i] * size, size);
         if ((vector->has_nulls = stat != STAT_COUNT))
             mark_counted(counts, pick.count, vector->valid + written);
         vector++;

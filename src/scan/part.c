@@ -7,7 +7,7 @@ enum {
     MAX_AXIS_TESTED = 32 << 20,
     GRANULE_CELLS = 1024,          /* less than this is no cheaper to read */
     LOCAL_BLOCK_BYTES = 512 << 10, /* stays in a core's cache */
-    REMOTE_BLOCK_BYTES = 4 << 20,  /* makes a request worth its wait */
+    REMOTE_BLOCK_BYTES = 1 << 20,  /* makes a request worth its wait */
     MIN_BLOCK_CELLS = 4096,
     MAX_JOINT_CHUNK = 16 << 20, /* cells of a block that covers the chunks of several columns */
     MAX_BLOCK_CELLS = 256 << 20,

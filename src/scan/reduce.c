@@ -157,7 +157,8 @@ static Status load_measures(Taking *t) {
             TRY(block_stored(block, reduction->measures[m].column, &t->cells[m], &t->decodings[m],
                              t->err));
         TRY(block_spread_cells(block, &t->cells[m], t->axes, t->err));
-        if (!statistics_create(&reduction->measures[m], t->width, block->arena, &t->scratch[m]))
+        if (!statistics_create(&reduction->measures[m], t->width, block->arena, block->arena,
+                               &t->scratch[m]))
             return error_nomem(t->err);
     }
     if (block->mask.verdict == KEEP_SOME) {
@@ -189,8 +190,8 @@ static void merge_scratch(const Taking *t, GroupRow *row) {
     const Reduction *reduction = t->reducer->reduction;
     const uint32_t *targets = row->segment ? row->segment->targets : NULL;
     for (size_t m = 0; m < reduction->measure_count; m++)
-        statistics_merge(&reduction->measures[m], &row->statistics[m], targets, &t->scratch[m],
-                         t->width, t->times);
+        statistics_merge(&reduction->measures[m], &row->statistics[m], row->size, targets,
+                         &t->scratch[m], t->width, t->times);
     if (!targets) row->common_rows += t->common_rows * t->times;
     for (size_t i = 0; (targets || t->rows) && i < t->width; i++)
         row->rows[targets ? targets[i] : i] += (t->rows ? t->rows[i] : t->common_rows) * t->times;

@@ -21,19 +21,23 @@ size_t stat_size(const Measure *measure, Stat stat) {
     return stat == STAT_SUM && !measure->is_real ? sizeof(__int128) : sizeof(int64_t);
 }
 
-bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Statistics *out) {
+bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Arena *cold,
+                       Statistics *out) {
     *out = (Statistics){0};
+    /* Moments need each count as it stands. */
+    bool has_recent = groups > 1 && !(measure->stats & STAT(STAT_SQUARES));
+    bool has_sums = has_recent && measure->is_real && !measure->step_count &&
+                    measure->stats == (STAT(STAT_COUNT) | STAT(STAT_SUM));
     for (Stat stat = 0; stat < STAT_KINDS; stat++)
         if (measure->stats & STAT(stat) &&
-            !(out->of[stat] = arena_alloc(arena, groups, stat_size(measure, stat))))
+            !(out->of[stat] =
+                  arena_alloc(has_sums ? cold : arena, groups, stat_size(measure, stat))))
             return false;
-    /* Moments need each count as it stands. */
-    return groups == 1 || out->of[STAT_SQUARES] || (out->recent = arena_alloc(arena, groups, 1));
+    return (!has_recent || (out->recent.counts = arena_alloc(arena, groups, 1))) &&
+           (!has_sums || (out->recent.sums = arena_alloc(arena, groups, sizeof(int32_t))));
 }
 
-void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups) {
-    if (statistics->recent) memset(statistics->recent, 0, groups);
-    statistics->recent_lines = 0;
+static void clear_arrays(const Measure *measure, Statistics *statistics, size_t groups) {
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
         bool is_min = stat == STAT_MIN;
@@ -44,6 +48,46 @@ void statistics_clear(const Measure *measure, Statistics *statistics, size_t gro
         else
             memset(statistics->of[stat], 0, groups * stat_size(measure, stat));
     }
+    statistics->is_blank = false;
+}
+
+static void clear_recent(Recent *recent, size_t groups) {
+    if (recent->counts) memset(recent->counts, 0, groups);
+    recent->lines = 0;
+    recent->has_sums = false;
+}
+
+void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups) {
+    clear_recent(&statistics->recent, groups);
+    statistics->is_blank = true;
+    if (!statistics->recent.sums) clear_arrays(measure, statistics, groups);
+}
+
+KERNEL static void add_unpacked(double *restrict sums, Recent recent, size_t first, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        sums[i] += recent.sums[first + i] * recent.scale + recent.counts[first + i] * recent.offset;
+}
+
+void statistics_read(const Measure *measure, const Statistics *statistics, Stat stat, size_t first,
+                     size_t count, void *out) {
+    size_t size = stat_size(measure, stat);
+    const Recent *recent = &statistics->recent;
+    if (statistics->is_blank)
+        memset(out, 0, count * size);
+    else
+        memcpy(out, (const char *)statistics->of[stat] + first * size, count * size);
+    if (stat == STAT_COUNT && recent->lines) add_counts(out, recent->counts + first, count);
+    if (stat == STAT_SUM && recent->has_sums) add_unpacked(out, *recent, first, count);
+}
+
+/* Brings the arrays up to date. */
+static void settle(const Measure *measure, Statistics *statistics, size_t groups) {
+    Recent *recent = &statistics->recent;
+    if (statistics->is_blank) clear_arrays(measure, statistics, groups);
+    if (!recent->lines) return;
+    add_counts(statistics->of[STAT_COUNT], recent->counts, groups);
+    if (recent->has_sums) add_unpacked(statistics->of[STAT_SUM], *recent, 0, groups);
+    clear_recent(recent, groups);
 }
 
 KERNEL int64_t count_kept(const uint8_t *kept, size_t count) {
@@ -233,19 +277,36 @@ enum { PACKED_STRIP = 16384 }; /* its sum fits 32 bits */
     }
 PACKED_TYPES(DEFINE_FOLD_PACKED)
 
+#define DEFINE_ADD_PACKED(tag, T)                                                    \
+    KERNEL static void add_##tag(const void *cells, size_t count, int64_t missing,   \
+                                 uint8_t *restrict counts, int32_t *restrict sums) { \
+        const T *in = cells, fill = (T)missing;                                      \
+        for (size_t i = 0; i < count; i++) {                                         \
+            counts[i] += in[i] != fill;                                              \
+            sums[i] += (T)(in[i] & -(in[i] != fill));                                \
+        }                                                                            \
+    }
+PACKED_TYPES(DEFINE_ADD_PACKED)
+
+#define AS_ADDING_ROW(tag, T) [TYPE_##tag] = add_##tag,
+static void (*const add_packed_for[TYPE_COUNT])(const void *, size_t, int64_t, uint8_t *,
+                                                int32_t *) = {PACKED_TYPES(AS_ADDING_ROW)};
+
 #define AS_PACKED_ROW(tag, T) [TYPE_##tag] = fold_##tag,
 static PackedTotals (*const fold_packed_for[TYPE_COUNT])(const void *, size_t,
                                                          int64_t) = {PACKED_TYPES(AS_PACKED_ROW)};
 
-/* Summing before unpacking skips each cell's rounding to FLOAT, which evens out over long runs. */
-static bool folds_packed(const Measure *measure, const Run *run) {
+/* Summing before unpacking skips each cell's rounding to FLOAT, which matters only in the last
+ * digit that a FLOAT has. Short runs gain nothing by it. */
+static bool stays_packed(const Measure *measure, const Run *run) {
+    enum { SHORTEST = 256 };
     const Decoding *decoding = run->decoding;
     if (!decoding || !decoding->is_packed || decoding->time || !fold_packed_for[decoding->stored] ||
         !decoding->missing_count)
         return false;
     for (size_t i = 1; i < decoding->missing_count; i++)
         if (decoding->missing[i].i != decoding->missing[0].i) return false;
-    return run->count >= STRIP && !run->kept && !measure->step_count &&
+    return run->count >= SHORTEST && !run->kept && !measure->step_count &&
            !(measure->stats & STAT(STAT_SQUARES)) && isfinite(decoding->scale) &&
            isfinite(decoding->offset);
 }
@@ -276,7 +337,7 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
 
 void statistics_fold(const Measure *measure, Statistics *to, Run run) {
     Strip strip;
-    if (folds_packed(measure, &run)) {
+    if (stays_packed(measure, &run)) {
         fold_packed(to, &run, &strip);
         return;
     }
@@ -311,21 +372,43 @@ KERNEL static void add_moments(const Strip *strip, size_t count, const int64_t *
     }
 }
 
+/* Whether the line could be added as it is stored. Files that are each packed their own way cannot.
+ */
+static bool add_packed(const Measure *measure, Recent *recent, const Run *run) {
+    const Decoding *decoding = run->decoding;
+    if (!recent->sums || !stays_packed(measure, run)) return false;
+    if (!recent->lines) {
+        *recent = (Recent){recent->counts,
+                           memset(recent->sums, 0, run->count * sizeof(int32_t)),
+                           decoding->scale,
+                           decoding->offset,
+                           0,
+                           true};
+    } else if (!recent->has_sums || recent->scale != decoding->scale ||
+               recent->offset != decoding->offset) {
+        return false;
+    }
+    add_packed_for[decoding->stored](
+        (const char *)run->values->data + run->first * type_size(decoding->stored), run->count,
+        decoding->missing[0].i, recent->counts, recent->sums);
+    recent->lines++;
+    return true;
+}
+
 void statistics_add(const Measure *measure, Statistics *to, Run run) {
     Strip strip;
-    if (to->recent && to->recent_lines++ == UINT8_MAX) {
-        add_counts(to->of[STAT_COUNT], to->recent, run.count);
-        memset(to->recent, 0, run.count);
-        to->recent_lines = 1;
-    }
+    if (to->recent.lines == UINT8_MAX) settle(measure, to, run.count);
+    if (add_packed(measure, &to->recent, &run)) return;
+    if (to->is_blank || to->recent.has_sums) settle(measure, to, run.count);
+    to->recent.lines += to->recent.counts != NULL;
     for (size_t from = 0; from < run.count; from += STRIP) {
         size_t count = MIN(run.count - from, STRIP);
         void *at[STAT_KINDS];
         for (Stat stat = 0; stat < STAT_KINDS; stat++)
             at[stat] = to->of[stat] ? (char *)to->of[stat] + from * stat_size(measure, stat) : NULL;
         load_strip(measure, &run, from, count, &strip);
-        if (to->recent)
-            add_recent(to->recent + from, strip.kept, count);
+        if (to->recent.counts)
+            add_recent(to->recent.counts + from, strip.kept, count);
         else
             add_counts(at[STAT_COUNT], strip.kept, count);
         if (measure->is_real) {
@@ -348,13 +431,13 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         *target = (expression);                                     \
     }
 
-void statistics_merge(const Measure *measure, const Statistics *to, const uint32_t *targets,
-                      const Statistics *from, size_t groups, int64_t times) {
+void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
+                      const uint32_t *targets, Statistics *from, size_t groups, int64_t times) {
+    settle(measure, to, to_groups);
+    settle(measure, from, groups);
     for (size_t i = 0; i < groups; i++) {
         size_t target = targets ? targets[i] : i;
-        int64_t count =
-            (((const int64_t *)from->of[STAT_COUNT])[i] + (from->recent ? from->recent[i] : 0)) *
-            times;
+        int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
         if (to->of[STAT_SQUARES])
             merge_moments(to, target,
                           (Moments){(double)count, ((const double *)from->of[STAT_MEAN])[i],

@@ -25,19 +25,32 @@ typedef struct {
     unsigned stats; /* always with STAT_COUNT; STAT_SQUARES, about the mean, goes with STAT_MEAN */
 } Measure;
 
+/* What lines have added to a map of groups and its arrays do not hold yet. A map outgrows the
+ * caches, so each byte that a line does not touch is time saved. */
+typedef struct {
+    uint8_t *counts; /* NULL if lines go straight to the arrays */
+    int32_t *sums;   /* of packed cells as they are stored; NULL if there are to be none */
+    double scale, offset;
+    uint8_t lines;
+    bool has_sums;
+} Recent;
+
 /* An array for each of a measure's statistics, with an element for each group. */
 typedef struct {
     void *of[STAT_KINDS];
-    /* Counts still to be added to of[STAT_COUNT], or NULL. A map of groups outgrows the caches, so
-     * each byte that a line does not touch is time saved. */
-    uint8_t *recent;
-    uint8_t recent_lines;
+    bool is_blank; /* the arrays have not been touched, and count as cleared */
+    Recent recent;
 } Statistics;
 
 size_t stat_size(const Measure *measure, Stat stat);
-/* Groups that have seen no cell; false when out of memory. */
-bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Statistics *out);
+/* To be cleared before use; false when out of memory. What may never be touched goes into `cold`.
+ */
+bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Arena *cold,
+                       Statistics *out);
 void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups);
+/* Copies out one statistic of some groups. */
+void statistics_read(const Measure *measure, const Statistics *statistics, Stat stat, size_t first,
+                     size_t count, void *out);
 
 /* A run of a column's cells. */
 typedef struct {
@@ -52,8 +65,8 @@ void statistics_fold(const Measure *measure, Statistics *to, Run run);
 /* Adds cell i of the run to group i. */
 void statistics_add(const Measure *measure, Statistics *to, Run run);
 /* Adds group i, as if seen `times` over, to group targets[i], or with NULL targets to group i. */
-void statistics_merge(const Measure *measure, const Statistics *to, const uint32_t *targets,
-                      const Statistics *from, size_t groups, int64_t times);
+void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
+                      const uint32_t *targets, Statistics *from, size_t groups, int64_t times);
 
 typedef struct {
     double count, mean, squares;
