@@ -78,7 +78,6 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
 /* Takes the statement, also on failure. */
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out, Error *err);
 
-/* Calls one of the engine's json_serialize functions on `sql` and further `arguments`, and gives
- * the first item of the reply's `member`. */
-Status session_serialize(Session *session, const char *function, const char *sql,
-                         const char *arguments, const char *member, json_t **out, Error *err);
+/* The bound plan of one statement, with numbers as in session_parse. The caller owns *out. */
+Status session_serialize_plan(Session *session, const char *sql, bool optimizes, json_t **out,
+                              Error *err);

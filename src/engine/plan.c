@@ -133,12 +133,9 @@ static Stream read_operator(Walk *walk, const json_t *node) {
 }
 
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err) {
-    const char *arguments =
-        optimizes ? ", skip_null := true, optimize := true" : ", skip_null := true";
     *out = (Plan){0};
     session->is_planning = true;
-    Status st =
-        session_serialize(session, "json_serialize_plan", sql, arguments, "plans", &out->tree, err);
+    Status st = session_serialize_plan(session, sql, optimizes, &out->tree, err);
     session->is_planning = false;
     session->failure = ST_OK;
     TRY(st);

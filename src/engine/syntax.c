@@ -4,6 +4,7 @@
 
 #include "engine/internal.h"
 #include "engine/tree.h"
+#include "engine/twins.h"
 
 #define NUMBER_OPENING "{\"#\":\""
 
@@ -112,11 +113,8 @@ static Status take_first(json_t *reply, const char *member, json_t **out, Error 
     return ST_OK;
 }
 
-Status session_serialize(Session *session, const char *function, const char *sql,
-                         const char *arguments, const char *member, json_t **out, Error *err) {
-    char *text;
-    *out = NULL;
-    TRY(call_function(session, function, sql, arguments, &text, err));
+/* Takes the text. */
+static Status read_reply(char *text, const char *member, json_t **out, Error *err) {
     Buffer boxed = {0};
     box_numbers(text, &boxed);
     duckdb_free(text);
@@ -129,8 +127,32 @@ Status session_serialize(Session *session, const char *function, const char *sql
     return st;
 }
 
+Status session_serialize_plan(Session *session, const char *sql, bool optimizes, json_t **out,
+                              Error *err) {
+    char *text;
+    const char *arguments =
+        optimizes ? ", skip_null := true, optimize := true" : ", skip_null := true";
+    TRY(call_function(session, "json_serialize_plan", sql, arguments, &text, err));
+    return read_reply(text, "plans", out, err);
+}
+
+static Status parse(Session *session, const char *sql, bool is_marked, json_t **out, Error *err) {
+    char *text;
+    TRY(call_function(session, "json_serialize_sql", sql, "", &text, err));
+    if (is_marked) twins_strip(text);
+    return read_reply(text, "statements", out, err);
+}
+
 Status session_parse(Session *session, const char *sql, json_t **out, Error *err) {
-    return session_serialize(session, "json_serialize_sql", sql, "", "statements", out, err);
+    Buffer marked = {0};
+    *out = NULL;
+    twins_mark_keys(sql, &marked);
+    Status st = buffer_status(&marked, err);
+    /* What was marked may have been a keyword. */
+    if (!st && (!marked.size || parse(session, buffer_text(&marked), true, out, err)))
+        st = parse(session, sql, false, out, err);
+    buffer_free(&marked);
+    return st;
 }
 
 static json_t *quoted_name(const json_t *name) {

@@ -63,6 +63,38 @@ bool twins_are_offered(const Session *session) {
     return find_twin(session, NULL, NULL, 0);
 }
 
+void twins_mark_keys(const char *sql, Buffer *out) {
+    Arena arena = {0};
+    Map spellings = {0}; /* the first of each name */
+    const char *copied = sql;
+    bool is_in_keys = false;
+    for (Token token, before = {0}; !out->failed && (token = token_next(&sql)).kind != TOKEN_END;
+         before = token) {
+        if (token_is(token, "by") || token_is(token, "select"))
+            is_in_keys = token_is(before, "group");
+        if (!is_in_keys || (token.kind != TOKEN_WORD && token.kind != TOKEN_NAME)) continue;
+        const char *after = sql;
+        bool starts_item =
+            token_is(before, "by") || (before.kind == TOKEN_SYMBOL && *before.start != ':');
+        if (!starts_item || token_is(token_next(&after), "(") || token_is(token, "null") ||
+            token_is(token, "true") || token_is(token, "false"))
+            continue;
+        char *name = token_text(token, &arena), *folded = token_text(token, &arena);
+        if (folded) name_fold(folded, strlen(folded), folded);
+        MapSlot *slot = name && folded ? map_put(&spellings, NULL, folded, strlen(folded)) : NULL;
+        if (slot && !slot->value) slot->value = name;
+        if (slot && !strcmp(slot->value, name)) continue;
+        const char *twin = slot ? twin_name(name, &arena) : NULL;
+        out->failed |= !twin;
+        buffer_append(out, copied, (size_t)(token.start - copied));
+        buffer_quote(out, '"', twin ? twin : "");
+        copied = sql;
+    }
+    if (out->size) buffer_puts(out, copied);
+    map_free(&spellings);
+    arena_free(&arena);
+}
+
 /* The text in quotes after `lead` in a message; NULL if there is none. */
 static char *quoted_after(const char *message, const char *lead, Arena *arena) {
     const char *start = strstr(message, lead);

@@ -11,6 +11,10 @@ bool twins_strip(char *text);
 
 /* Notes a twin of a source that is no array. Borrows the name until the statement ends. */
 Status twins_offer(Session *session, const char *name, Error *err);
+/* The parser takes GROUP BY lat, Lat for one key. Appends the statement with a suffix on each later
+ * spelling, to be parsed and then stripped; or nothing, if it has no such keys. */
+void twins_mark_keys(const char *sql, Buffer *out);
+
 bool twins_are_offered(const Session *session);
 /* Prepares the statement with its twins renamed, and sets *sql to that text. *out is the caller's
  * to destroy, also on failure. */
