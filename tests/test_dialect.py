@@ -235,12 +235,15 @@ FAILURES = {
     "ATTACH 'beacon://host' AS other": "ATTACH is not supported",
     "CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION 'x'": "ICEBERG is not supported",
     "SELECT arrow_cast(1, 'Int3')": "'Int3' is not supported",
+    "SELECT " + "(SELECT 1.5 * " * 30 + "1" + ")" * 30: "nested too deeply",
+    "SELECT lower('" + "a" * 10**6 + "')" + "::INT" * 6: "nested too deeply",
+    "SELECT 1 IN (" + "1," * 250_000 + "1)": "more than 400000 words",
     "SELECT x" + "::INT" * 30: "nested too deeply",
     "SELECT " + "nullif(" * 40 + "1" + ", 2)" * 40: "nested too deeply",
 }
 
 
-@pytest.mark.parametrize(("sql", "cause"), FAILURES.items())
+@pytest.mark.parametrize(("sql", "cause"), FAILURES.items(), ids=lambda text: text[:30])
 def test_failures_name_their_cause(server, sql, cause):
     assert cause in server.failure(sql, server.admin)
 

@@ -12,12 +12,11 @@
 #define EQUAL "COMPARE_EQUAL"
 #define UNEQUAL "COMPARE_NOTEQUAL"
 
-/* A comparison of any shape as tests of one subject, of which all or any must hold. */
+/* A comparison of any shape as tests of one subject, . */
 typedef struct {
     json_t *subject;
     json_t *literals;     /* an array */
     const char *signs[2]; /* of the first literal, and of the others */
-    bool needs_any;
 } Tests;
 
 static const char *mirror(const char *sign) {
@@ -27,13 +26,16 @@ static const char *mirror(const char *sign) {
     return sign;
 }
 
-/* A column, perhaps inside functions that keep its type. */
+/* A column, perhaps inside functions that keep its type. It is copied, so it holds nothing else. */
 static bool is_subject(const json_t *node) {
-    if (!strcmp(node_function(node), "pharos_date_trunc"))
-        return is_subject(node_argument(node, 1));
-    if (json_has(node, "class", "FUNCTION") && words_have("min max", node_function(node)))
-        return is_subject(node_argument(node, 0));
-    return json_has(node, "class", "COLUMN_REF");
+    if (!json_has(node, "class", "FUNCTION")) return json_has(node, "class", "COLUMN_REF");
+    size_t count = json_count(node, "children");
+    bool keeps_type = count == 1 ? words_have("min max", node_function(node))
+                                 : count == 2 && *constant_type(node_argument(node, 0)) &&
+                                       !strcmp(node_function(node), "pharos_date_trunc");
+    return keeps_type && !json_member(node, "filter") &&
+           !json_count(json_member(node, "order_bys"), "orders") &&
+           is_subject(node_argument(node, count - 1));
 }
 
 static Tests tests_of(json_t *node) {
@@ -43,18 +45,17 @@ static Tests tests_of(json_t *node) {
         return (Tests){
             json_object_get(node, "input"),
             json_pack("[O,O]", json_object_get(node, "lower"), json_object_get(node, "upper")),
-            {AT_LEAST, AT_MOST},
-            false};
+            {AT_LEAST, AT_MOST}};
     if (words_have("COMPARE_IN COMPARE_NOT_IN", sign)) {
         json_t *literals = json_copy(json_object_get(node, "children"));
         json_array_remove(literals, 0);
         bool is_in = !strcmp(sign, "COMPARE_IN");
         sign = is_in ? EQUAL : UNEQUAL;
-        return (Tests){node_argument(node, 0), literals, {sign, sign}, is_in};
+        return (Tests){node_argument(node, 0), literals, {sign, sign}};
     }
     if (!left || strstr(sign, "DISTINCT")) return (Tests){0};
-    if (is_subject(left)) return (Tests){left, json_pack("[O]", right), {sign}, false};
-    return (Tests){right, json_pack("[O]", left), {mirror(sign)}, false};
+    if (is_subject(left)) return (Tests){left, json_pack("[O]", right), {sign}};
+    return (Tests){right, json_pack("[O]", left), {mirror(sign)}};
 }
 
 /* A digit in quotes compares as before with every type of number, and as text with text. */
@@ -116,42 +117,47 @@ static json_t *compare_text(const char *sign, json_t *subject, const char *text)
 
 /* Text with a T is held against the full spelling, and other text against the plain one, so that
  * ordinary text compares as ever. The first operand alone is a bound that prunes. */
-static json_t *test_text(const char *sign, json_t *subject, const Instant *instant) {
-    json_t *plain = compare_text(sign, subject, instant->plain);
+static json_t *test_order(const char *sign, json_t *subject, const Instant *instant) {
     json_t *full = compare_text(sign, subject, instant->full);
-    if (!strcmp(sign, EQUAL)) return node_or(NODES(plain, full));
-    if (!strcmp(sign, UNEQUAL)) return node_and(NODES(plain, full));
-    bool is_upper = words_have(LESS " " AT_MOST, sign),
-         in_order = strcmp(instant->plain, instant->full) < 0;
-    if (!in_order) {
-        json_decref(plain);
-        return full;
-    }
+    if (strcmp(instant->plain, instant->full) >= 0) return full;
+    bool is_upper = words_have(LESS " " AT_MOST, sign);
+    json_t *plain = compare_text(sign, subject, instant->plain);
     json_t *other_spelling = compare_text(is_upper ? AT_LEAST : LESS, subject, instant->day);
     return is_upper ? node_and(NODES(full, node_or(NODES(other_spelling, plain))))
                     : node_and(NODES(plain, node_or(NODES(other_spelling, full))));
 }
 
+/* The tests as they are for text, or NULL unless all are of instants and some need it. */
+static json_t *test_as_text(const Tests *tests, Edits *edits) {
+    bool is_list = words_have(EQUAL " " UNEQUAL, tests->signs[0]), is_needed = false;
+    json_t *test =
+        is_list ? node_operator(strcmp(tests->signs[0], EQUAL) ? "COMPARE_NOT_IN" : "COMPARE_IN",
+                                node_cast(json_deep_copy(tests->subject), "VARCHAR"))
+                : node_and(json_array());
+    json_t *operands = json_member(test, "children");
+    size_t i = 0;
+    for (Instant instant; instant_of(json_array_get(tests->literals, i), &instant); i++) {
+        const char *sign = tests->signs[i > 0];
+        is_needed |= !is_right_as_written(sign, &instant);
+        edits->failed |=
+            is_list
+                ? json_array_append_new(operands, node_text(instant.plain)) ||
+                      json_array_append_new(operands, node_text(instant.full))
+                : json_array_append_new(operands, test_order(sign, tests->subject, &instant)) != 0;
+    }
+    if (is_needed && i == json_array_size(tests->literals)) return test;
+    json_decref(test);
+    return NULL;
+}
+
 static void compare_instants(json_t *node, const Tests *tests, Edits *edits) {
-    json_t *as_text = json_array();
-    bool is_needed = false;
-    size_t count = json_array_size(tests->literals);
-    Instant instant;
-    for (size_t i = 0; i < count && instant_of(json_array_get(tests->literals, i), &instant); i++) {
-        is_needed |= !is_right_as_written(tests->signs[i > 0], &instant);
-        json_array_append_new(as_text, test_text(tests->signs[i > 0], tests->subject, &instant));
-    }
-    if (!is_needed || json_array_size(as_text) < count) {
-        json_decref(as_text);
-        return;
-    }
+    json_t *as_text = test_as_text(tests, edits);
+    if (!as_text) return;
     json_t *is_text = node_has_type(json_deep_copy(tests->subject), "VARCHAR");
     /* The branch that is not taken must bind too. */
     node_replace(edits, tests->subject,
                  node_retype(node_inner(tests->subject), "VARCHAR", "TIMESTAMP"));
-    node_replace(
-        edits, node,
-        node_case(is_text, (tests->needs_any ? node_or : node_and)(as_text), node_inner(node)));
+    node_replace(edits, node, node_case(is_text, as_text, node_inner(node)));
 }
 
 void rewrite_comparison(json_t *node, Edits *edits) {

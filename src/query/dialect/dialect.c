@@ -10,7 +10,7 @@
     "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "        \
     "regexp_instr "                                                                           \
     "encode decode arrow_typeof map_* pharos_*"
-enum { MAX_REPEATED_NODES = 200000, REPEATS = 5 };
+enum { MAX_REPEATED_NODES = 100000, REPEATS = 5, TEXT_PER_NODE = 256, MAX_TOKENS = 400000 };
 
 typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL, FROM_FLOAT } Typing;
 
@@ -46,6 +46,13 @@ static json_t *without_decimal(json_t *value) {
 
 static Status rewrite(Walk *walk, json_t *node, size_t *weight);
 
+static Status repeat(Walk *walk, size_t *weight) {
+    *weight *= REPEATS;
+    walk->repeated += *weight;
+    if (walk->repeated <= MAX_REPEATED_NODES + walk->tokens * REPEATS) return ST_OK;
+    return error_set(walk->err, ST_LIMIT, "casts and conversions are nested too deeply");
+}
+
 /* Inside an expression, literals keep the engine's types, so that a FLOAT equals the number that it
  * shows. A column that is made of them gets Beacon's type. */
 static Status rewrite_column(Walk *walk, json_t *item, size_t *weight) {
@@ -56,7 +63,10 @@ static Status rewrite_column(Walk *walk, json_t *item, size_t *weight) {
         walk->depth == 1 && words_have("row_number rank dense_rank ntile", node_function(item));
     bool is_narrow =
         words_have("date_part length char_length character_length", node_function(item));
-    TRY(rewrite(walk, item, weight));
+    size_t own = 0;
+    TRY(rewrite(walk, item, &own));
+    if (typing == FROM_DECIMAL && !is_constant) TRY(repeat(walk, &own));
+    *weight += own;
     if (!typing && !is_rank && !is_narrow) return ST_OK;
     json_t *value = node_inner(item);
     if (is_constant)
@@ -120,24 +130,25 @@ static void prepare_operand(json_t *node, Edits *edits) {
     if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
 }
 
-/* Adds to *weight the nodes that the engine will see. */
+/* Adds to *weight the nodes that the engine will see, where long text counts as several. */
 static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
+    *weight += json_string_length(node) / TEXT_PER_NODE;
     if (!json_is_object(node) && !json_is_array(node)) return ST_OK;
     const char *class = json_text(node, "class");
-    size_t own = *class != '\0';
+    size_t own = (*class != '\0') + json_string_length(constant_value(node)) / TEXT_PER_NODE;
     bool is_select = json_has(node, "type", "SELECT_NODE");
-    if (is_select) TRY(name_columns(walk->session, node, walk->edits, walk->err));
+    if (is_select) TRY(name_columns(walk, node));
     prepare_operand(node, walk->edits);
+    bool is_subquery = !strcmp(class, "SUBQUERY");
     walk->depth += is_select;
+    walk->subqueries += is_subquery;
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;
+    walk->subqueries -= is_subquery;
 
     bool is_call = *node_function(node), is_cast = !strcmp(class, "CAST");
-    if (is_cast ? rewrite_cast(node, walk->edits) : words_have(REPEATING, node_function(node))) {
-        own *= REPEATS;
-        if ((walk->repeated += own) > MAX_REPEATED_NODES + walk->text->size * REPEATS)
-            return error_set(walk->err, ST_LIMIT, "casts and conversions are nested too deeply");
-    }
+    if (is_cast ? rewrite_cast(node, walk->edits) : words_have(REPEATING, node_function(node)))
+        TRY(repeat(walk, &own));
     *weight += own;
     if (is_call) return rewrite_call(walk, node);
     if (is_cast) return ST_OK;
@@ -183,8 +194,13 @@ static Status parse(Session *session, const char *sql, Buffer *text, json_t **ou
 Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edits, json_t **out,
                      Error *err) {
     *out = NULL;
+    size_t tokens = 0;
+    for (const char *at = sql; token_next(&at).kind != TOKEN_END;)
+        if (++tokens > MAX_TOKENS)
+            return error_set(err, ST_LIMIT, "the query has more than %d words and signs",
+                             MAX_TOKENS);
     TRY(parse(session, sql, text, out, err));
-    Walk walk = {.session = session, .text = text, .edits = edits, .err = err};
+    Walk walk = {.session = session, .text = text, .edits = edits, .tokens = tokens, .err = err};
     size_t weight = 0;
     Status st = rewrite(&walk, *out, &weight);
     if (!st && edits->failed) st = error_nomem(err);

@@ -25,7 +25,9 @@ typedef struct {
     Session *session;
     Buffer *text;
     Edits *edits;
-    size_t depth;    /* of queries within queries */
+    size_t depth;      /* of queries within queries */
+    size_t subqueries; /* of them, those within expressions */
+    size_t tokens;
     size_t repeated; /* nodes that repetition adds */
     Error *err;
 } Walk;
@@ -33,7 +35,7 @@ typedef struct {
 /* Appends a query as the engine spells it. `alias` is a keyword to take for a name, or NULL. */
 void respell_query(const char *sql, const char *alias, Buffer *out);
 /* Names a SELECT's unnamed columns as Beacon does. */
-Status name_columns(Session *session, json_t *select, Edits *edits, Error *err);
+Status name_columns(Walk *walk, json_t *select);
 /* Marks a sum that is the operand of a cast. */
 #define IS_CAST "pharos_is_cast"
 

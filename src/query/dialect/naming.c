@@ -3,6 +3,8 @@
 
 #include "query/dialect/dialect.h"
 
+enum { LONGEST_NAME = 256 };
+
 typedef struct {
     const char *table; /* what qualifies a bare column, or "" */
     Buffer text;
@@ -136,11 +138,12 @@ static Status write_as_sql(Session *session, json_t *item, Buffer *out, Error *e
     return st;
 }
 
-Status name_columns(Session *session, json_t *select, Edits *edits, Error *err) {
+Status name_columns(Walk *walk, json_t *select) {
     const json_t *from = json_object_get(select, "from_table");
     Name name = {.table = json_text(from, "alias")};
     if (!*name.table && !strpbrk(json_text(from, "table_name"), "/*."))
         name.table = json_text(from, "table_name");
+    if (strlen(name.table) > LONGEST_NAME) name.table = "";
     Status st = ST_OK;
     json_t *items = json_object_get(select, "select_list");
     for (size_t i = 0; !st && i < json_array_size(items); i++) {
@@ -152,11 +155,13 @@ Status name_columns(Session *session, json_t *select, Edits *edits, Error *err) 
         bool would_hide =
             !*name.table && json_has(json_object_get(item, "child"), "class", "COLUMN_REF");
         name.text.size = 0;
-        if (would_hide || !write_node(&name, item))
-            st = write_as_sql(session, item, &name.text, err);
-        if (!st) node_set(edits, item, "alias", json_string(buffer_text(&name.text)));
+        bool is_named = !would_hide && write_node(&name, item);
+        if (!is_named && walk->subqueries)
+            continue; /* nobody sees it, and it would grow with depth */
+        if (!is_named) st = write_as_sql(walk->session, item, &name.text, walk->err);
+        if (!st) node_set(walk->edits, item, "alias", json_string(buffer_text(&name.text)));
     }
-    if (!st) st = buffer_status(&name.text, err);
+    if (!st) st = buffer_status(&name.text, walk->err);
     buffer_free(&name.text);
     return st;
 }
