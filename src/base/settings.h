@@ -25,6 +25,7 @@
     X(NUMBER, max_upload_bytes, "BEACON_MAX_UPLOAD_BYTES", "5368709120", "Largest upload; 0 is no limit") \
     X(NUMBER, max_queries, "PHAROS_MAX_QUERIES", "64", "Queries that the server runs at once; others wait their turn") \
     X(NUMBER, query_timeout_secs, "PHAROS_QUERY_TIMEOUT_SECS", "0", "The server cancels a query after this long; 0 is never") \
+    X(NUMBER, remote_timeout_secs, "PHAROS_REMOTE_TIMEOUT_SECS", "300", "A query fails when a database or another server has been silent for this long") \
     X(TEXT, admin_username, "BEACON_ADMIN_USERNAME", "beacon-admin", "Name of the super-user") \
     X(SECRET, admin_password, "BEACON_ADMIN_PASSWORD", "", "The super-user's password; if unset, the first start makes one") \
     X(FLAG, auth_enforce, "BEACON_AUTH_ENFORCE", "false", "Reads need a grant") \

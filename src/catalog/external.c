@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/datasets.h"
+#include "remote/remote.h"
 
 typedef struct {
     const char *names, *function;
@@ -189,8 +190,28 @@ static void write_positions(Buffer *sql, json_t *table) {
     buffer_puts(sql, *opening == ',' ? ")" : "");
 }
 
+void external_write_foreign(Buffer *sql, json_t *argument) {
+    char *text = json_dumps(argument, JSON_COMPACT);
+    buffer_puts(sql, " FROM " FOREIGN_FUNCTION "(");
+    buffer_quote(sql, '\'', text ? text : "");
+    buffer_puts(sql, ")");
+    sql->failed |= !text;
+    free(text);
+    json_decref(argument);
+}
+
+static Status remote_query(json_t *table, Buffer *sql, Error *err) {
+    if (json_count(table, "partitions"))
+        return error_set(err, ST_INVALID, "PARTITIONED BY is only for tables over files");
+    buffer_puts(sql, "SELECT ");
+    write_columns(sql, table);
+    external_write_foreign(sql, json_pack("{s:s}", "table", json_text(table, "name")));
+    return buffer_status(sql, err);
+}
+
 Status external_query(json_t *table, Buffer *sql, Error *err) {
     const char *name = json_text(table, "file_type");
+    if (remote_opener(name)) return remote_query(table, sql, err);
     const FileType *type = file_types, *end = type + COUNT_OF(file_types);
     while (type < end && !words_have(type->names, name)) type++;
     if (words_have("DELTA ICEBERG ICECHUNK POSTGRES* MYSQL ODBC REMOTE", name))

@@ -8,6 +8,8 @@
 
 /* Appends the table's query in the users' dialect, checking its file type and options. */
 Status external_query(json_t *table, Buffer *sql, Error *err);
+/* Appends FROM and the call that reads a foreign table. Takes the argument. */
+void external_write_foreign(Buffer *sql, json_t *argument);
 /* The files that a table function such as "read_netcdf" takes from a folder; NULL if it is none. */
 const Selector *reader_selector(const char *function);
 

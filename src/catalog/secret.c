@@ -61,6 +61,23 @@ static json_t *unseal(const unsigned char *key, const char *text, Arena *arena) 
     return json_loadb((char *)bytes + NONCE, size - NONCE - TAG, 0, NULL);
 }
 
+json_t *secret_seal(const SecretKeys *keys, const json_t *options) {
+    Arena arena = {0};
+    json_t *sealed =
+        json_pack("{s:b,s:s}", "persistent", true, "sealed", seal(keys->lasting, options, &arena));
+    arena_free(&arena);
+    return sealed;
+}
+
+json_t *secret_options(const SecretKeys *keys, const json_t *secret) {
+    Arena arena = {0};
+    bool is_persistent = json_is_true(json_object_get(secret, "persistent"));
+    json_t *options =
+        unseal(is_persistent ? keys->lasting : keys->passing, json_text(secret, "sealed"), &arena);
+    arena_free(&arena);
+    return options;
+}
+
 static Status list_keys(const struct SecretType *type, json_t *options, Buffer *out, Error *err) {
     const char *key, *scope = json_text(options, "scope");
     json_t *value;
@@ -112,9 +129,7 @@ static const char *copy_option(const json_t *options, const char *key, Arena *ar
 
 static bool open_secret(const SecretKeys *keys, const json_t *secret, Arena *arena,
                         Credentials *out) {
-    bool is_persistent = json_is_true(json_object_get(secret, "persistent"));
-    json_t *options =
-        unseal(is_persistent ? keys->lasting : keys->passing, json_text(secret, "sealed"), arena);
+    json_t *options = secret_options(keys, secret);
     if (!options) {
         log_write(LOG_ERROR, "secret '%s' was stored under another BEACON_SECRETS_KEY",
                   json_text(secret, "name"));

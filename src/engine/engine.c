@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/internal.h"
+#include "engine/foreign_call.h"
 #include "scan/header_cache.h"
 
 static Status open_database(Engine *engine, Error *err) {
@@ -59,6 +59,7 @@ static Status start(Engine *engine, Error *err) {
     /* In the machine's zone, answers would differ between machines and casts be far slower. */
     TRY(connection_run(engine->installer, "SET GLOBAL TimeZone = 'UTC'", err));
     TRY(add_array_functions(engine, engine->installer, err));
+    TRY(add_foreign_function(engine, engine->installer, err));
     TRY(add_catch_function(engine, engine->installer, err));
     if (!engine->options.is_server) return ST_OK;
     engine->headers =

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "engine/call.h"
+#include "engine/foreign_call.h"
 
 static void write_figure(Buffer *text, const char *prefix, const char *name, uint64_t figure) {
     buffer_printf(text, "\n%s%s=%" PRIu64, prefix, name, figure);
@@ -41,6 +41,18 @@ static void describe_call(const Call *call, bool analyzes, const char *no_plan, 
     if (analyzes) write_figures(call, text);
 }
 
+static void describe_foreign(ForeignCall *call, bool analyzes, Buffer *text) {
+    buffer_puts(text, call->table->label);
+    if (analyzes) {
+        buffer_puts(text, buffer_text(&call->sent));
+        write_figure(text, "", "rows", call->rows);
+    } else if (call->table->is_statement) {
+        buffer_printf(text, "\nstatement=%s", call->table->from);
+    } else if (call->condition) {
+        buffer_printf(text, "\nfilter=%s", call->condition);
+    }
+}
+
 static void add_row(Buffer *sql, const char *kind, Buffer *text) {
     buffer_puts(sql, "(");
     buffer_quote(sql, '\'', kind);
@@ -77,6 +89,10 @@ static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, 
         if (!call->collection) continue;
         describe_call(call, analyzes, no_plan, &text);
         add_row(sql, "scan", &text);
+    }
+    for (ForeignCall *call = session->foreign_calls; call; call = call->next) {
+        describe_foreign(call, analyzes, &text);
+        add_row(sql, "remote", &text);
     }
     if (analyzes && session->calls) {
         buffer_printf(&text, "bytes_read=%" PRIu64, session_totals(session).bytes_read);

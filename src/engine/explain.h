@@ -1,4 +1,4 @@
-/* explain.h: EXPLAIN, with a row for each array source after the engine's own. */
+/* explain.h: EXPLAIN, with a row for each array source and foreign table after the engine's own. */
 #pragma once
 
 #include "engine/internal.h"

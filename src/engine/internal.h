@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/extension.h"
+#include "engine/foreign.h"
 
 struct Engine {
     EngineOptions options;
@@ -9,6 +10,7 @@ struct Engine {
     struct HeaderCache *headers; /* NULL unless it is a server */
     ListingLookup *listings;
     void *listings_context;
+    ForeignLookup *foreign;
 
     pthread_mutex_t install_lock; /* guards installer; `installed` changes under it */
     duckdb_connection installer;
@@ -35,6 +37,7 @@ struct Session {
      * threads and for those that watch. */
     pthread_mutex_t lock;
     struct Call *calls;
+    struct ForeignCall *foreign_calls;
     struct Partials *partials;
     Status failure;
     Error failure_text;

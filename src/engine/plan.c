@@ -1,5 +1,6 @@
 #include "engine/plan.h"
 
+#include "engine/foreign_call.h"
 #include "engine/tree.h"
 
 typedef struct {
@@ -27,11 +28,13 @@ static size_t index_at(const json_t *node, const char *key) {
     return (size_t)json_integer_value(key ? json_member(node, key) : node);
 }
 
-static const Term *column_term(Walk *walk, Call *call, const json_t *get, const json_t *reference) {
+static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t *get,
+                               const json_t *reference) {
+    Call *call = scan->call;
     size_t index = index_at(reference, "index");
-    if (!json_is_integer(json_member(reference, "index")) || index >= call->offer_count)
-        return NULL;
-    uint32_t column = call->offers[index].column;
+    size_t count = call ? call->offer_count : scan->foreign->table->column_count;
+    if (!json_is_integer(json_member(reference, "index")) || index >= count) return NULL;
+    uint32_t column = call ? call->offers[index].column : (uint32_t)index;
     if (column == NO_COLUMN) return NULL;
     Term *term = term_create(TERM_COLUMN, 0, walk->arena);
     if (!term) return NULL;
@@ -43,19 +46,23 @@ static const Term *column_term(Walk *walk, Call *call, const json_t *get, const 
 
 static Stream read_get(Walk *walk, const json_t *get) {
     Stream stream = {0};
-    if (!json_has(get, "name", ARRAY_FUNCTION)) return stream;
-    Call *call = call_find(walk->session, json_text(json_item(get, "parameters", 0), "value"));
-    PlannedScan *scan = ARENA_NEW(walk->arena, PlannedScan, 1);
-    walk->has_failed |= !call || !scan;
-    if (!call || !scan) return stream;
-    *scan = (PlannedScan){walk->plan->scans, call, {0}};
-    walk->plan->scans = scan;
+    bool is_foreign = json_has(get, "name", FOREIGN_FUNCTION);
+    if (!is_foreign && !json_has(get, "name", ARRAY_FUNCTION)) return stream;
+    const char *argument = json_text(json_item(get, "parameters", 0), "value");
+    PlannedScan **list = is_foreign ? &walk->plan->foreign_scans : &walk->plan->scans;
+    PlannedScan found = {*list, is_foreign ? NULL : call_find(walk->session, argument),
+                         .foreign = is_foreign ? foreign_find(walk->session, argument) : NULL};
+    PlannedScan *scan =
+        found.call || found.foreign ? arena_copy(walk->arena, &found, sizeof found) : NULL;
+    walk->has_failed |= !scan;
+    if (!scan) return stream;
+    *list = scan;
     /* Rows that are numbered as they are read must all be read. */
     if (json_is_integer(json_member(get, "ordinality_idx")) || json_count(get, "projection_ids"))
         return stream;
     for (size_t i = 0; i < json_count(get, "column_indexes"); i++)
         push(walk, &stream.columns,
-             column_term(walk, call, get, json_item(get, "column_indexes", i)));
+             column_term(walk, scan, get, json_item(get, "column_indexes", i)));
     stream.scan = scan;
     return stream;
 }
@@ -143,6 +150,6 @@ Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, E
     Walk walk = {session, &session->statement_arena, out, false};
     Stream stream = read_operator(&walk, out->tree);
     out->outputs = stream.columns;
-    out->is_simple = stream.scan;
+    out->is_simple = stream.scan && stream.scan->call;
     return walk.has_failed ? error_set(err, ST_UNSUPPORTED, "the plan could not be read") : ST_OK;
 }

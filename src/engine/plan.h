@@ -1,4 +1,4 @@
-/* plan.h: what the engine's plan says of a statement's array sources. A C table function is given
+/* plan.h: what the engine's plan says of a statement's sources. A C table function is given
  * no filters, so they are read from the plan: constants folded and typed, and pushed through views,
  * joins and unions. This is the only place that knows a plan's shape. */
 #pragma once
@@ -9,14 +9,15 @@
 typedef struct PlannedScan {
     struct PlannedScan *next;
     Call *call;
-    Terms filters; /* each must hold for a row to matter */
+    Terms filters;               /* each must hold for a row to matter */
+    struct ForeignCall *foreign; /* in place of `call` */
 } PlannedScan;
 
 /* Dies with the statement. */
 typedef struct {
-    PlannedScan *scans;
+    PlannedScan *scans, *foreign_scans;
     Terms outputs;  /* may be fewer than the statement's columns */
-    bool is_simple; /* it only filters and projects one scan */
+    bool is_simple; /* it only filters and projects one of `scans` */
     json_t *tree;
 } Plan;
 

@@ -51,8 +51,6 @@ static bool build_intervals(Builder *builder, const Term *operand, Comparison co
 }
 
 static bool build_leaf(Builder *builder, const Term *term, bool is_negated, Predicate *out) {
-    static const Comparison mirrored[] = {IS_EQUAL, IS_UNEQUAL,  IS_GREATER, IS_AT_MOST,
-                                          IS_LESS,  IS_AT_LEAST, IS_SAME,    IS_DISTINCT};
     const Term *const *children = term->children;
     if (term->kind == TERM_CONSTANT) {
         *out = !is_null(term) && json_is_true(json_member(term->node, "value")) != is_negated
@@ -71,8 +69,8 @@ static bool build_leaf(Builder *builder, const Term *term, bool is_negated, Pred
     return term->kind == TERM_COMPARE &&
            (build_intervals(builder, children[0], term->comparison ^ is_negated, children + 1, 1,
                             out) ||
-            build_intervals(builder, children[1], mirrored[term->comparison] ^ is_negated, children,
-                            1, out));
+            build_intervals(builder, children[1], comparison_mirror(term->comparison) ^ is_negated,
+                            children, 1, out));
 }
 
 static Status build(Builder *builder, const Term *term, bool is_negated, Predicate *out,

@@ -2,6 +2,7 @@
  * scan can reduce, and run it. */
 #include "base/log.h"
 #include "engine/explain.h"
+#include "engine/foreign_call.h"
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/token.h"
@@ -127,6 +128,7 @@ static Status optimize(Statement *s, const char **reduced, Error *err) {
         return (s->no_plan = arena_strdup(&session->statement_arena, err->text)) ? ST_OK
                                                                                  : error_nomem(err);
     TRY(pushdown_plan(&plan, err));
+    TRY(foreign_pushdown(session, &plan, err));
     /* The rewriting has names of its own, which the user's must not be mistaken for. */
     if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions ||
         strcasestr(s->query, "pharos#"))
@@ -149,7 +151,8 @@ static Status prepare_around(Statement *s, const char *query, Error *err) {
 
 static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
-    if (!sql_names_any(array_readers, s->query)) {
+    if (!sql_names_any(array_readers, s->query) &&
+        !sql_names_any((const char *const[]){FOREIGN_FUNCTION, NULL}, s->query)) {
         Status st = session_prepare(session, sql, &s->prepared, err);
         if (!twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);
@@ -215,7 +218,7 @@ Status session_column_attributes(Session *session, const char *sql, Arena *arena
         return access_check_cancelled(session->access, err);
     for (size_t i = 0; i < MIN(*count, plan.outputs.count); i++) {
         const Term *term = plan.outputs.items[i];
-        if (term && term->kind == TERM_COLUMN)
+        if (term && term->kind == TERM_COLUMN && term->call)
             TRY(copy_attributes(term, arena, &attributes[i], err));
     }
     return ST_OK;

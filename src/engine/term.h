@@ -1,4 +1,4 @@
-/* term.h: an expression of a bound plan, in terms of an array source's columns. */
+/* term.h: an expression of a bound plan, in terms of a source's columns. */
 #pragma once
 
 #include "engine/call.h"
@@ -29,6 +29,13 @@ typedef enum {
     IS_DISTINCT
 } Comparison;
 
+/* With its operands swapped. */
+static inline Comparison comparison_mirror(Comparison comparison) {
+    static const Comparison mirrored[] = {IS_EQUAL, IS_UNEQUAL,  IS_GREATER, IS_AT_MOST,
+                                          IS_LESS,  IS_AT_LEAST, IS_SAME,    IS_DISTINCT};
+    return mirrored[comparison];
+}
+
 /* NULL stands for an expression that is not understood, also as a child. Borrows from its plan. */
 typedef struct Term {
     TermKind kind;
@@ -38,7 +45,7 @@ typedef struct Term {
     const json_t *type;    /* as the plan gives it; NULL for a truth value */
     const json_t *node;    /* a constant's value, or a function's or cast's own node */
     Comparison comparison; /* its opposite is comparison ^ 1 */
-    Call *call;
+    Call *call;            /* NULL for a column of a foreign table */
     uint32_t column;
 } Term;
 
@@ -67,3 +74,4 @@ bool type_write(const json_t *type, Buffer *sql);
 bool constant_integer(const json_t *value, __int128 *out);
 bool constant_real(const json_t *value, double *out);
 int decimal_scale(const json_t *type);
+void decimal_write(__int128 number, int scale, Buffer *out);

@@ -26,7 +26,7 @@ bool type_write(const json_t *type, Buffer *sql) {
                          " FLOAT DOUBLE VARCHAR BLOB DATE TIME TIMESTAMP TIMESTAMP_NS INTERVAL ");
 }
 
-static void write_digits(__int128 number, int scale, Buffer *sql) {
+void decimal_write(__int128 number, int scale, Buffer *out) {
     char digits[48], *at = digits + sizeof digits;
     *--at = '\0';
     __uint128_t rest = number < 0 ? -(__uint128_t)number : (__uint128_t)number;
@@ -34,7 +34,7 @@ static void write_digits(__int128 number, int scale, Buffer *sql) {
         if (place && place == scale) *--at = '.';
         *--at = (char)('0' + rest % 10);
     }
-    buffer_printf(sql, "'%s%s'", number < 0 ? "-" : "", at);
+    buffer_printf(out, "%s%s", number < 0 ? "-" : "", at);
 }
 
 static bool write_time(const char *id, const json_t *value, Buffer *sql) {
@@ -74,7 +74,9 @@ static bool write_literal(const json_t *value, Buffer *sql) {
     } else if (word_is_among(id, " FLOAT DOUBLE ") && constant_real(value, &real)) {
         buffer_printf(sql, "'%.17g'", real);
     } else if (word_is_among(id, integer_types) && constant_integer(value, &integer)) {
-        write_digits(integer, decimal_scale(type), sql);
+        buffer_puts(sql, "'");
+        decimal_write(integer, decimal_scale(type), sql);
+        buffer_puts(sql, "'");
     } else if (!strcmp(id, "LIST")) {
         buffer_puts(sql, "[");
         for (size_t i = 0; i < json_count(content, "children"); i++) {

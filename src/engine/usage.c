@@ -85,8 +85,9 @@ static bool visit_table(Usage *usage, json_t *table) {
         json_count(table, "column_name_alias") || json_has(table, "ref_type", "NATURAL");
     if (name)
         usage->sees_all |=
-            strcasestr(name, "_schema") || (strncasecmp(name, "read_", 5) != 0 &&
-                                            !word_is_among(name, " range generate_series unnest "));
+            strcasestr(name, "_schema") ||
+            (strncasecmp(name, "read_", 5) != 0 &&
+             !word_is_among(name, " range generate_series unnest " FOREIGN_FUNCTION " "));
     for (size_t i = 0; i < json_count(table, "using_columns"); i++)
         want(usage, json_string_value(json_item(table, "using_columns", i)));
     if (!json_has(table, "type", "SUBQUERY")) return true;

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "catalog/crawler.h"
 #include "query/relay.h"
+#include "query/remotes.h"
 
 static const char *absolute(Arena *arena, const char *path) {
     char *real = realpath(path, NULL), *here = real || *path == '/' ? NULL : getcwd(NULL, 0);
@@ -170,6 +171,7 @@ static Status start(Lake *lake, const char *root, Error *err) {
                              .is_server = lake->is_server};
     TRY(engine_open(&options, &lake->engine, err));
     engine_set_listings(lake->engine, find_listing, lake);
+    engine_set_foreign(lake->engine, remotes_lookup);
     return lake->is_server ? start_server(lake, err) : ST_OK;
 }
 

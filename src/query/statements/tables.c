@@ -1,6 +1,7 @@
 /* Making, refreshing and dropping tables of every kind. */
 #include "query/describe.h"
 #include "query/dialect/dialect.h"
+#include "query/remotes.h"
 #include "query/statements/statements.h"
 
 /* A misspelt name would be a column of NULLs. */
@@ -141,6 +142,7 @@ static Status create(Query *query, Creation *creation, PutMode mode, Error *err)
     TRY(find_rival(query, json_text(creation->table, "name"), mode, &rival, err));
     if (rival && mode == PUT_IF_ABSENT) return ST_OK;
     if (!json_has(creation->table, "kind", "managed")) TRY(spare_managed(rival, err));
+    TRY(remotes_seal(query, creation->table, err));
     if (!table_is_stored(creation->table)) TRY(table_try(query, creation->table, err));
     Change change;
     TRY(query_change(query, &change, err));
