@@ -116,6 +116,18 @@ Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out,
     return st;
 }
 
+Status store_local_path(Access *access, const Entry *entry, const char *unused, Arena *arena,
+                        const char **out, Error *err) {
+    (void)unused;
+    Place place;
+    TRY(place_resolve_file(access, entry->path, &place, err));
+    if (place.backend != &backend_local) return error_set(err, ST_UNSUPPORTED, "not a local file");
+    TRY(place.backend->stat(&place, true, &(Entry){0}, err)); /* for the fence's sake */
+    *out = place.path[0] == '/' ? arena_strdup(arena, place.path)
+                                : arena_printf(arena, "%s/%s", access->store->root, place.path);
+    return *out ? ST_OK : error_nomem(err);
+}
+
 Status store_put(Access *access, const char *file, const char *path, bool replace, Error *err) {
     Place place;
     TRY(place_resolve(access, path, &place, err));

@@ -92,9 +92,8 @@ Status store_stat(Access *access, const char *path, Arena *arena, Entry *out, Er
 /* Appends a whole file in one request. ST_NOT_FOUND if it is absent, ST_LIMIT past `limit` bytes.
  */
 Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out, Error *err);
-/* An absolute path with the entry's bytes, for libraries that open files themselves. A remote
- * entry is copied into the folder `staging`, which the caller removes. */
-Status store_local_path(Access *access, const Entry *entry, const char *staging, Arena *arena,
+/* The absolute path of a local entry, for libraries that open files themselves. */
+Status store_local_path(Access *access, const Entry *entry, const char *unused, Arena *arena,
                         const char **out, Error *err);
 
 /* Copies the finished local `file` to `path`, making folders as needed. Readers see the old file or
