@@ -35,15 +35,14 @@ def _chunks(path: Path, names: Sequence[str], window: tuple[slice, ...] | None) 
                 yield variable.id.read_direct_chunk(corner)[1], size
 
 
+def time_inflating(chunks: Sequence[Chunk]) -> Timing:
+    dealt = [chunks[core::CORES] for core in range(CORES)]
+    with ThreadPoolExecutor(CORES) as threads:
+        return best_of(lambda: list(threads.map(_inflate, dealt)))
+
+
 def inflating(
     files: Iterable[Path], names: Sequence[str], window: tuple[slice, ...] | None = None
 ) -> Contender:
     """For the chunks of the named HDF5 variables that `window` touches."""
-
-    def measure() -> Timing:
-        chunks = [chunk for path in files for chunk in _chunks(path, names, window)]
-        dealt = [chunks[core::CORES] for core in range(CORES)]
-        with ThreadPoolExecutor(CORES) as threads:
-            return best_of(lambda: list(threads.map(_inflate, dealt)))
-
-    return measure
+    return lambda: time_inflating([each for path in files for each in _chunks(path, names, window)])

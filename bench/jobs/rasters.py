@@ -8,7 +8,8 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from bench.measure import CORES, pool_map, timed
+from bench.floor import time_inflating
+from bench.measure import CORES, Timing, pool_map, timed
 from bench.pharos import Server, command
 from bench.rasters import KINDS, NODATA, NORTH, PIXEL, SIDE, WEST, rasters
 from bench.report import Report, job
@@ -29,13 +30,33 @@ def sum_tiles(path: Path, tiles: Sequence[Window]) -> np.ndarray:
         return np.sum([sum_and_count(file.read(1, window=tile)) for tile in tiles], axis=0)
 
 
-def with_pool(path: Path, window: Window) -> float:
+def tiles_of(window: Window) -> list[Window]:
+    """The window's part of each tile that it touches."""
     (top, bottom), (left, right) = window.toranges()
-    tiles = [
+    return [
         Window(column, row, TILE, TILE).intersection(window)
         for row in range(top - top % TILE, bottom, TILE)
         for column in range(left - left % TILE, right, TILE)
     ]
+
+
+def inflating(path: Path, window: Window) -> Timing:
+    content, chunks = path.read_bytes(), []
+    with rasterio.open(path) as file:
+        for tile in tiles_of(window):
+            place = f"{int(tile.col_off) // TILE}_{int(tile.row_off) // TILE}"
+            start, size = (
+                int(file.get_tag_item(f"BLOCK_{item}_{place}", "TIFF", bidx=1))
+                for item in ("OFFSET", "SIZE")
+            )
+            chunks.append(
+                (content[start : start + size], TILE**2 * np.dtype(file.dtypes[0]).itemsize)
+            )
+    return time_inflating(chunks)
+
+
+def with_pool(path: Path, window: Window) -> float:
+    tiles = tiles_of(window)
     shares = [tiles[core::CORES] for core in range(CORES)]
     total, count = np.sum(pool_map(functools.partial(sum_tiles, path), shares), axis=0)
     return float(total / count)
@@ -60,6 +81,7 @@ def race(report: Report, title: str, path: Path, window: Window, condition: str)
                 "rasterio": timed(read),
             },
             goal=2,
+            floor=(lambda: inflating(path, window)) if "deflate" in path.name else None,
         )
 
 
