@@ -72,6 +72,20 @@ bool rules_deny_path(const Rules *rules, const char *path) {
     return *path && any_rule(rules->denies, "path", covers_path, path);
 }
 
+static bool names_database(const json_t *rules, const char *database) {
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        if (json_has(rule, "privilege", "INSERT") &&
+            !strcasecmp(json_text(rule, "target_value"), database))
+            return true;
+    }
+    return false;
+}
+
+bool rules_allow_insert(const Rules *rules, const char *database) {
+    return names_database(rules->grants, database) && !names_database(rules->denies, database);
+}
+
 Status rule_path_normalize(const char *glob, Arena *arena, const char **out, Error *err) {
     char *normal = arena_alloc(arena, strlen(glob) + 1, 1), *to = normal;
     if (!normal) return error_nomem(err);

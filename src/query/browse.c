@@ -8,16 +8,19 @@ static Status give(json_t *list, bool is_whole, json_t **out, Error *err) {
 
 Status browse_tables(Query *query, json_t **out, Error *err) {
     json_t *records, *tables = query_keep(query, json_array());
+    TRY(lake_load_pending(query->lake, NULL, err));
     TRY(query_records(query, RECORD_TABLE, &records, err));
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *table = json_array_get(records, i);
         const char *name = json_text(table, "name"), *kind = json_text(table, "kind");
         if (!rules_grant_table(&query->rules, name) || rules_deny_table(&query->rules, name))
             continue;
-        if (json_array_append_new(tables, json_pack("{s:s,s:s,s:s,s:s,s:s}", "catalog", "beacon",
-                                                    "schema", "public", "name", name, "table_type",
-                                                    strcmp(kind, "view") ? "BASE TABLE" : "VIEW",
-                                                    "kind", kind)))
+        const char *dot = strchr(name, '.');
+        json_t *schema = dot ? json_stringn(name, (size_t)(dot - name)) : json_string("public");
+        if (json_array_append_new(
+                tables, json_pack("{s:s,s:o,s:s,s:s,s:s}", "catalog", "beacon", "schema", schema,
+                                  "name", dot ? dot + 1 : name, "table_type",
+                                  strcmp(kind, "view") ? "BASE TABLE" : "VIEW", "kind", kind)))
             return error_nomem(err);
     }
     return give(tables, query->caller.kind == CALLER_READER || system_list(tables), out, err);

@@ -11,14 +11,14 @@
 
 #define ANONYMOUS "anonymous"
 
-enum { STATE_FOLDERS = 3 };
+enum { STATE_FOLDERS = 4 };
 
 struct Lake {
     const Settings *settings;
     bool is_server;
     Arena arena;
-    const char *tables, *indexes, *temporary; /* absolute folders, which need not exist */
-    const char *hidden[STATE_FOLDERS + 1];    /* those of them that lie in a server's root */
+    const char *tables, *indexes, *temporary, *ingest; /* absolute folders, which need not exist */
+    const char *hidden[STATE_FOLDERS + 1]; /* those of them that lie in a server's root */
     Pool *workers;
     Store *store;
     Index *index; /* NULL if it is turned off */
@@ -32,7 +32,19 @@ struct Lake {
     json_t *relayed_secrets;      /* that server's, still sealed */
     struct Relay *relay;
     struct Schedule *schedule;
+    const struct Intake *_Atomic intake; /* NULL unless it takes in streams */
 };
+
+/* What ingestion, a layer above, does for queries. */
+typedef struct Intake {
+    /* Loads the acknowledged rows of one table, or with a NULL name makes every table exist. */
+    Status (*load)(const struct Intake *intake, const char *table, Error *err);
+    /* Runs a command that the relay has received. */
+    Status (*command)(const struct Intake *intake, const char *text, Buffer *out, Error *err);
+} Intake;
+
+/* Call it before a table's record or rows are read, and never under a change's lock. */
+Status lake_load_pending(Lake *lake, const char *table, Error *err);
 
 struct Query {
     Lake *lake;
@@ -88,6 +100,9 @@ Status translate_query(Query *query, const char *sql, Buffer *out, Reads *reads,
 /* Appends a table's query in the users' dialect, or for stored rows in the engine's. */
 Status table_query(json_t *table, Buffer *out, Error *err);
 bool table_is_stored(const json_t *table);
+/* Only ingestion makes tables outside the schema public. Their records are named "schema.table", in
+ * lower case. NULL when out of memory. */
+char *table_in_schema(Arena *arena, const char *schema, const char *name);
 
 /* Runs a crawler on the server's schedule. Stopping accepts NULL. */
 Status schedule_start(Lake *lake, struct Schedule **out, Error *err);

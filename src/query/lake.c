@@ -35,7 +35,9 @@ static Status name_folders(Lake *lake, Error *err) {
     lake->indexes = arena_printf(arena, "%s/index", state);
     lake->temporary = lake->is_server ? arena_printf(arena, "%s/tmp/pharos", state)
                                       : arena_printf(arena, "%s/pharos-%" PRIx64, scratch, unique);
-    return lake->tables && lake->indexes && lake->temporary ? ST_OK : error_nomem(err);
+    lake->ingest = arena_printf(arena, "%s/ingest", state);
+    bool has_all = lake->tables && lake->indexes && lake->temporary && lake->ingest;
+    return has_all ? ST_OK : error_nomem(err);
 }
 
 static Status open_store(Lake *lake, const char *root, Error *err) {
@@ -55,7 +57,8 @@ static Status open_store(Lake *lake, const char *root, Error *err) {
 
 /* `pharos serve --datasets .` has its state inside its root. */
 static void hide_state(Lake *lake) {
-    const char *folders[STATE_FOLDERS] = {lake->tables, lake->indexes, lake->temporary};
+    const char *folders[STATE_FOLDERS] = {lake->tables, lake->indexes, lake->temporary,
+                                          lake->ingest};
     for (size_t i = 0, count = 0; i < STATE_FOLDERS; i++) {
         const char *real = absolute(&lake->arena, folders[i]);
         const char *inside = path_within(store_root(lake->store), real ? real : folders[i]);
@@ -202,6 +205,11 @@ void lake_close(Lake *lake) {
     pthread_mutex_destroy(&lake->catalog_lock);
     arena_free(&lake->arena);
     free(lake);
+}
+
+Status lake_load_pending(Lake *lake, const char *table, Error *err) {
+    const Intake *intake = lake->intake;
+    return intake && (!table || strchr(table, '.')) ? intake->load(intake, table, err) : ST_OK;
 }
 
 const char *lake_temporary(const Lake *lake) {

@@ -1,6 +1,8 @@
 /* The client sends its root, a line feed, the statement and a NUL. The server replies with a status
  * byte, then an error or the path of an Arrow file, and a NUL. It keeps the file until the client
- * hangs up. To a NUL alone it replies with its persistent secrets, sealed as they are stored. */
+ * hangs up. To a NUL alone it replies with its persistent secrets, sealed as they are stored.
+ * With an empty root the text is a command of ingestion, whose output takes the place of the path.
+ */
 #include "query/relay.h"
 
 #include <errno.h>
@@ -34,8 +36,8 @@ struct Relay {
 };
 
 /* A socket's path may be only 107 bytes long, so it is reached through its open folder. */
-static int open_socket(const Lake *lake, bool listens) {
-    int folder = open(lake->tables, O_PATH | O_DIRECTORY | O_CLOEXEC);
+static int open_socket(const char *tables, bool listens) {
+    int folder = open(tables, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) return -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME, folder);
@@ -96,6 +98,15 @@ static void answer_statement(Client *client, const char *request, Buffer *reply)
     buffer_printf(reply, "%c%s", 'A' + st, st ? err.text : has_result ? client->file : "");
 }
 
+static void answer_command(Lake *lake, const char *text, Buffer *reply) {
+    const Intake *intake = lake->intake;
+    Buffer out = {0};
+    Error err = {"the server is starting or stopping"};
+    Status st = intake ? intake->command(intake, text, &out, &err) : ST_IO;
+    buffer_printf(reply, "%c%s", 'A' + st, st ? err.text : buffer_text(&out));
+    buffer_free(&out);
+}
+
 static void answer_secrets(Query *query, Buffer *reply) {
     json_t *secrets = query_keep(query, catalog_list(query->lake->catalog, RECORD_SECRET));
     for (size_t i = json_array_size(secrets); i--;)
@@ -110,7 +121,9 @@ static void *serve_client(void *context) {
     Client *client = context;
     Buffer request = {0}, reply = {0};
     if (receive_text(client->socket, &request)) {
-        if (*request.data)
+        if (*request.data == '\n')
+            answer_command(client->query->lake, buffer_text(&request) + 1, &reply);
+        else if (*request.data)
             answer_statement(client, buffer_text(&request), &reply);
         else
             answer_secrets(client->query, &reply);
@@ -173,7 +186,7 @@ Status relay_start(Lake *lake, Relay **out, Error *err) {
     Relay *relay = calloc(1, sizeof *relay);
     if (!relay) return error_nomem(err);
     relay->lake = lake;
-    if ((relay->listener = open_socket(lake, true)) >= 0 &&
+    if ((relay->listener = open_socket(lake->tables, true)) >= 0 &&
         !(errno = pthread_create(&relay->thread, NULL, watch_clients, relay))) {
         *out = relay;
         return ST_OK;
@@ -195,12 +208,12 @@ void relay_stop(Relay *relay) {
 }
 
 bool relay_is_listening(const Lake *lake) {
-    int socket = open_socket(lake, false);
+    int socket = open_socket(lake->tables, false);
     return socket >= 0 && !close(socket);
 }
 
 json_t *relay_secrets(const Lake *lake) {
-    int socket = open_socket(lake, false);
+    int socket = open_socket(lake->tables, false);
     if (socket < 0) return NULL;
     Buffer reply = {0};
     bool has_reply = send_text(socket, "") && receive_text(socket, &reply);
@@ -208,6 +221,23 @@ json_t *relay_secrets(const Lake *lake) {
     buffer_free(&reply);
     close(socket);
     return secrets;
+}
+
+Status relay_command(const char *tables, const char *text, Buffer *out, Error *err) {
+    int socket = open_socket(tables, false);
+    if (socket < 0)
+        return error_set(err, ST_NOT_FOUND, "no server is running with its state in %s", tables);
+    Buffer reply = {0};
+    Status st = send(socket, "\n", 1, MSG_NOSIGNAL) == 1 && send_text(socket, text) &&
+                        receive_text(socket, &reply)
+                    ? ST_OK
+                    : error_set(err, ST_IO, "the server did not answer");
+    if (!st && *reply.data != 'A')
+        st = error_set(err, *reply.data - 'A', "%s", buffer_text(&reply) + 1);
+    if (!st) buffer_puts(out, buffer_text(&reply) + 1);
+    buffer_free(&reply);
+    close(socket);
+    return st;
 }
 
 static Status take_reply(const char *reply, Buffer *out, Error *err) {
@@ -220,7 +250,7 @@ static Status take_reply(const char *reply, Buffer *out, Error *err) {
 }
 
 Status relay_run(Query *query, const char *sql, Buffer *out, Error *err) {
-    int socket = open_socket(query->lake, false);
+    int socket = open_socket(query->lake->tables, false);
     int earlier = atomic_exchange(&query->relay_socket, socket);
     if (earlier >= 0) close(earlier);
     query->relays++;

@@ -80,12 +80,14 @@ static Status columns(Query *query, Buffer *out, Error *err) {
     json_t *records, *rows = query_keep(query, json_array());
     if (query->lists_columns)
         return error_set(err, ST_INVALID, "a view cannot list its own columns");
-    TRY(query_records(query, RECORD_TABLE, &records, err));
+    TRY(browse_tables(query, &records, err));
+    if (!query_keep(query, records)) return error_nomem(err);
     query->lists_columns = true;
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *table = json_array_get(records, i), *own;
-        if (!json_has(table, "kind", "empty") &&
-            !system_columns(query, "public", json_text(table, "name"), &own, err))
+        const char *schema = json_text(table, "schema");
+        if (!json_has(table, "kind", "empty") && !system_has_schema(schema) &&
+            !system_columns(query, schema, json_text(table, "name"), &own, err))
             out->failed |= json_array_extend(rows, own) != 0;
     }
     query->lists_columns = false;

@@ -1,5 +1,7 @@
 /* Finds what each name in FROM stands for, and puts that in its place. The engine is never left to
  * resolve a name other than a CTE's, so its own views and replacement scans are out of reach. */
+#include <ctype.h>
+
 #include "catalog/external.h"
 #include "engine/datasets.h"
 #include "query/describe.h"
@@ -69,6 +71,12 @@ static Status parse_and_resolve(Translation *t, const char *sql, Buffer *text, j
     return st;
 }
 
+char *table_in_schema(Arena *arena, const char *schema, const char *name) {
+    char *whole = arena_printf(arena, "%s.%s", schema, name);
+    for (char *at = whole; at && *at; at++) *at = (char)tolower((unsigned char)*at);
+    return whole;
+}
+
 bool table_is_stored(const json_t *table) {
     return words_have("managed materialized", json_text(table, "kind"));
 }
@@ -90,6 +98,7 @@ static Status expand(Translation *t, json_t *source, json_t *table) {
     if (table_is_stored(table)) {
         node_set(&t->edits, source, "catalog_name", json_string("beacon"));
         node_set(&t->edits, source, "schema_name", json_string("public"));
+        node_set(&t->edits, source, "table_name", json_string(json_text(table, "name")));
         return ST_OK;
     }
     if (t->depth == MAX_VIEW_DEPTH || json_array_size(t->reads.tables) > MAX_TABLES)
@@ -113,6 +122,7 @@ static Status resolve_table(Translation *t, json_t *source, const char *name) {
     bool is_denied = rules_deny_table(&query->rules, name) ||
                      (!t->through && !rules_grant_table(&query->rules, name));
     json_t *table = NULL;
+    if (!is_denied) TRY(lake_load_pending(query->lake, name, t->err));
     if (!is_denied) TRY(query_record(query, RECORD_TABLE, name, &table, t->err));
     if (table) TRY(permit_denies_sources(query, table, &is_denied, t->err));
     if (is_denied)
@@ -166,7 +176,11 @@ static Status resolve_name(Translation *t, json_t *source, const Scope *scope) {
     if (!*json_text(source, "alias")) node_set(&t->edits, source, "alias", json_string(name));
     bool is_ours = !*catalog || !strcmp(catalog, "beacon");
     if (is_ours && (!*schema || !strcmp(schema, "public"))) return resolve_table(t, source, name);
-    if (!is_ours || !system_has_schema(schema))
+    if (is_ours && !system_has_schema(schema)) {
+        const char *whole = table_in_schema(&t->query->arena, schema, name);
+        return whole ? resolve_table(t, source, whole) : error_nomem(t->err);
+    }
+    if (!is_ours)
         return error_set(t->err, ST_NOT_FOUND, "table '%s%s%s.%s' not found", catalog,
                          *catalog ? "." : "", schema, name);
     Buffer sql = {0};

@@ -144,17 +144,21 @@ static Status parse_target(Parser *parser, const char **type, const char **value
 
 static Status edit_rule(Parser *parser, const char *list, bool adds, Error *err) {
     Query *query = parser->query;
-    if (!parser_accept(parser, "SELECT"))
+    const char *type = "database", *value;
+    bool inserts = parser_accept(parser, "INSERT ON DATABASE");
+    if (inserts)
+        value = parser_name(parser, "a database");
+    else if (parser_accept(parser, "SELECT"))
+        TRY(parse_target(parser, &type, &value, err));
+    else
         return error_set(
             err, ST_DENIED,
-            "operation not permitted: roles are read-only, so SELECT is the only privilege");
-    const char *type, *value;
-    TRY(parse_target(parser, &type, &value, err));
+            "operation not permitted: the only privileges are SELECT, and INSERT ON DATABASE");
     parser_expect(parser, adds ? "TO ROLE" : "FROM ROLE");
     const char *role = parser_name(parser, "a role");
     TRY(parser_finish(parser));
-    json_t *rule = json_pack("{s:s,s:s,s:s?}", "privilege", "SELECT", "target_type", type,
-                             "target_value", value);
+    json_t *rule = json_pack("{s:s,s:s,s:s?}", "privilege", inserts ? "INSERT" : "SELECT",
+                             "target_type", type, "target_value", value);
     ListEdit edit = {RECORD_ROLE, role, list, query_keep(query, rule), adds};
     Change change;
     TRY(query_change(query, &change, err));

@@ -80,6 +80,10 @@ const char *parser_table(Parser *parser) {
     if (!strcmp(name, "beacon") && parser_accept(parser, ".")) name = parser_name(parser, "public");
     if (!strcmp(name, "public") && parser_accept(parser, "."))
         name = parser_name(parser, "a table");
+    else if (parser_accept(parser, "."))
+        name = checked(
+            parser, table_in_schema(&parser->query->arena, name, parser_name(parser, "a table")));
+    if (!parser->status) parser->status = lake_load_pending(parser->query->lake, name, parser->err);
     if (token_is(parser_peek(parser), ".")) parser_fail(parser, "a table of beacon.public");
     return name;
 }
