@@ -28,3 +28,7 @@ dependencies:
   - geos
   - udunits2
   - libzip
+  - libpq
+  - libsqlite
+  - mosquitto
+  - librdkafka

@@ -19,6 +19,8 @@ dependencies:
   - cftime
   - cdo
   - minio-server
+  - postgresql
+  - mosquitto
   - s3fs
   - geopandas
   - scipy

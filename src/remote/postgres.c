@@ -1,0 +1,70 @@
+#include "remote/postgres.h"
+
+#include <string.h>
+
+LIBRARY_IMPLEMENT(libpq, LIBPQ_SYMBOLS)
+
+static void ignore_notice(void *context, const char *message) {
+    (void)context;
+    (void)message;
+}
+
+static Status failure(const char *message, Status status, Error *err) {
+    return error_set(err, status, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+Status postgres_connect(const PostgresLogin *login, PGconn **out, Error *err) {
+    *out = NULL;
+    TRY(libpq_load(err));
+    const char *const keys[] = {"host",
+                                "port",
+                                "user",
+                                "password",
+                                "dbname",
+                                "sslmode",
+                                "application_name",
+                                "client_encoding",
+                                "connect_timeout",
+                                "tcp_user_timeout",
+                                "options",
+                                NULL};
+    const char *const values[] = {
+        login->host,
+        login->port,
+        login->user,
+        login->password,
+        login->database,
+        login->sslmode,
+        "pharos",
+        "UTF8",
+        "10",
+        "60000",
+        "-c TimeZone=UTC -c DateStyle=ISO -c standard_conforming_strings=on",
+        NULL};
+    PGconn *connection = libpq.PQconnectdbParams(keys, values, 0);
+    if (libpq.PQstatus(connection) != CONNECTION_OK) {
+        Status st = failure(libpq.PQerrorMessage(connection), ST_IO, err);
+        libpq.PQfinish(connection);
+        return st;
+    }
+    libpq.PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    *out = connection;
+    return ST_OK;
+}
+
+/* By the class of an SQLSTATE. A missing privilege, 42501, can be granted. */
+static bool is_refusal(const char *state) {
+    static const char *const classes[] = {"0A", "22", "23", "25", "2B", "42", "44", "54", "P0"};
+    for (size_t i = 0; state && i < COUNT_OF(classes); i++)
+        if (!strncmp(state, classes[i], 2)) return strcmp(state, "42501") && strcmp(state, "25006");
+    return false;
+}
+
+Status postgres_check(PGconn *connection, const PGresult *result, Error *err) {
+    ExecStatusType status = libpq.PQresultStatus(result);
+    if (status != PGRES_FATAL_ERROR && status != PGRES_BAD_RESPONSE) return ST_OK;
+    const char *message = libpq.PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    return failure(
+        message ? message : libpq.PQerrorMessage(connection),
+        is_refusal(libpq.PQresultErrorField(result, PG_DIAG_SQLSTATE)) ? ST_INVALID : ST_IO, err);
+}
