@@ -9,6 +9,16 @@ interleave(const uint8_t *restrict planes, size_t count, size_t width, uint8_t *
             out[i * width + byte] = planes[byte * count + i];
 }
 
+/* In tiles, since a cell at a time would touch more lines than the cache holds. */
+static void interleave_wide(const uint8_t *restrict planes, size_t count, size_t width,
+                            uint8_t *restrict out) {
+    enum { TILE = 64 };
+    for (size_t first = 0; first < count; first += TILE)
+        for (size_t byte = 0; byte < width; byte++)
+            for (size_t i = first; i < MIN(count, first + TILE); i++)
+                out[i * width + byte] = planes[byte * count + i];
+}
+
 /* A constant width is what lets the compiler use vector permutes. */
 KERNEL void unshuffle(const uint8_t *planes, size_t count, size_t width, uint8_t *out) {
     switch (width) {
@@ -16,7 +26,7 @@ KERNEL void unshuffle(const uint8_t *planes, size_t count, size_t width, uint8_t
     case 2: interleave(planes, count, 2, out); break;
     case 4: interleave(planes, count, 4, out); break;
     case 8: interleave(planes, count, 8, out); break;
-    default: interleave(planes, count, width, out);
+    default: interleave_wide(planes, count, width, out);
     }
 }
 

@@ -165,7 +165,7 @@ static int compare_huge(const void *sought, Bytes bytes) {
 
 static Status huge_object(File *file, const FractalHeap *heap, Bytes id, Bytes *out) {
     if (heap->is_filtered)
-        return error_set(file->err, ST_LIMIT, "a compressed link is longer than 4 KiB");
+        return error_set(file->err, ST_UNSUPPORTED, "a compressed link is longer than 4 KiB");
     Cursor c = cursor_of(id);
     if (heap->id_size - 1 < file->super.address_size + file->super.length_size) {
         HugeKey key = {file, take_number(&c, MIN(heap->id_size - 1, 8))};
