@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import zipfile
+import zlib
 from datetime import datetime
 
 import geopandas
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xarray as xr
-from harness import Server
+from harness import Server, run
 
 EVERY_TYPE = """
 SELECT i::INTEGER AS i, nullif(i % 100, 3)::TINYINT AS tiny, (i * 800000)::UINTEGER AS unsigned,
@@ -110,6 +111,15 @@ def test_parquet_of_types_that_it_lacks(server):
     assert pq.read_table(io.BytesIO(download(server, sql, "parquet"))).to_pylist() == [
         {"s": datetime(2020, 1, 1, 0, 0, 1), "e": "b", "i": "PT5400S", "pair": [1, 2], "u": "4"}
     ]
+
+
+def test_a_row_group_holds_several_batches_of_wide_rows(tmp_path):
+    sql = "SELECT nullif(abs(i - 9000), 4) AS n, repeat('x', 999) || i AS s FROM range(20000) t(i)"
+    run("query", "-o", tmp_path / "wide.parquet", sql)
+    file = pq.ParquetFile(tmp_path / "wide.parquet")
+    found = file.metadata.row_group(0).column(0).statistics
+    assert (file.num_row_groups, found.min, found.max, found.null_count) == (1, 0, 10999, 2)
+    assert file.read()["s"].to_pylist() == ["x" * 999 + str(i) for i in range(20000)]
 
 
 def test_parquet_statistics_let_readers_prune_and_hide_no_nan(server):
@@ -343,8 +353,18 @@ def test_an_odv_feature_type_overrides_that(server):
 
 
 def test_odv_runs_longer_than_memory_holds(server):
-    found = keys(download(server, stations("a lon t", "b lon t", length=30000), odv()))
-    assert found["trajectories.txt"] == [[key, str(n + 1)] for key in "ab" for n in range(30000)]
+    found = keys(download(server, stations("a lon t", "b lon t", length=40000), odv()))
+    assert found["trajectories.txt"] == [[key, str(n + 1)] for key in "ab" for n in range(40000)]
+
+
+def test_odv_under_zstd(server):
+    sql = stations("p z", length=70000)
+    file = download(server, sql, odv(compression="Zstd"))
+    member = zipfile.ZipFile(io.BytesIO(file)).infolist()[0]
+    frame = file[file.index(b"\x28\xb5\x2f\xfd") :][: member.compress_size]
+    text = pa.decompress(frame, member.file_size, "zstd").to_pybytes()
+    assert (member.compress_type, member.CRC) == (93, zlib.crc32(text))
+    assert text.decode() == sheets(download(server, sql, odv()))["profile.txt"]
 
 
 def test_odv_layout_and_our_own_reader(server, datasets):

@@ -1,8 +1,6 @@
 /* The engine streams on one thread, so that thread only gathers rows and sends bytes. Encoding runs
  * on the workers, a ring of batches ahead. */
-#include <semaphore.h>
-#include <stdlib.h>
-
+#include "query/output/errand.h"
 #include "query/output/writer.h"
 #include "wire/ipc_writer.h"
 
@@ -14,21 +12,16 @@ enum { COLUMN_OVERHEAD = 1024 };
 typedef struct Ring Ring;
 
 typedef struct {
-    Job job;
+    Errand encoding;
     Ring *ring;
     Batch batch;
     Buffer parts;
-    bool is_submitted;
-    sem_t encoded;
-    Status status;
-    Error error;
 } Slot;
 
 struct Ring {
     Output *output;
     const BatchSteps *steps;
     void *context;
-    Pool *workers;
     IpcWriter *gauge; /* knows how many bytes an array holds */
     ArrowArray rest;  /* rows that no batch has taken yet */
     bool has_ended;
@@ -78,40 +71,18 @@ static void release_parts(Slot *slot) {
     slot->parts.size = 0;
 }
 
-static void encode(Job *job) {
-    Slot *slot = (Slot *)job;
+static Status encode(Errand *errand, Error *err) {
+    Slot *slot = (Slot *)errand;
     BatchStep *step = slot->ring->steps->encode;
-    slot->status = step ? step(slot->ring->context, &slot->batch, &slot->error) : ST_OK;
-    sem_post(&slot->encoded);
-}
-
-/* Whether the slot's encoding has not started, and now falls to the caller. */
-static bool claim(Ring *ring, Slot *slot) {
-    bool is_claimed = slot->is_submitted && pool_withdraw(ring->workers, &slot->job);
-    slot->is_submitted = false;
-    return is_claimed;
-}
-
-static void await(Slot *slot) {
-    while (sem_wait(&slot->encoded)) continue; /* interrupted by a signal */
-}
-
-/* Works on batches that no worker has reached, rather than sleep until the oldest is done. */
-static void await_oldest(Ring *ring, Slot *oldest) {
-    for (size_t i = ring->emitted; i < ring->gathered; i++) {
-        if (sem_trywait(&oldest->encoded) == 0) return;
-        Slot *slot = &ring->slots[i % ring->size];
-        if (claim(ring, slot)) encode(&slot->job);
-    }
-    await(oldest);
+    return step ? step(slot->ring->context, &slot->batch, err) : ST_OK;
 }
 
 static Status emit_oldest(Ring *ring, Error *err) {
     Slot *slot = &ring->slots[ring->emitted % ring->size];
-    await_oldest(ring, slot);
-    ring->emitted++;
-    Status st = slot->status;
-    if (st) *err = slot->error;
+    /* Better to work on batches that no worker has reached than to sleep until this one is done. */
+    for (size_t i = ring->emitted++; i < ring->gathered && !errand_is_done(&slot->encoding); i++)
+        errand_help(&ring->slots[i % ring->size].encoding);
+    Status st = errand_finish(&slot->encoding, err);
     if (!st) st = access_check_cancelled(ring->output->access, err);
     if (!st)
         st = ring->steps->emit ? ring->steps->emit(ring->context, &slot->batch, err)
@@ -122,10 +93,8 @@ static Status emit_oldest(Ring *ring, Error *err) {
 }
 
 static bool oldest_is_encoded(Ring *ring) {
-    int value = 0;
-    if (ring->emitted < ring->gathered)
-        sem_getvalue(&ring->slots[ring->emitted % ring->size].encoded, &value);
-    return value > 0;
+    return ring->emitted < ring->gathered &&
+           errand_is_done(&ring->slots[ring->emitted % ring->size].encoding);
 }
 
 static Status turn(Ring *ring, Error *err) {
@@ -134,9 +103,9 @@ static Status turn(Ring *ring, Error *err) {
         TRY(gather(ring, slot, err));
         if (!slot->batch.rows) break;
         ring->gathered++;
-        slot->is_submitted =
-            ring->steps->encode && !ring->has_ended && pool_submit(ring->workers, &slot->job);
-        if (!slot->is_submitted) encode(&slot->job);
+        bool is_worth_a_worker = ring->steps->encode && !ring->has_ended;
+        errand_start(&slot->encoding, is_worth_a_worker ? output_workers(ring->output) : NULL,
+                     encode);
         while (ring->gathered - ring->emitted == ring->size || oldest_is_encoded(ring))
             TRY(emit_oldest(ring, err));
     }
@@ -145,17 +114,13 @@ static Status turn(Ring *ring, Error *err) {
 }
 
 static void ring_free(Ring *ring) {
-    for (size_t i = ring->emitted; i < ring->gathered; i++) {
-        Slot *slot = &ring->slots[i % ring->size];
-        if (!claim(ring, slot)) await(slot);
-    }
+    for (size_t i = 0; i < ring->size; i++) errand_abandon(&ring->slots[i].encoding);
     for (Slot *slot = ring->slots; slot < ring->slots + ring->size; slot++) {
         release_parts(slot);
         if (slot->batch.state && ring->steps->free_state)
             ring->steps->free_state(slot->batch.state);
         buffer_free(&slot->batch.bytes);
         buffer_free(&slot->parts);
-        sem_destroy(&slot->encoded);
     }
     if (ring->rest.release) ring->rest.release(&ring->rest);
     ipc_writer_destroy(ring->gauge);
@@ -164,13 +129,10 @@ static void ring_free(Ring *ring) {
 Status output_batches(Output *output, const BatchSteps *steps, void *context, Error *err) {
     if (!output->result) return ST_OK;
     Ring ring = {.output = output, .steps = steps, .context = context};
-    ring.workers = output_workers(output);
     ring.size = MIN(output->settings->worker_threads + 2, MOST_SLOTS);
     Status st = ipc_writer_create(result_schema(output->result), (IpcOptions){0}, &ring.gauge, err);
     for (Slot *slot = ring.slots; slot < ring.slots + ring.size; slot++) {
-        slot->job.run = encode;
         slot->ring = &ring;
-        sem_init(&slot->encoded, 0, 0);
         if (!(slot->batch.state = arena_zero(&output->arena, 1, steps->state_size)))
             st = error_nomem(err);
     }

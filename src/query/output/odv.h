@@ -1,7 +1,7 @@
 /* odv.h: which columns of a result go where in an Ocean Data View spreadsheet. */
 #pragma once
 
-#include "query/output/writer.h"
+#include "query/output/archive.h"
 
 #define NO_COLUMN SIZE_MAX
 
@@ -22,7 +22,7 @@ typedef struct {
     size_t variable_count;
     size_t key, feature_type; /* either may be NO_COLUMN */
     const char *flag_schema;
-    int32_t compression; /* as libzip numbers the methods */
+    ArchiveMethod compression;
 } OdvLayout;
 
 /* From the options; with none, from the columns' names. *out dies with the output's arena. */

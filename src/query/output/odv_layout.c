@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <strings.h>
-#include <zip.h>
 
 #include "query/output/odv.h"
 #include "query/output/text.h"
@@ -76,9 +75,9 @@ static Status read_compression(json_t *options, OdvLayout *layout, Error *err) {
     if (!key_is_among(archive, "ZipStd zip_deflate"))
         return error_set(err, ST_INVALID, "archiving: expected ZipStd or zip_deflate");
     if (!strcasecmp(method, "Stored"))
-        layout->compression = ZIP_CM_STORE;
+        layout->compression = METHOD_STORED;
     else if (!strcasecmp(method, "Zstd"))
-        layout->compression = ZIP_CM_ZSTD;
+        layout->compression = METHOD_ZSTD;
     else if (strcasecmp(method, "Deflate"))
         return error_set(err, ST_INVALID, "compression: expected Stored, Deflate or Zstd");
     return ST_OK;
@@ -130,7 +129,7 @@ static Status guess_layout(Output *output, OdvLayout *layout, Error *err) {
 
 Status odv_layout(Output *output, OdvLayout *out, Error *err) {
     *out =
-        (OdvLayout){.feature_type = NO_COLUMN, .flag_schema = "ODV", .compression = ZIP_CM_DEFLATE};
+        (OdvLayout){.feature_type = NO_COLUMN, .flag_schema = "ODV", .compression = METHOD_DEFLATE};
     return output->options ? read_options(output, out, err) : guess_layout(output, out, err);
 }
 
