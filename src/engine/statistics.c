@@ -1,69 +1,66 @@
 /* What the file index knows: file_statistics(), and the table file_stats. */
+#include "engine/call.h"
 #include "engine/listed_rows.h"
 #include "format/bundle/cells.h"
 
 enum { MOST_FILES = 1000 };
-
-static const char *const type_names[TYPE_COUNT] = {
-    "Int8",    "UInt8",   "Int16",   "UInt16",        "Int32",         "UInt32", "Int64", "UInt64",
-    "Float32", "Float64", "Boolean", "Timestamp(us)", "Timestamp(ns)", "Utf8",   "Utf8",  "Binary"};
 
 typedef struct {
     Arena *arena;
     size_t column_count;
     Buffer cells; /* of ListedCell */
     size_t files;
-} Rows;
+} Report;
 
-static ListedCell text(Rows *rows, const char *bytes, size_t size) {
-    const char *copy = bytes ? name_copy(rows->arena, bytes, size) : NULL;
-    rows->cells.failed |= bytes && !copy;
+static ListedCell text(Report *report, const char *bytes, size_t size) {
+    const char *copy = bytes ? name_copy(report->arena, bytes, size) : NULL;
+    report->cells.failed |= bytes && !copy;
     return (ListedCell){.text = copy};
 }
 
-static ListedCell string(Rows *rows, const char *bytes) {
-    return text(rows, bytes, bytes ? strlen(bytes) : 0);
+static ListedCell string(Report *report, const char *bytes) {
+    return text(report, bytes, bytes ? strlen(bytes) : 0);
 }
 
 static ListedCell number_if(bool is_known, uint64_t number) {
     return (ListedCell){.number = is_known ? number : LISTED_NULL};
 }
 
-static Status add_row(Rows *rows, const ListedCell *row, Error *err) {
-    buffer_append(&rows->cells, row, rows->column_count * sizeof *row);
-    return buffer_status(&rows->cells, err);
+static Status add_row(Report *report, const ListedCell *row, Error *err) {
+    buffer_append(&report->cells, row, report->column_count * sizeof *row);
+    return buffer_status(&report->cells, err);
 }
 
 static Status collect(duckdb_bind_info info, const char *pattern, FileVisitor *visit, Arena *arena,
                       ListedRows *out, size_t *files, Error *err) {
     Session *session = bind_session(info);
     Index *index = engine_options(session_engine(session))->index;
-    Rows rows = {.arena = arena, .column_count = out->column_count};
+    Report report = {.arena = arena, .column_count = out->column_count};
     Status st =
-        index ? index_report(index, session_access(session), pattern, visit, &rows, err) : ST_OK;
-    out->cells = arena_copy(arena, rows.cells.data, rows.cells.size);
-    out->row_count = rows.cells.size / sizeof(ListedCell) / out->column_count;
-    if (files) *files = rows.files;
-    buffer_free(&rows.cells);
+        index ? index_report(index, session_access(session), pattern, visit, &report, err) : ST_OK;
+    out->cells = arena_copy(arena, report.cells.data, report.cells.size);
+    out->row_count = report.cells.size / sizeof(ListedCell) / out->column_count;
+    if (files) *files = report.files;
+    buffer_free(&report.cells);
     return st || out->cells ? st : error_nomem(err);
 }
 
-static ListedCell bound_text(Rows *rows, const Field *field, const Range *range, Scalar bound) {
+static ListedCell bound_text(Report *report, const Field *field, const Range *range, Scalar bound) {
     Scalar cell;
     Values one = {field->type, 1, &cell, NULL};
     Error ignored;
     if (!range->has_value) return (ListedCell){.text = NULL};
     values_set(&one, 0, bound);
-    if (values_cast(&one, TYPE_TEXT, rows->arena, &ignored)) rows->cells.failed = true;
-    return rows->cells.failed ? (ListedCell){.text = NULL}
-                              : text(rows, text_data(one.data), ((Text *)one.data)->size);
+    if (values_cast(&one, TYPE_TEXT, report->arena, &ignored)) report->cells.failed = true;
+    return report->cells.failed ? (ListedCell){.text = NULL}
+                                : text(report, text_data(one.data), ((Text *)one.data)->size);
 }
 
 static Status add_ranges(void *context, const FileReport *file, Error *err) {
-    Rows *rows = context;
+    Report *report = context;
     const Summary *summary = &file->summary;
-    rows->files += file->state != FILE_DELETED;
-    if (rows->files > MOST_FILES)
+    report->files += file->state != FILE_DELETED;
+    if (report->files > MOST_FILES)
         return error_set(err, ST_LIMIT, "file_statistics takes at most %d files; narrow the glob",
                          MOST_FILES);
     for (size_t i = 0; summary->schema && i < summary->schema->field_count; i++) {
@@ -73,15 +70,15 @@ static Status add_ranges(void *context, const FileReport *file, Error *err) {
         uint64_t cells = 1;
         for (size_t d = 0; d < field->rank; d++) cells *= summary->lengths[field->dimensions[d]];
         ListedCell row[] = {
-            string(rows, file->entry.path),
-            string(rows, field->name),
-            {.text = type_names[field->type]},
-            bound_text(rows, field, &range, range.min),
-            bound_text(rows, field, &range, range.max),
+            string(report, file->entry.path),
+            string(report, field->name),
+            {.text = column_type_text(&(Column){.type = field->type}, report->arena)},
+            bound_text(report, field, &range, range.min),
+            bound_text(report, field, &range, range.max),
             number_if(!range.has_null || !range.has_value, range.has_null ? cells : 0),
             {.number = cells},
-            string(rows, file->segment)};
-        TRY(add_row(rows, row, err));
+            string(report, file->segment)};
+        TRY(add_row(report, row, err));
     }
     return ST_OK;
 }
@@ -111,11 +108,11 @@ static Status add_file(void *context, const FileReport *file, Error *err) {
                                          [FILE_FAILED] = "Failed",
                                          [FILE_STALE] = "Stale",
                                          [FILE_DELETED] = "Deleted"};
-    Rows *rows = context;
+    Report *report = context;
     const Entry *entry = &file->entry;
     const Schema *schema = file->summary.schema;
     ListedCell row[] = {
-        string(rows, entry->path),
+        string(report, entry->path),
         {.number = hash_bytes(entry->path, strlen(entry->path)) >> 11}, /* JSON's numbers hold it */
         {.text = states[file->state]},
         {.text = file->format->name},
@@ -125,9 +122,9 @@ static Status add_file(void *context, const FileReport *file, Error *err) {
         {.number = file->epoch},
         {.number = entry->size},
         number_if(entry->modified > 0, (uint64_t)entry->modified / 1000000),
-        string(rows, file->segment),
-        text(rows, (const char *)file->failure.data, file->failure.size)};
-    return add_row(rows, row, err);
+        string(report, file->segment),
+        text(report, (const char *)file->failure.data, file->failure.size)};
+    return add_row(report, row, err);
 }
 
 static Status list_files(duckdb_bind_info info, Arena *arena, ListedRows *out, Error *err) {

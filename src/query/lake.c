@@ -147,6 +147,7 @@ static Status find_listing(void *context, const char *name, Access *access, Aren
 }
 
 static Status start_server(Lake *lake, Error *err) {
+    cache_set_limit((lake->settings->vm_memory_size << 20) / 16); /* of Atlas and BBF */
     Catalog *catalog;
     hide_state(lake);
     TRY(lake_catalog(lake, true, &catalog, err));

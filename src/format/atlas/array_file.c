@@ -16,7 +16,9 @@ typedef struct {
     Arena *arena;
     AtlasArray **arrays;
     /* Of the file being read. */
-    Buffer footer;
+    Arena footer;
+    size_t next_member;
+    Buffer name;
     Archive archive;
     AttributePool attributes;
     AtlasBlock *blocks;
@@ -29,25 +31,30 @@ static Status damaged(const char *part, Error *err) {
     return error_set(err, ST_CORRUPT, "damaged %s", part);
 }
 
-/* Reads the archive that lies before the 12 bytes at the end of `extent`. A container that Pharos
- * wrote has the archive's checksum before it. */
+Status atlas_find_footer(Access *access, const Entry *file, Extent extent, const char *magic,
+                         Extent *out, Error *err) {
+    uint8_t trailer[ARRAY_FILE_TRAILER];
+    if (extent.size < sizeof trailer) return error_set(err, ST_CORRUPT, "truncated");
+    uint64_t end = extent.offset + extent.size - sizeof trailer;
+    TRY(bundle_read_into(access, file, (Extent){end, sizeof trailer}, trailer, err));
+    *out = (Extent){end - load_le(trailer, 8), load_le(trailer, 8)};
+    if (memcmp(trailer + 8, magic, MAGIC_SIZE) != 0 || out->size > end - extent.offset)
+        return damaged("trailer", err);
+    return ST_OK;
+}
+
 static Status read_footer(Parser *p, const Entry *file, Extent extent, const char *magic,
                           Bytes *out, Error *err) {
-    size_t checksum_size = p->bundle->is_ours ? sizeof(uint32_t) : 0;
-    if (extent.size < ARRAY_FILE_TRAILER + checksum_size)
-        return error_set(err, ST_CORRUPT, "truncated");
-    uint64_t room = extent.size - ARRAY_FILE_TRAILER;
-    p->footer.size = 0;
-    TRY(bundle_read(p->access, file, (Extent){extent.offset + room, ARRAY_FILE_TRAILER}, &p->footer,
-                    err));
-    uint64_t size = load_le(p->footer.data, 8);
-    if (memcmp(p->footer.data + 8, magic, MAGIC_SIZE) != 0 || size > room - checksum_size)
-        return damaged("trailer", err);
-    p->footer.size = 0;
-    Extent footer = {extent.offset + room - size - checksum_size, size + checksum_size};
-    TRY(bundle_read(p->access, file, footer, &p->footer, err));
-    *out = (Bytes){p->footer.data + checksum_size, size};
-    if (checksum_size && libdeflate_crc32(0, out->data, size) != load_le(p->footer.data, 4))
+    size_t mark_size = p->bundle->is_ours ? sizeof(LedgerMark) : 0;
+    TRY(atlas_find_footer(p->access, file, extent, magic, &extent, err));
+    arena_reset(&p->footer);
+    uint8_t *bytes = arena_alloc(&p->footer, mark_size + extent.size, 1);
+    if (!bytes) return error_nomem(err);
+    TRY(bundle_read_into(p->access, file,
+                         (Extent){extent.offset - mark_size, extent.size + mark_size}, bytes, err));
+    *out = (Bytes){bytes + mark_size, extent.size};
+    if (mark_size &&
+        libdeflate_crc32(0, out->data, out->size) != ((LedgerMark *)bytes)->footer_checksum)
         return error_set(err, ST_CORRUPT, "the footer fails its checksum");
     return ST_OK;
 }
@@ -218,6 +225,10 @@ static void parse_stats(Parser *p, const uint8_t *at, AtlasArray *array) {
 /* NULL for a leftover of a dataset that was never finished. */
 static AtlasArray **slot_of(Parser *p, const uint8_t *name_field) {
     Text name = archive_string(&p->archive, name_field);
+    /* Pharos writes records in order, and so spares itself a table of names. */
+    while (p->bundle->is_ours && p->next_member < p->bundle->count)
+        if (text_is(name, atlas_escape(p->bundle->names[p->next_member++], &p->name)))
+            return &p->arrays[p->next_member - 1];
     const char **found = map_get(&p->bundle->members, text_data(&name), name.size);
     return found ? &p->arrays[found - p->bundle->names] : NULL;
 }
@@ -294,6 +305,7 @@ Status atlas_load_arrays(const Bundle *bundle, Access *access, const AtlasPlace 
                      .arena = arena,
                      .arrays = *out};
     Status st = parse_place(&parser, place, err);
-    buffer_free(&parser.footer);
+    arena_free(&parser.footer);
+    buffer_free(&parser.name);
     return st;
 }

@@ -23,7 +23,8 @@ typedef struct {
     size_t rank;
     const uint32_t *shape, *chunk_shape;
     const char *const *dimensions;
-    const AtlasChunk *chunks; /* by index; the rest are unwritten */
+    const AtlasChunk *chunks;    /* by index; the rest are unwritten */
+    const uint8_t *chunk_places; /* instead, in a ledger */
     size_t chunk_count;
     Attributes attributes;
     bool has_fill, has_range;
@@ -48,6 +49,16 @@ typedef struct {
 /* *out has an array or NULL for each dataset, and dies with arena. */
 Status atlas_load_arrays(const Bundle *bundle, Access *access, const AtlasPlace *place,
                          int footer_version, Arena *arena, AtlasArray ***out, Error *err);
+
+/* The archive that lies before the 12 bytes at the end of `extent`. */
+Status atlas_find_footer(Access *access, const Entry *file, Extent extent, const char *magic,
+                         Extent *out, Error *err);
+
+/* What load_column gives: one or the other. */
+typedef struct {
+    AtlasArray **arrays;
+    const struct Ledger *ledger;
+} LoadedColumn;
 
 /* Members of BundleFormat. */
 bool atlas_range(const void *column, size_t member, Type type, Range *out);

@@ -1,5 +1,6 @@
 /* Atlas: MARIS's store of many named datasets, as one container file or as a directory. */
 #include "base/cursor.h"
+#include "format/atlas/ledger.h"
 #include "format/atlas/registry.h"
 #include "format/folder_version.h"
 
@@ -69,6 +70,9 @@ static Status read_mask(const Bundle *bundle, Access *access, uint8_t *is_delete
     return !st || st == ST_NOT_FOUND ? ST_OK : error_wrap(err, st, ATLAS_MASK);
 }
 
+/* Follows a column's name to ask for its footer where it also has a ledger. */
+#define FOOTER_SUFFIX "/attributes"
+
 static void name_column(const Bundle *bundle, Label label, Buffer *out) {
     if (label.is_in_group)
         buffer_puts(out, ((const AtlasStore *)bundle->storage)->globals);
@@ -76,22 +80,24 @@ static void name_column(const Bundle *bundle, Label label, Buffer *out) {
         atlas_escape(label.owner, out);
     else
         buffer_puts(out, label.owner);
+    if (bundle->is_ours && label.key) buffer_puts(out, FOOTER_SUFFIX);
 }
 
 static Status load_column(const Bundle *bundle, Access *access, const char *name, Arena *arena,
                           void **out, Error *err) {
-    const AtlasPlace *place = map_get(&bundle->columns, name, strlen(name));
+    size_t length = bundle->is_ours ? strcspn(name, "/") : strlen(name);
+    const AtlasPlace *place = map_get(&bundle->columns, name, length);
     if (!place) return error_set(err, ST_CORRUPT, "declared but not stored");
-    AtlasArray **arrays;
-    TRY(atlas_load_arrays(bundle, access, place,
-                          ((const AtlasStore *)bundle->storage)->footer_version, arena, &arrays,
-                          err));
-    *out = arrays;
-    return ST_OK;
+    LoadedColumn *column = *out = ARENA_NEW(arena, LoadedColumn, 1);
+    if (!column) return error_nomem(err);
+    if (bundle->is_ours && !name[length])
+        return ledger_load(bundle, access, place->segment, arena, &column->ledger, err);
+    int version = ((const AtlasStore *)bundle->storage)->footer_version;
+    return atlas_load_arrays(bundle, access, place, version, arena, &column->arrays, err);
 }
 
 static Status read_attribute(const Fetch *fetch, Label label, Values *out, Error *err) {
-    const AtlasArray *array = ((AtlasArray *const *)fetch->column)[fetch->member];
+    const AtlasArray *array = ((const LoadedColumn *)fetch->column)->arrays[fetch->member];
     Buffer key = {0};
     const Attribute *attribute =
         array ? attributes_find(

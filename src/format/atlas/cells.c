@@ -3,7 +3,7 @@
 
 #include "array/chunks.h"
 #include "array/field.h"
-#include "format/atlas/array_file.h"
+#include "format/atlas/ledger.h"
 #include "format/bundle/cells.h"
 #include "format/bundle/rkyv.h"
 
@@ -14,8 +14,15 @@ static bool can_stand_for(Type stored, Type type) {
            (type == TYPE_CALENDAR && stored == TYPE_TEXT);
 }
 
+/* A ledger's array is unpacked into `spare`. */
+static const AtlasArray *find_array(const LoadedColumn *column, size_t member, AtlasArray *spare) {
+    if (!column->ledger) return column->arrays[member];
+    return ledger_array(column->ledger, member, spare) ? spare : NULL;
+}
+
 bool atlas_range(const void *column, size_t member, Type type, Range *out) {
-    const AtlasArray *array = ((AtlasArray *const *)column)[member];
+    AtlasArray spare;
+    const AtlasArray *array = find_array(column, member, &spare);
     if (!array || !array->has_range || !can_stand_for(array->dtype->type, type)) return false;
     *out = array->range;
     if (type == TYPE_TIME && array->dtype->type == TYPE_TIME_NS) {
@@ -99,8 +106,8 @@ static Status read_chunk(Reading *reading, const Box *extent, const Box *box, Er
     if (!fits || (uint64_t)chunk->offset + chunk->size > block->size) return wrong_size(err);
     uint64_t place[] = {(uintptr_t)block->file, block->extent.offset, block->size};
     Cached *cached;
-    TRY(bundle_block(reading->fetch->bundle, (Bytes){(uint8_t *)place, sizeof place}, load_block,
-                     reading, &cached, err));
+    TRY(fetch_block(reading->fetch, (Bytes){(uint8_t *)place, sizeof place}, load_block, reading,
+                    &cached, err));
     reading->bytes = (const uint8_t *)cached_value(cached) + chunk->offset;
     Status st = box_overlap_runs(extent, box, copy_run, reading, err);
     fetch_finish(reading->fetch, cached);
@@ -112,28 +119,37 @@ static int compare_with_chunk(const void *index, const void *chunk) {
     return (a > b) - (a < b);
 }
 
-/* Chunks at the edges are stored clipped. */
-static Status read_chunks(Reading *reading, const Box *box, Error *err) {
+static Status find_chunk(Reading *reading, uint64_t index, AtlasChunk *spare, Error *err) {
+    const Ledger *ledger = ((const LoadedColumn *)reading->fetch->column)->ledger;
     const AtlasArray *array = reading->array;
-    uint64_t at[MAX_RANK];
-    for (size_t d = 0; d < array->rank; d++) at[d] = box->start[d] / array->chunk_shape[d];
+    reading->chunk = ledger ? spare
+                            : bsearch(&index, array->chunks, array->chunk_count, sizeof *spare,
+                                      compare_with_chunk);
+    return ledger ? ledger_chunk(ledger, array, index, spare, err) : ST_OK;
+}
+
+/* Chunks at the edges are stored clipped. */
+static Status read_chunks(Reading *reading, const Box *shape, const uint64_t *step, const Box *box,
+                          Error *err) {
+    AtlasChunk spare;
+    if (!step) {
+        TRY(find_chunk(reading, 0, &spare, err));
+        return read_chunk(reading, shape, box, err);
+    }
+    Box extent = {.rank = box->rank};
+    for (size_t d = 0; d < box->rank; d++) extent.start[d] = box->start[d] / step[d] * step[d];
     for (;;) {
-        Box extent;
         uint64_t index = 0;
-        extent.rank = array->rank;
-        for (size_t d = 0; d < array->rank; d++) {
-            extent.start[d] = at[d] * array->chunk_shape[d];
-            extent.count[d] = MIN(array->chunk_shape[d], array->shape[d] - extent.start[d]);
-            index = index * atlas_chunks_along(array, d) + at[d];
+        for (size_t d = 0; d < box->rank; d++) {
+            extent.count[d] = MIN(step[d], shape->count[d] - extent.start[d]);
+            index = index * ((shape->count[d] - 1) / step[d] + 1) + extent.start[d] / step[d];
         }
-        reading->chunk = bsearch(&index, array->chunks, array->chunk_count, sizeof(AtlasChunk),
-                                 compare_with_chunk);
+        TRY(find_chunk(reading, index, &spare, err));
         TRY(read_chunk(reading, &extent, box, err));
-        size_t d = array->rank;
-        for (;
-             d && ++at[d - 1] * array->chunk_shape[d - 1] >= box->start[d - 1] + box->count[d - 1];
+        size_t d = box->rank;
+        for (; d && (extent.start[d - 1] += step[d - 1]) >= box->start[d - 1] + box->count[d - 1];
              d--)
-            at[d - 1] = box->start[d - 1] / array->chunk_shape[d - 1];
+            extent.start[d - 1] = box->start[d - 1] / step[d - 1] * step[d - 1];
         if (!d) return ST_OK;
         TRY(access_check_cancelled(reading->fetch->reader->access, err));
     }
@@ -155,15 +171,18 @@ static void mask(const AtlasArray *array, Values *cells) {
 }
 
 Status atlas_read(const Fetch *fetch, const Box *shape, const Box *box, Values *out, Error *err) {
-    const AtlasArray *array = ((AtlasArray *const *)fetch->column)[fetch->member];
-    bool fits = array && array->dtype->name && array->dtype->type != TYPE_BOOL &&
-                can_stand_for(array->dtype->type, out->type) && array->rank == shape->rank;
-    for (size_t d = 0; fits && d < shape->rank; d++) fits = array->shape[d] == shape->count[d];
-    if (!fits) return error_set(err, ST_CORRUPT, "the array does not match the store's outline");
+    AtlasArray spare;
+    const AtlasArray *array = find_array(fetch->column, fetch->member, &spare);
+    if (!array || !array->dtype->name || array->dtype->type == TYPE_BOOL ||
+        !can_stand_for(array->dtype->type, out->type))
+        return error_set(err, ST_CORRUPT, "the array does not match the store's outline");
     Reading reading = {.fetch = fetch, .array = array, .cells = *out};
     reading.cells.type = array->dtype->type;
-    TRY(read_chunks(&reading, box, err));
-    mask(array, &reading.cells);
+    TRY(read_chunks(&reading, shape, fetch->chunk, box, err));
+    if (array->has_range && !array->range.has_null)
+        reading.cells.valid = NULL;
+    else
+        mask(array, &reading.cells);
     out->valid = reading.cells.valid;
     if (out->type == TYPE_BOOL)
         for (uint8_t *cell = out->data; cell < (uint8_t *)out->data + out->count; cell++)

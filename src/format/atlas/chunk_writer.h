@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     WriterPart base;
     Archiver records;
+    Buffer ledger;
     Buffer block; /* gathers the arrays that are one chunk each */
     uint32_t block_number;
 } AtlasPart;

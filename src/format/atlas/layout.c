@@ -1,8 +1,5 @@
 #include "format/atlas/layout.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-
 const Dtype atlas_dtypes[DTYPE_COUNT] = {
     {"bool", TYPE_BOOL, FILL_BOOL, BOUND_UINT},
     {"int8", TYPE_I8, FILL_INT, BOUND_INT},
@@ -52,11 +49,15 @@ const char *atlas_group_key(const char *group, const char *key, Buffer *text) {
     return buffer_text(text);
 }
 
+static int hex_digit(char c) {
+    return (c > '9' ? c + 9 : c) & 15;
+}
+
 void atlas_unescape(char *name) {
-    char *to = name;
+    char *to = name = strchrnul(name, '%');
     for (; *name; name++) {
-        bool is_escape = *name == '%' && isxdigit((uint8_t)name[1]) && isxdigit((uint8_t)name[2]);
-        *to++ = is_escape ? (char)strtol((char[]){name[1], name[2], '\0'}, NULL, 16) : *name;
+        bool is_escape = *name == '%' && name[1] && name[2];
+        *to++ = is_escape ? (char)(hex_digit(name[1]) << 4 | hex_digit(name[2])) : *name;
         name += is_escape ? 2 : 0;
     }
     *to = '\0';

@@ -39,6 +39,12 @@ enum { OLD_DELETED = 136, OLD_INDEX_WIDTH = 144, OLD_ATTRIBUTES = 152, OLD_ARRAY
 enum { FILL_BOOL, FILL_INT, FILL_UINT, FILL_FLOAT, FILL_STRING, FILL_TIME };
 enum { BOUND_INT, BOUND_UINT, BOUND_FLOAT, BOUND_BYTES, BOUND_TIME };
 
+/* Pharos's own: stored as it is, between a segment's ledger and its footer. */
+typedef struct {
+    uint32_t stored_size, size; /* of the ledger */
+    uint32_t footer_checksum;
+} LedgerMark;
+
 /* The tags of types. Attributes have the first SCALAR_DTYPES, then a list of each. */
 enum { SCALAR_DTYPES = 13, DTYPE_COUNT = 16 };
 

@@ -6,12 +6,17 @@ Status atlas_begin_members(Bundle *bundle, size_t count, Error *err) {
 }
 
 Status atlas_add_member(Bundle *bundle, Bytes name, Error *err) {
-    const char **kept = &bundle->names[bundle->count++];
-    MapSlot *slot = map_put(&bundle->members, bundle->arena, name.data, name.size);
-    if (!slot || !(*kept = name_copy(bundle->arena, (const char *)name.data, name.size)))
-        return error_nomem(err);
-    if (slot->value) return error_set(err, ST_CORRUPT, "two datasets are named %s", *kept);
-    slot->value = kept;
+    const char *copy = name_copy(bundle->arena, (const char *)name.data, name.size);
+    return (bundle->names[bundle->count++] = copy) ? ST_OK : error_nomem(err);
+}
+
+static Status index_members(Bundle *bundle, Error *err) {
+    for (const char **name = bundle->names; name < bundle->names + bundle->count; name++) {
+        MapSlot *slot = map_put(&bundle->members, NULL, *name, strlen(*name));
+        if (!slot) return error_nomem(err);
+        if (slot->value) return error_set(err, ST_CORRUPT, "two datasets are named %s", *name);
+        slot->value = name;
+    }
     return ST_OK;
 }
 
@@ -42,7 +47,7 @@ static Status load_one(void *context, size_t item, size_t lane, Error *err) {
 
 static const AtlasArray *find_array(const Sketcher *s, const char *name, size_t member) {
     const AtlasPlace *place = map_get(&s->bundle->columns, name, strlen(name));
-    return place ? ((AtlasArray **)cached_value(s->columns[place->number]))[member] : NULL;
+    return place ? ((LoadedColumn *)cached_value(s->columns[place->number]))->arrays[member] : NULL;
 }
 
 static Status keep_declared(Sketcher *s, const json_t *declared, Attributes *attributes,
@@ -65,16 +70,18 @@ static Status add_variable(Sketcher *s, const char *name, const AtlasArray *arra
     for (size_t d = 0; d < array->rank; d++)
         TRY(dataset_need_dimension(dataset, &s->scratch, array->dimensions[d], array->shape[d],
                                    &dimensions[d], err));
-    uint64_t *chunk =
-        array->chunk_count > 1 ? arena_alloc(&s->scratch, array->rank, sizeof *chunk) : NULL;
-    for (size_t d = 0; chunk && d < array->rank; d++) chunk[d] = array->chunk_shape[d];
+    uint64_t *chunk = arena_alloc(&s->scratch, array->rank, sizeof *chunk);
+    bool is_split = false;
+    if (!chunk) return error_nomem(err);
+    for (size_t d = 0; d < array->rank; d++)
+        is_split |= (chunk[d] = array->chunk_shape[d]) < array->shape[d];
     bool is_readable = array->dtype->name && array->dtype->type != TYPE_BOOL;
     Variable *variable = &dataset->variables[dataset->variable_count++];
     *variable = (Variable){.name = name,
                            .type = array->dtype->type,
                            .rank = array->rank,
                            .dimensions = dimensions,
-                           .chunk = chunk,
+                           .chunk = is_split ? chunk : NULL,
                            .attributes = array->attributes,
                            .unsupported =
                                is_readable ? NULL : "Atlas defines no arrays of booleans or lists"};
@@ -101,6 +108,7 @@ static Status sketch_member(Sketcher *s, size_t member, const json_t *schema, Er
 }
 
 Status atlas_sketch(Bundle *bundle, Access *access, const json_t *schemas, Error *err) {
+    TRY(index_members(bundle, err));
     Sketcher s = {bundle, access, ARENA_NEW(bundle->arena, Cached *, bundle->columns.count), {0}};
     bundle->sketches = ARENA_NEW(bundle->arena, Sketch, bundle->count);
     if (!s.columns || !bundle->sketches) return error_nomem(err);

@@ -1,8 +1,6 @@
-/* Writing data.atlas: the records of arrays, then a segment for each name, then the footer. */
-#include <libdeflate.h>
-
-#include "format/atlas/chunk_writer.h"
-#include "format/atlas/footer_writer.h"
+/* Writing data.atlas: a record for each array of each dataset. */
+#include "format/atlas/ledger.h"
+#include "format/atlas/segment_writer.h"
 
 static uint64_t string_number(AtlasColumn *column, Text text) {
     if (!text_make_utf8(&column->arena, &text)) column->strings.failed = true;
@@ -152,6 +150,7 @@ static Status add_variable(Batch *batch, const char *name, Dataset *dataset,
     TRY(buffer_status(&batch->text, err));
     TRY(atlas_write_cells(batch, (AtlasPart *)part, dataset, variable, &array, err));
     *tag = atlas_dtype_tag(array.stored);
+    ledger_put_array(&((AtlasPart *)part)->ledger, batch->first + batch->count, &array);
     return put_record(batch, (AtlasPart *)part, name, dataset, variable, &array, err);
 }
 
@@ -177,12 +176,17 @@ static Status add(Batch *batch, const char *path, Dataset *dataset, Error *err) 
 static Status finish_part(Batch *batch, WriterPart *base, Error *err) {
     AtlasPart *part = (AtlasPart *)base;
     TRY(atlas_close_block(batch, part, err));
-    return batch_spill(batch, base, archiver_suspend(&part->records), err);
+    Buffer *spilled = archiver_suspend(&part->records);
+    buffer_append(spilled, part->ledger.data, part->ledger.size);
+    buffer_le(spilled, part->ledger.size, sizeof(uint64_t));
+    TRY(buffer_status(&part->ledger, err));
+    return batch_spill(batch, base, spilled, err);
 }
 
 static void free_part(WriterPart *base) {
     archiver_free(&((AtlasPart *)base)->records);
     buffer_free(&((AtlasPart *)base)->block);
+    buffer_free(&((AtlasPart *)base)->ledger);
 }
 
 static void free_column(WriterColumn *base) {
@@ -191,104 +195,6 @@ static void free_column(WriterColumn *base) {
     buffer_free(&column->strings);
     map_free(&column->string_numbers);
     arena_free(&column->arena);
-}
-
-/* Gives the size of the blocks together. */
-static uint64_t set_blocks(Archiver *a, size_t root, const AtlasColumn *column) {
-    const SpilledBlock *blocks = (const SpilledBlock *)column->blocks.data;
-    uint64_t offset = 0;
-    Run run = archiver_begin(a);
-    for (size_t i = 0; i < column->blocks.size / sizeof *blocks;
-         offset += blocks[i++].extent.size) {
-        size_t place = archiver_add(a, BLOCK_SIZE);
-        archiver_set(a, place, i, 4);
-        archiver_set(a, place + BLOCK_OFFSET, offset, 8);
-        archiver_set(a, place + BLOCK_STORED, blocks[i].extent.size, 8);
-        archiver_set(a, place + BLOCK_PLAIN, blocks[i].size, 8);
-        archiver_set(a, place + BLOCK_CODEC, 1, 1);
-        archiver_set_string(a, place + BLOCK_CODEC + RKYV_PAYLOAD, "zstd", 4);
-    }
-    archiver_set_vec(a, root + ROOT_BLOCKS, archiver_end(a, run, BLOCK_SIZE));
-    return offset;
-}
-
-static void set_strings(Archiver *a, size_t root, const AtlasColumn *column) {
-    const Text *strings = (const Text *)column->strings.data;
-    Run run = archiver_begin(a);
-    for (size_t i = 0; i < column->strings.size / sizeof *strings; i++)
-        archiver_set_string(a, archiver_add(a, RKYV_STRING), text_data(&strings[i]),
-                            strings[i].size);
-    archiver_set_vec(a, root + ROOT_STRINGS, archiver_end(a, run, RKYV_STRING));
-}
-
-typedef struct {
-    Archiver footer;
-    Buffer spilled;
-} Lane;
-
-typedef struct {
-    BundleWriter *writer;
-    WriterColumn **columns;
-    Lane *lanes;
-} Finishing;
-
-static Status make_footer(BundleWriter *writer, const AtlasColumn *column, Lane *lane,
-                          uint64_t *blocks_size, Error *err) {
-    Archiver *a = &lane->footer;
-    a->out.size = 0;
-    Run whole = archiver_begin(a);
-    size_t root = archiver_add(a, ROOT_SIZE);
-    archiver_set(a, root, FOOTER_VERSION, 4);
-    *blocks_size = set_blocks(a, root, column);
-    set_strings(a, root, column);
-    Run run = archiver_begin(a);
-    const Note *notes = (const Note *)column->base.notes.data;
-    for (size_t i = 0; i < column->base.notes.size / sizeof *notes; i++) {
-        TRY(draft_read(&writer->spill, notes[i].extent, &lane->spilled, err));
-        archiver_resume(a, &lane->spilled);
-    }
-    archiver_set_vec(a, root + ROOT_ARRAYS, archiver_end(a, run, ARRAY_SIZE));
-    archiver_end(a, whole, ROOT_SIZE);
-    return archiver_status(a, err);
-}
-
-static Status write_segment(void *context, size_t item, size_t lane_number, Error *err) {
-    const Finishing *work = context;
-    BundleWriter *writer = work->writer;
-    AtlasColumn *column = (AtlasColumn *)work->columns[item];
-    Lane *lane = &work->lanes[lane_number];
-    uint64_t size;
-    TRY(make_footer(writer, column, lane, &size, err));
-    Buffer *footer = &lane->footer.out;
-    uint32_t checksum = libdeflate_crc32(0, footer->data, footer->size);
-    buffer_le(footer, footer->size, 8);
-    buffer_append(footer, ARRAY_FILE_MAGIC, MAGIC_SIZE);
-    TRY(buffer_status(footer, err));
-    size += sizeof checksum + footer->size;
-    uint64_t offset = atomic_fetch_add(&writer->output.size, size);
-    column->segment = (Extent){offset, size};
-
-    const SpilledBlock *blocks = (const SpilledBlock *)column->blocks.data;
-    for (size_t i = 0; i < column->blocks.size / sizeof *blocks;
-         offset += blocks[i++].extent.size) {
-        TRY(access_check_cancelled(writer->access, err));
-        TRY(draft_read(&writer->spill, blocks[i].extent, &lane->spilled, err));
-        TRY(draft_write(&writer->output, offset, lane->spilled.data, lane->spilled.size, err));
-    }
-    TRY(draft_write(&writer->output, offset, &checksum, sizeof checksum, err));
-    return draft_write(&writer->output, offset + sizeof checksum, footer->data, footer->size, err);
-}
-
-static Status finish(BundleWriter *writer, Error *err) {
-    size_t lanes = pool_size(writer->pool);
-    Finishing work = {writer, writer_columns(writer), ARENA_NEW(&writer->arena, Lane, lanes)};
-    if (!work.columns || !work.lanes) return error_nomem(err);
-    Status st = pool_for(writer->pool, writer->columns.count, write_segment, &work, err);
-    for (size_t i = 0; i < lanes; i++) {
-        archiver_free(&work.lanes[i].footer);
-        buffer_free(&work.lanes[i].spilled);
-    }
-    return st ? st : atlas_write_footer(writer, work.columns, err);
 }
 
 extern const Format format_atlas;
@@ -302,6 +208,6 @@ const Packer packer_atlas = {.format = &format_atlas,
                              .part_size = sizeof(AtlasPart),
                              .add = add,
                              .finish_part = finish_part,
-                             .finish = finish,
+                             .finish = atlas_finish,
                              .free_part = free_part,
                              .free_column = free_column};

@@ -147,8 +147,11 @@ static Status sketch_entry(Opener *o, Sketcher *s, size_t entry, Error *err) {
         BbfPlace *place = &o->file->places[i];
         if (!s->columns[i])
             TRY(bundle_column(o->bundle, o->access, place->name, &s->columns[i], err));
-        Fetch fetch = {o->bundle,    cached_value(s->columns[i]), entry, &s->reader, &s->scratch,
-                       &s->groups[i]};
+        Fetch fetch = {.bundle = o->bundle,
+                       .column = cached_value(s->columns[i]),
+                       .member = entry,
+                       .reader = &s->reader,
+                       .recent = &s->groups[i]};
         Cached *group;
         const BbfArray *array;
         TRY_IN(bbf_find_array(&fetch, &group, &array, err), err, "column %s", place->name);

@@ -213,8 +213,8 @@ Status bbf_find_array(const Fetch *fetch, Cached **cached, const BbfArray **out,
     *cached = NULL;
     *out = NULL;
     if (!group) return ST_OK;
-    TRY(bundle_block(fetch->bundle, (Bytes){(const uint8_t *)group, sizeof *group}, load_group,
-                     &(GroupRequest){fetch, group}, cached, err));
+    TRY(fetch_block(fetch, (Bytes){(const uint8_t *)group, sizeof *group}, load_group,
+                    &(GroupRequest){fetch, group}, cached, err));
     const BbfArray *array =
         (const BbfArray *)cached_value(*cached) + (fetch->member - group->first);
     if (array->is_present) *out = array;

@@ -36,9 +36,13 @@ Status bundle_column(const Bundle *bundle, Access *access, const char *name, Cac
     return cache_get(&key, load_column, &(ColumnRequest){bundle, access, name}, out, err);
 }
 
-Status bundle_block(const Bundle *bundle, Bytes place, CacheLoader *load, void *context,
-                    Cached **out, Error *err) {
-    return cache_get(&(CacheKey){bundle->id, CACHED_BLOCK, place, 0}, load, context, out, err);
+Status fetch_block(const Fetch *fetch, Bytes place, CacheLoader *load, void *context, Cached **out,
+                   Error *err) {
+    *out = atomic_exchange(fetch->recent, NULL);
+    if (*out && cached_has_name(*out, place)) return ST_OK;
+    cached_release(*out);
+    return cache_get(&(CacheKey){fetch->bundle->id, CACHED_BLOCK, place, 0}, load, context, out,
+                     err);
 }
 
 void fetch_finish(const Fetch *fetch, Cached *block) {

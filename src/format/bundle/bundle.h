@@ -44,6 +44,7 @@ typedef struct {
     Arena *arena;
     /* Keeps the column's last block for the next dataset, however full the cache is. */
     _Atomic(Cached *) *recent;
+    const uint64_t *chunk; /* the shape of the array's chunks; NULL if it is one */
 } Fetch;
 
 struct BundleFormat {
@@ -73,8 +74,8 @@ Status bundle_open(const BundleFormat *format, Access *access, const Entry *entr
 Status bundle_column(const Bundle *bundle, Access *access, const char *name, Cached **out,
                      Error *err);
 /* `place` tells a store's blocks apart. */
-Status bundle_block(const Bundle *bundle, Bytes place, CacheLoader *load, void *context,
-                    Cached **out, Error *err);
+Status fetch_block(const Fetch *fetch, Bytes place, CacheLoader *load, void *context, Cached **out,
+                   Error *err);
 /* Releases a block, but keeps it at hand. */
 void fetch_finish(const Fetch *fetch, Cached *block);
 

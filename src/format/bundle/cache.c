@@ -19,31 +19,36 @@ struct Cached {
     uint64_t key[]; /* owner, kind, then the name */
 };
 
-enum { KEY_HEAD = 2 * sizeof(uint64_t) };
+enum { FIRST_LIMIT = 4 << 20, KEY_HEAD = 2 * sizeof(uint64_t) };
 
 static struct {
     pthread_mutex_t lock; /* guards all but the contents of items */
     pthread_cond_t loaded;
     Map by_key;
     CachedList idle; /* least recently used first */
-    size_t bytes, limit;
+    size_t idle_bytes, limit;
     uint64_t last_id;
-} cache = {.lock = PTHREAD_MUTEX_INITIALIZER,
+} cache = {.limit = FIRST_LIMIT,
+           .lock = PTHREAD_MUTEX_INITIALIZER,
            .loaded = PTHREAD_COND_INITIALIZER,
            .idle = TAILQ_HEAD_INITIALIZER(cache.idle)};
+
+static void leave_idle(Cached *cached) {
+    TAILQ_REMOVE(&cache.idle, cached, link);
+    cache.idle_bytes -= cached->bytes;
+}
 
 /* An item that is held lives on until its last holder lets go. */
 static void unlist(Cached *cached, CachedList *dead) {
     map_remove(&cache.by_key, cached->key, cached->key_size);
     cached->is_listed = false;
-    cache.bytes -= cached->bytes;
     if (cached->holders) return;
-    TAILQ_REMOVE(&cache.idle, cached, link);
+    leave_idle(cached);
     TAILQ_INSERT_TAIL(dead, cached, link);
 }
 
 static void unlock_and_free(CachedList *dead) {
-    while (cache.bytes > cache.limit && !TAILQ_EMPTY(&cache.idle))
+    while (cache.idle_bytes > cache.limit && !TAILQ_EMPTY(&cache.idle))
         unlist(TAILQ_FIRST(&cache.idle), dead);
     Cached *cached;
     TAILQ_FOREACH(cached, dead, link) {
@@ -71,13 +76,21 @@ void cached_release(Cached *cached) {
     if (!cached) return;
     CachedList dead = TAILQ_HEAD_INITIALIZER(dead);
     pthread_mutex_lock(&cache.lock);
-    if (!--cached->holders)
-        TAILQ_INSERT_TAIL(cached->is_listed ? &cache.idle : &dead, cached, link);
+    if (!--cached->holders) {
+        CachedList *list = cached->is_listed ? &cache.idle : &dead;
+        TAILQ_INSERT_TAIL(list, cached, link);
+        if (cached->is_listed) cache.idle_bytes += cached->bytes;
+    }
     unlock_and_free(&dead);
 }
 
 void *cached_value(const Cached *cached) {
     return cached->item.value;
+}
+
+bool cached_has_name(const Cached *cached, Bytes name) {
+    return cached->key_size == KEY_HEAD + name.size &&
+           !memcmp(cached->key + 2, name.data, name.size);
 }
 
 /* Gives the loaded item that `wanted` stands for, or else lists `wanted` itself. */
@@ -86,7 +99,7 @@ static Cached *find_or_list(Cached *wanted, CachedList *dead) {
     while ((found = map_get(&cache.by_key, wanted->key, wanted->key_size)) && !found->is_loaded)
         pthread_cond_wait(&cache.loaded, &cache.lock);
     if (found && found->version == wanted->version) {
-        if (!found->holders++) TAILQ_REMOVE(&cache.idle, found, link);
+        if (!found->holders++) leave_idle(found);
         return found;
     }
     if (found) unlist(found, dead);
@@ -103,7 +116,6 @@ static void finish_loading(Cached *cached, bool has_failed) {
     cached->is_loaded = true;
     if (cached->is_listed) {
         cached->bytes = sizeof *cached + cached->item.arena.reserved + cached->item.more_bytes;
-        cache.bytes += cached->bytes;
         if (has_failed) unlist(cached, &dead);
     }
     pthread_cond_broadcast(&cache.loaded);

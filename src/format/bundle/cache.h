@@ -25,9 +25,11 @@ typedef struct {
 
 typedef Status CacheLoader(void *context, CacheItem *item, Error *err);
 
+/* The bytes of items that nobody holds. Until this is called, it is enough for one query alone. */
 void cache_set_limit(size_t bytes);
 /* Loads the item unless it is there, or another thread is loading it. The caller releases *out. */
 Status cache_get(const CacheKey *key, CacheLoader *load, void *context, Cached **out, Error *err);
 void *cached_value(const Cached *cached);
+bool cached_has_name(const Cached *cached, Bytes name);
 /* Accepts NULL. */
 void cached_release(Cached *cached);

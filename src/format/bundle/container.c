@@ -2,9 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "format/bundle/cells.h"
 #include "format/bundle/patterns.h"
 
-enum { CACHE_SHARE_OF_MEMORY = 16, SUMMARIES_AT_ONCE = 1024 };
+enum { SUMMARIES_AT_ONCE = 1024 };
 
 typedef struct {
     _Atomic(Cached *) column, recent;
@@ -68,6 +69,16 @@ static Status read_cells(Dataset *dataset, const Variable *variable, const Box *
     *out = (Values){variable->type, count, arena_alloc(arena, count, type_size(variable->type)),
                     arena_alloc(arena, count, 1)};
     if (!out->data || !out->valid) return error_nomem(err);
+    /* The statistics that Pharos writes are exact, so they tell the cell of an array that has one.
+     */
+    Range range;
+    if (fetch.bundle->is_ours && count == 1 && box_cells(&shape) == 1 && !type_is_text(out->type) &&
+        fetch.bundle->format->range(fetch.column, fetch.member, out->type, &range)) {
+        values_set(out, 0, range.has_value ? range.min : (Scalar){0});
+        out->valid[0] = range.has_value;
+        return ST_OK;
+    }
+    fetch.chunk = variable->chunk;
     return fetch.bundle->format->read(&fetch, &shape, box, out, err);
 }
 
@@ -377,7 +388,6 @@ static Status open_store(const BundleFormat *format, Access *access, const Entry
 
 Status bundle_open(const BundleFormat *format, Access *access, const Entry *entry,
                    const OpenOptions *options, Container **out, Error *err) {
-    cache_set_limit((options->settings->vm_memory_size << 20) / CACHE_SHARE_OF_MEMORY);
     Arena scratch = {0};
     Cached *store;
     Status st = open_store(format, access, entry, &scratch, &store, err);

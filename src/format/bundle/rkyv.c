@@ -167,7 +167,7 @@ void archiver_set_map(Archiver *archiver, size_t place, const char *const *keys,
     set_pointer(archiver, place + MAP_ITEMS, archiver_end(archiver, run, item_size).position);
 }
 
-const Buffer *archiver_suspend(Archiver *archiver) {
+Buffer *archiver_suspend(Archiver *archiver) {
     Buffer *out = &archiver->out;
     uint64_t sizes[] = {out->size, archiver->open.size};
     out->failed |= archiver->open.failed || archiver->pointers.failed;

@@ -72,7 +72,7 @@ void archiver_set_map(Archiver *archiver, size_t place, const char *const *keys,
                       size_t value_size, size_t count);
 
 /* Packs up an archiver whose one run is unfinished, until its next change. */
-const Buffer *archiver_suspend(Archiver *archiver);
+Buffer *archiver_suspend(Archiver *archiver);
 /* Adds the values of a suspended run to the innermost one. */
 void archiver_resume(Archiver *archiver, const Buffer *suspended);
 
