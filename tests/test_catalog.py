@@ -198,6 +198,20 @@ def test_managed_tables(server, sql, fails):
     assert "not found" in fails("INSERT INTO m VALUES (1)")
 
 
+def test_times_with_a_zone_are_stored_in_utc(sql):
+    sql("CREATE TABLE events (time TIMESTAMP)")
+    sql("INSERT INTO events VALUES ('2020-01-01T02:00:00+02:00'), (NULL)")
+    assert sql("SELECT public.events.time::TEXT FROM events") == [("2020-01-01T00:00:00",), (None,)]
+
+
+def test_columns_that_differ_only_by_case(sql, fails, root):
+    xr.Dataset({"TEMP": ("x", [1]), "temp": ("x", [2])}).to_netcdf(root / "twins.nc")
+    sql("CREATE VIEW twins AS FROM 'twins.nc'")
+    assert sql("SELECT temp, TEMP FROM twins") == [(2, 1)]
+    for select in "FROM twins", "SELECT 1 AS a, 2 AS A":
+        assert "differ only by case" in fails(f"CREATE TABLE stored_twins AS {select}")
+
+
 def test_joins_and_unions_across_kinds(sql):
     sql("CREATE EXTERNAL TABLE profiles STORED AS NC LOCATION 'nc'")
     assert sql("CREATE TABLE levels AS VALUES (0, 'top'), (1, 'deep')") == [(2,)]

@@ -23,6 +23,15 @@ VALUES = {
     "1.0/0, -1::DOUBLE/0, 1::FLOAT/0::FLOAT": (math.inf, -math.inf, math.inf),
     "TIMESTAMP '2020-01-01' + INTERVAL 3 DAY / 2": (datetime(2020, 1, 2, 12),),
     "CAST(2.7 AS INT), CAST(-2.7::DOUBLE AS BIGINT), TRY_CAST('x' AS INT)": (2, -2, None),
+    "TIMESTAMP '2020-01-01 02:30:00.5+02:30'": (datetime(2020, 1, 1, 0, 0, 0, 500000),),
+    "'2019-12-31T23:00:00-01'::TIMESTAMP_NS, '2020-1-1'::TIMESTAMP": (datetime(2020, 1, 1),) * 2,
+    "TIMESTAMP '2020-01-01' = '2020-01-01T01:00:00+0100'": (True,),
+    "TRY_CAST('2021-02-29T00:00:00' AS TIMESTAMP), TRY_CAST('' AS TIMESTAMP)": (None, None),
+    "TRY_CAST('1970-1-1' AS TIMESTAMP), TRY_CAST('1970-13-01' AS TIMESTAMP)": (
+        datetime(1970, 1, 1),
+        None,
+    ),
+    "DATE '2020-01-01' + 2 * 7": (date(2020, 1, 15),),
     "CAST(10 AS TIMESTAMP)": (datetime(1970, 1, 1, 0, 0, 10),),
     "CAST(TIMESTAMP '1970-01-01 00:00:01' AS BIGINT)": (10**9,),
     "CAST(TIMESTAMP '2020-01-01 10:00:00' AS VARCHAR)": ("2020-01-01T10:00:00",),
@@ -111,6 +120,8 @@ QUERIES = {
     f"SELECT sum(x)::TEXT, sum(x::HUGEINT) FROM (VALUES ({2**62}), ({2**62})) t(x)": [
         (str(2**63), 2**63)
     ],
+    f"SELECT approx_percentile_cont(0.5) WITHIN GROUP (ORDER BY i) FROM {T}": [(7.5,)],
+    "SELECT 1 AS a, 2 AS A": [(1, 2)],
     "SELECT sum(value) FROM generate_series(1, 3)": [(6,)],
     "SELECT sum(range) FROM range(4)": [(6,)],
     "WITH RECURSIVE n AS (SELECT 1 x UNION ALL SELECT x + 1 FROM n WHERE x < 3) FROM n": [
@@ -227,6 +238,8 @@ FAILURES = {
     " -- nothing": "empty",
     "SELEC 1": 'found "SELEC"',
     "SELECT 'a": "not closed",
+    "SELECT A FROM (SELECT 1 AS a, 2 AS A)": "differ only by case",
+    "SELECT TIMESTAMP '2021-02-29T00:00:00'": '"2021-02-29T00:00:00" is not a timestamp',
     "SELECT $1": "parameters",
     "FROM nowhere": "table 'nowhere' not found",
     "SELECT map_c17('x')": "map_c17 is not supported",

@@ -216,6 +216,13 @@ def test_readers_get_no_macro_that_looks_into_the_server(server):
         assert "operation not permitted" in server.failure(f"SELECT {name}()", ("denied", "pw"))
 
 
+def test_a_reader_gets_every_reader(server):
+    readers = "netcdf hdf5 zarr tiff odv_ascii atlas bbf parquet geoparquet arrow csv"
+    for reader in readers.split():
+        for function in f"read_{reader}", f"read_{reader}_schema":
+            assert "absent" in server.failure(f"FROM {function}('absent')", ("denied", "pw"))
+
+
 def test_each_file_of_a_glob_is_checked(server):
     total = "SELECT sum(n) FROM read_netcdf('**/*.nc')"
     assert server.rows(total, server.admin) == [(203,)]

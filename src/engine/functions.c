@@ -36,10 +36,9 @@ static const ScalarFunction functions[] = {
 
 #define IS_TEXT(x) "typeof(" x ") = 'VARCHAR'"
 #define IS_NUMBER(x) "regexp_full_match(typeof(" x "), 'U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*')"
-/* Text with a zone is moved to UTC. */
-#define AS_TIME "CASE WHEN " IS_TEXT("x") " THEN x::TIMESTAMPTZ::TIMESTAMP ELSE x::TIMESTAMP END"
+
 #define TIME_OR(from_number) \
-    "CASE WHEN " IS_NUMBER("x") " THEN " from_number " ELSE " AS_TIME " END"
+    "CASE WHEN " IS_NUMBER("x") " THEN " from_number " ELSE x::TIMESTAMP END"
 #define FROM_SECONDS "system.main.to_timestamp(x::DOUBLE)::TIMESTAMP"
 #define OXYGEN_PER(unit)                                                                  \
     "CASE " unit " WHEN 'SDN:P06::UPOX' THEN 1e0 WHEN 'SDN:P06::KGUM' THEN 1.025e0 WHEN " \

@@ -252,11 +252,21 @@ static void classify(Workspace *work, Shape *shape, size_t cell) {
 
 int shape_test_point(Workspace *work, Shape *shape, Point point, bool counts_boundary) {
     /* Looking at a cell costs about as much as this many points. */
-    enum { VISITS = 8, TESTS_BEFORE_RASTER = 1024 };
+    enum { VISITS = 4, TESTS_BEFORE_RASTER = 1024 };
     if (++shape->tests == TESTS_BEFORE_RASTER) start_raster(shape);
     size_t cell = shape->cells ? shape_cell(shape, point) : 0;
     if (shape->cells && shape->cells[cell] <= VISITS && ++shape->cells[cell] > VISITS)
         classify(work, shape, cell);
+
+#if GEOS_TESTS_COORDINATES
     return (counts_boundary ? geos.GEOSPreparedIntersectsXY_r : geos.GEOSPreparedContainsXY_r)(
         work->context, shape->prepared, point.x, point.y);
+#else
+    GEOSGeometry *alone = geos.GEOSGeom_createPointFromXY_r(work->context, point.x, point.y);
+    if (!alone) return 2;
+    int answer = (counts_boundary ? geos.GEOSPreparedIntersects_r : geos.GEOSPreparedContains_r)(
+        work->context, shape->prepared, alone);
+    geos.GEOSGeom_destroy_r(work->context, alone);
+    return answer;
+#endif
 }

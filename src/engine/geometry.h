@@ -8,6 +8,13 @@
 #include "base/library.h"
 #include "engine/scalar.h"
 
+#define GEOS_TESTS_COORDINATES (GEOS_VERSION_MAJOR > 3 || GEOS_VERSION_MINOR >= 12)
+#if GEOS_TESTS_COORDINATES
+#define GEOS_NEWER_SYMBOLS(X) X(GEOSPreparedContainsXY_r) X(GEOSPreparedIntersectsXY_r)
+#else
+#define GEOS_NEWER_SYMBOLS(X)
+#endif
+
 // clang-format off
 #define GEOS_SYMBOLS(X) \
     X(GEOS_init_r) X(GEOS_finish_r) X(GEOSContext_setErrorMessageHandler_r) X(GEOSFree_r) \
@@ -19,7 +26,7 @@
     X(GEOSGeom_createPointFromXY_r) X(GEOSGeom_createRectangle_r) X(GEOSGeom_getExtent_r) \
     X(GEOSGeomTypeId_r) X(GEOSisEmpty_r) X(GEOSPrepare_r) X(GEOSPreparedGeom_destroy_r) \
     X(GEOSPreparedContains_r) X(GEOSPreparedContainsProperly_r) X(GEOSPreparedIntersects_r) \
-    X(GEOSPreparedContainsXY_r) X(GEOSPreparedIntersectsXY_r) X(GEOSPreparedDistance_r)
+    X(GEOSPreparedDistance_r) GEOS_NEWER_SYMBOLS(X)
 // clang-format on
 LIBRARY_DECLARE(geos, GEOS_SYMBOLS)
 
@@ -69,7 +76,7 @@ Status shape_read(Workspace *work, size_t argument, size_t row, Shape **out, Err
 bool point_read(const Workspace *work, size_t argument, size_t row, Point *out);
 Status shape_prepare(Workspace *work, Shape *shape, Error *err);
 
-enum { RASTER_SIDE = 128, CELL_OUTSIDE = 254, CELL_INSIDE = 255 };
+enum { RASTER_SIDE = 256, CELL_OUTSIDE = 254, CELL_INSIDE = 255 };
 
 /* 1 or 0, or 2 on failure. The shape has been prepared. */
 int shape_test_point(Workspace *work, Shape *shape, Point point, bool counts_boundary);

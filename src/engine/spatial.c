@@ -184,9 +184,14 @@ static Status is_near(Workspace *work, size_t row, Error *err) {
 
 /* A longitude counts in every turn of the globe, so that one polygon fits 0..360 and -180..180. */
 static inline int has_wrapped(Workspace *work, Shape *shape, Point point) {
-    int answer = shape_has_point(work, shape, point, false);
-    if (!answer) answer = shape_has_point(work, shape, (Point){point.x - 360, point.y}, false);
-    return answer ? answer : shape_has_point(work, shape, (Point){point.x + 360, point.y}, false);
+    if (shape->high.x - shape->low.x <= 360) { /* then only one turn can be inside */
+        point.x += 360 * ((point.x <= shape->low.x) - (point.x >= shape->high.x));
+        return shape_has_point(work, shape, point, false);
+    }
+    int answer = 0;
+    for (int turn = -1; !answer && turn <= 1; turn++)
+        answer = shape_has_point(work, shape, (Point){point.x + 360 * turn, point.y}, false);
+    return answer;
 }
 
 static Status within_points(Workspace *work, size_t unused, Error *err) {

@@ -103,6 +103,8 @@ bool table_is_stored(const json_t *table);
 /* Only ingestion makes tables outside the schema public. Their records are named "schema.table", in
  * lower case. NULL when out of memory. */
 char *table_in_schema(Arena *arena, const char *schema, const char *name);
+/* Fails if two of an array of column names differ only by case. */
+Status check_names_differ(const json_t *names, Error *err);
 
 /* Runs a crawler on the server's schedule. Stopping accepts NULL. */
 Status schedule_start(Lake *lake, struct Schedule **out, Error *err);

@@ -10,6 +10,7 @@
 #include "base/folder.h"
 #include "base/log.h"
 #include "catalog/crawler.h"
+#include "engine/time_cast.h"
 #include "query/relay.h"
 #include "query/remotes.h"
 
@@ -136,7 +137,8 @@ static bool find_secret(void *context, const char *url, Arena *arena, Credential
 static Status find_listing(void *context, const char *name, Access *access, Arena *arena,
                            EntryList *out, Error *err) {
     const json_t *defining = ((Query *)access->context)->defining;
-    if (json_has(defining, "name", name)) return listing_read(defining, access, arena, out, err);
+    if (json_has(defining, "name", name) && json_member(defining, "listing"))
+        return listing_read(defining, access, arena, out, err);
     Catalog *catalog;
     TRY(lake_catalog(context, false, &catalog, err));
     json_t *table = catalog_get(catalog, RECORD_TABLE, name);
@@ -174,6 +176,7 @@ static Status start(Lake *lake, const char *root, Error *err) {
                              .temporary = lake->temporary,
                              .is_server = lake->is_server};
     TRY(engine_open(&options, &lake->engine, err));
+    TRY(engine_apply_zones(lake->engine, err));
     engine_set_listings(lake->engine, find_listing, lake);
     engine_set_foreign(lake->engine, remotes_lookup);
     return lake->is_server ? start_server(lake, err) : ST_OK;

@@ -2,6 +2,7 @@
  * resolve a name other than a CTE's, so its own views and replacement scans are out of reach. */
 #include <ctype.h>
 
+#include "base/map.h"
 #include "catalog/external.h"
 #include "engine/datasets.h"
 #include "query/describe.h"
@@ -23,11 +24,12 @@ typedef struct {
     Query *query;
     Edits edits;
     Reads reads;
-    const char *text;    /* that the current tree was parsed from */
-    const char *through; /* the table that the caller named, while inside it */
-    size_t depth;        /* of tables within tables */
-    json_t *own_calls;   /* the caller's table functions over paths */
-    json_t *described;   /* DESCRIBE and SUMMARIZE, innermost first */
+    const json_t *outermost; /* query */
+    const char *text;        /* that the current tree was parsed from */
+    const char *through;     /* the table that the caller named, while inside it */
+    size_t depth;            /* of tables within tables */
+    json_t *own_calls;       /* the caller's table functions over paths */
+    json_t *described;       /* DESCRIBE and SUMMARIZE, innermost first */
     bool lends_files, lends_urls;
     Error *err;
 } Translation;
@@ -64,6 +66,7 @@ static Status become_engine_query(Translation *t, json_t *source, Buffer *sql, S
 static Status parse_and_resolve(Translation *t, const char *sql, Buffer *text, json_t **out) {
     TRY(dialect_parse(t->query->session, sql, text, &t->edits, out, t->err));
     if (!query_keep(t->query, *out)) return error_nomem(t->err);
+    if (!t->outermost) t->outermost = json_member(*out, "node");
     const char *outer = t->text;
     t->text = buffer_text(text);
     Status st = resolve(t, *out, NULL);
@@ -75,6 +78,30 @@ char *table_in_schema(Arena *arena, const char *schema, const char *name) {
     char *whole = arena_printf(arena, "%s.%s", schema, name);
     for (char *at = whole; at && *at; at++) *at = (char)tolower((unsigned char)*at);
     return whole;
+}
+
+Status check_names_differ(const json_t *names, Error *err) {
+    Arena arena = {0};
+    Map spellings = {0};
+    Status st = ST_OK;
+    for (size_t i = 0; !st && i < json_array_size(names); i++) {
+        const char *name = string_text(json_array_get(names, i));
+        char *folded = arena_strdup(&arena, name);
+        if (folded) name_fold(folded, strlen(folded), folded);
+        MapSlot *slot = folded ? map_put(&spellings, NULL, folded, strlen(folded)) : NULL;
+        if (!slot)
+            st = error_nomem(err);
+        else if (slot->value && strcmp(slot->value, name) != 0)
+            st = error_set(
+                err, ST_INVALID,
+                "the columns \"%s\" and \"%s\" differ only by case; give one another name with AS",
+                (char *)slot->value, name);
+        else
+            slot->value = (void *)name;
+    }
+    map_free(&spellings);
+    arena_free(&arena);
+    return st;
 }
 
 bool table_is_stored(const json_t *table) {
@@ -196,6 +223,30 @@ static Status resolve_described(Translation *t, json_t *source) {
     return json_array_append(t->described, source) ? error_nomem(t->err) : ST_OK;
 }
 
+/* A table's place is taken by a subquery, which has no schema. */
+static void drop_schema(Translation *t, json_t *column) {
+    json_t *names = json_member(column, "column_names");
+    static const char *const prefixes[] = {"beacon", "public"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (json_array_size(names) > 2 &&
+            !strcmp(string_text(json_array_get(names, 0)), prefixes[i]))
+            t->edits.changed |= !json_array_remove(names, 0);
+}
+
+/* Beyond a query's final columns, the engine would take one of two such aliases for the other. */
+static Status check_aliases(Translation *t, const json_t *select) {
+    json_t *aliases = query_keep(t->query, json_array());
+    for (size_t i = 0; i < json_count(select, "select_list"); i++) {
+        const json_t *item = json_item(select, "select_list", i);
+        const char *alias = json_text(item, "alias");
+        const json_t *own = json_item(item, "column_names", json_count(item, "column_names") - 1);
+        if (*alias && !strchr(alias, '(') && strcmp(alias, string_text(own)) != 0 &&
+            json_array_append(aliases, json_member(item, "alias")))
+            return error_nomem(t->err);
+    }
+    return check_names_differ(aliases, t->err);
+}
+
 static Status resolve_members(Translation *t, json_t *node, const Scope *outer) {
     json_t *ctes = json_object_get(json_object_get(node, "cte_map"), "map"), *child;
     Scope scope = {.entries = ctes, .outer = outer};
@@ -219,6 +270,9 @@ static Status resolve(Translation *t, json_t *node, const Scope *scope) {
     if (json_has(node, "type", "SHOW_REF")) return resolve_described(t, node);
     if (json_has(node, "type", "TABLE_FUNCTION"))
         TRY(resolve_call(t, json_object_get(node, "function")));
+    if (json_has(node, "class", "COLUMN_REF")) drop_schema(t, node);
+    if (json_count(node, "select_list") > 1 && (node != t->outermost || t->query->defining))
+        TRY(check_aliases(t, node));
     if (!t->through) TRY(permit_expression(t->query, node, t->err));
     return resolve_members(t, node, scope);
 }
@@ -242,7 +296,8 @@ static Status check_same_root(const Translation *t) {
 /* Decides what the statement's files are checked against. */
 static Status open_access(Translation *t) {
     Query *query = t->query;
-    if (query->has_other_root && !query->defining) TRY(check_same_root(t));
+    bool is_stored = query->defining && !json_has(query->defining, "kind", "managed");
+    if (query->has_other_root && !is_stored) TRY(check_same_root(t));
     if (query->caller.kind != CALLER_READER) return ST_OK;
     bool widens = t->lends_urls || (t->lends_files && !rules_grant_all(&query->rules));
     for (size_t i = 0; i < json_array_size(t->own_calls); i++) {

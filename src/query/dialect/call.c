@@ -1,5 +1,6 @@
 /* Functions and operators that the engine lacks, or has with another meaning. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "query/dialect/dialect.h"
 
@@ -9,12 +10,16 @@ static void rename_call(json_t *node, const char *name, Edits *edits) {
 }
 
 /* The engine would give a literal the type of a narrow column, and overflow. A date takes only an
- * INTEGER. */
-static void widen_operands(json_t *node, const char *type, Edits *edits) {
+ * INTEGER, as in day + 7 * weeks. */
+static void widen_operands(json_t *node, bool multiplies, Edits *edits) {
+    enum { SMALL_FACTOR = 31 };
     for (size_t i = 0; i < 2 && node_argument(node, 1); i++) {
         json_t *operand = node_argument(node, i);
+        bool is_large =
+            multiplies && llabs(json_integer_value(constant_value(operand))) > SMALL_FACTOR;
         if (!strcmp(constant_type(operand), "INTEGER"))
-            node_replace(edits, operand, node_cast(node_inner(operand), type));
+            node_replace(edits, operand,
+                         node_cast(node_inner(operand), is_large ? "BIGINT" : "INTEGER"));
     }
 }
 
@@ -175,7 +180,7 @@ Status rewrite_call(Walk *walk, json_t *node) {
     else if (!strcmp(name, "/") && !has_fraction_operand(node))
         rename_call(node, "//", edits);
     else if (words_have("+ - *", name))
-        widen_operands(node, *name == '*' ? "BIGINT" : "INTEGER", edits);
+        widen_operands(node, *name == '*', edits);
     else if (!strcmp(name, "regexp_full_match") && is_written_as_tilde(walk, node))
         rename_call(node, "regexp_matches", edits);
     else if (!strcmp(name, "st_within_point"))

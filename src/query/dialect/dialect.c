@@ -10,7 +10,13 @@
     "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "        \
     "regexp_instr "                                                                           \
     "encode decode arrow_typeof map_* pharos_*"
-enum { MAX_REPEATED_NODES = 100000, REPEATS = 5, TEXT_PER_NODE = 256, MAX_TOKENS = 400000 };
+enum {
+    MAX_REPEATED_NODES = 100000,
+    REPEATS = 5,
+    TEXT_PER_NODE = 256,
+    MAX_TOKENS = 400000,
+    MAX_SUBQUERIES = 16
+};
 
 typedef enum { FROM_COLUMNS, FROM_INTEGER, FROM_DECIMAL, FROM_FLOAT } Typing;
 
@@ -141,7 +147,9 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     prepare_operand(node, walk->edits);
     bool is_subquery = !strcmp(class, "SUBQUERY");
     walk->depth += is_select;
-    walk->subqueries += is_subquery;
+    if ((walk->subqueries += is_subquery) >
+        MAX_SUBQUERIES) /* binding them takes exponential time */
+        return error_set(walk->err, ST_LIMIT, "subqueries in expressions are nested too deeply");
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;
     walk->subqueries -= is_subquery;

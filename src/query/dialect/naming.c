@@ -118,7 +118,7 @@ static bool expands(json_t *node) {
     size_t index;
     json_t *child;
     if (json_has(node, "class", "SUBQUERY")) return false;
-    if (json_has(node, "class", "STAR") || !strcmp(node_function(node), "unnest")) return true;
+    if (json_has(node, "class", "STAR")) return true;
     json_object_foreach(node, key, child) if (expands(child)) return true;
     json_array_foreach(node, index, child) if (expands(child)) return true;
     return false;
@@ -148,7 +148,7 @@ Status name_columns(Walk *walk, json_t *select) {
     json_t *items = json_object_get(select, "select_list");
     for (size_t i = 0; !st && i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
-        if (*json_text(item, "alias") || expands(item) ||
+        if (*json_text(item, "alias") || expands(item) || !strcmp(node_function(item), "unnest") ||
             words_have("COLUMN_REF POSITIONAL_REFERENCE", json_text(item, "class")))
             continue;
         /* A cast that took its column's bare name would take its place in ORDER BY. */

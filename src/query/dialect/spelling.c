@@ -36,6 +36,11 @@ static const char *respell_token(const Place *at, Buffer *out) {
         buffer_puts(out, token_is(token, "int") ? "EGER" : "");
         return at->after_next;
     }
+    const char *argument = at->after_next;
+    if (token_is(token, "approx_percentile_cont") && token_next(&argument).kind == TOKEN_NUMBER) {
+        buffer_puts(out, "percentile_cont"); /* WITHIN GROUP follows */
+        return at->after_token;
+    }
     if (!token_is(token, "current_timestamp") || token_is(at->before[0], ".")) return NULL;
     buffer_puts(out, token_is(at->next, "(") ? "now" : "now()");
     return at->after_token;

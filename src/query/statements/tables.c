@@ -63,22 +63,32 @@ static Status find_rival(Query *query, const char *name, PutMode mode, json_t **
     return *out && mode == PUT_NEW ? record_exists(RECORD_TABLE, name, err) : ST_OK;
 }
 
+/* Files may have such columns, but a stored table would take one for the other. */
+static Status check_storable(Query *query, const char *select, Error *err) {
+    json_t *columns, *names = query_keep(query, json_array());
+    TRY(query_columns(query, select, &columns, err));
+    for (size_t i = 0; i < json_array_size(columns); i++)
+        if (json_array_append(names, json_member(json_array_get(columns, i), "column_name")))
+            return error_nomem(err);
+    return check_names_differ(names, err);
+}
+
 /* Fills a materialized view or a table from its query, and notes what that read. */
 static Status fill(Query *query, json_t *table, const char *select, uint64_t *count, Error *err) {
     Buffer sql = {0};
     Reads reads = {0};
     write_table_name(&sql, "CREATE OR REPLACE TABLE ", json_text(table, "name"));
     buffer_puts(&sql, " AS ");
-    bool is_view = json_has(table, "kind", "materialized");
-    query->defining = is_view ? table : NULL;
+    size_t head = sql.size;
+    query->defining = table;
     Status st = translate_query(query, select, &sql, &reads, err);
     query->defining = NULL;
+    if (!st) st = check_storable(query, buffer_text(&sql) + head, err);
     TRY(write_rows(query, &sql, st, count, err));
-    if (!is_view) return ST_OK;
-    return json_object_set(table, "reads_tables", reads.tables) ||
-                   json_object_set(table, "reads_paths", reads.paths)
-               ? error_nomem(err)
-               : ST_OK;
+    if (!json_has(table, "kind", "materialized")) return ST_OK;
+    bool failed = json_object_set(table, "reads_tables", reads.tables) ||
+                  json_object_set(table, "reads_paths", reads.paths);
+    return failed ? error_nomem(err) : ST_OK;
 }
 
 static Status declare(Query *query, const json_t *table, const json_t *columns, Error *err) {
