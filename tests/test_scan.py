@@ -1,0 +1,233 @@
+"""The scan: what it skips, what it reduces, and that neither changes an answer."""
+
+import re
+
+import netCDF4
+import numpy as np
+import pytest
+from harness import failure, query, rows, run
+
+DAYS, LATS, LONS = 6, 60, 400
+LAT = np.linspace(29.5, -29.5, LATS, dtype=np.float32)
+LON = np.arange(LONS, dtype=np.float32) / 2
+GRIDS = "read_netcdf('grids/**/*.nc')"
+PROFILES = "read_netcdf('profiles/*.nc')"
+FILL = -32768
+
+
+def packed(day):
+    cells = np.random.default_rng(day).integers(-3000, 3000, (1, LATS, LONS), dtype=np.int16)
+    cells[0, :5, :100] = FILL
+    return cells
+
+
+def unpacked(day):
+    return np.ma.masked_equal(packed(day)[0], FILL) * 0.01 + 280.0
+
+
+def write_grid(path, day, units="kelvin"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with netCDF4.Dataset(path, "w") as file:
+        file.day = day
+        for name, values in {"time": [day * 20.0], "lat": LAT, "lon": LON}.items():
+            file.createDimension(name, len(values))
+            file.createVariable(name, np.asarray(values).dtype, name)[:] = values
+        file["time"].units = "days since 2020-01-01"
+        sst = file.createVariable(
+            "sst", "i2", ("time", "lat", "lon"), zlib=True, chunksizes=(1, 20, 400), fill_value=FILL
+        )
+        sst.set_auto_maskandscale(False)
+        sst.setncatts({"scale_factor": 0.01, "add_offset": 280.0, "units": units})
+        sst[:] = packed(day)
+
+
+def write_profile(path, number):
+    """Enough variables for a file to be opened in part. Some files differ from the rest."""
+    levels = 1 if number == 0 else 5 + number % 7
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("N_PROF", 2)
+        file.createDimension("N_LEVELS", levels)
+        file.createDimension("N_CALIB", 3)
+        grid = ("N_PROF", "N_LEVELS")
+        file.createVariable("LATITUDE", "f8", "N_PROF")[:] = [number, -number]
+        file.createVariable("TEMP", "f8" if number == 31 else "f4", grid)[:] = number
+        file.createVariable("TEMP_QC", "S1", grid)[:] = np.full(
+            (2, levels), b"14"[number % 2 :][:1]
+        )
+        file.createVariable("CALIB", "f4", ("N_PROF", "N_CALIB"))[:] = 1
+        for extra in range(10 + (number % 10 == 3)):
+            file.createVariable(f"EXTRA_{extra}", "f4", grid)[:] = extra
+    return levels
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("scan")
+    for day in range(DAYS):
+        write_grid(root / f"grids/part={day // 3}/{day}.nc", day)
+    (root / "profiles").mkdir()
+    for number in range(60):
+        write_profile(root / f"profiles/{number:02}.nc", number)
+    return root
+
+
+def figures(root, sql, **settings):
+    plans = "\n".join(plan for _, plan in rows(root, f"EXPLAIN ANALYZE {sql}", **settings))
+    return dict(re.findall(r"^(\w+)=(\w+)$", plans, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("condition", "files", "chunks"),
+    [
+        ("lat > 15", 6, 6),
+        ("lat > 15 OR lat < -15", 6, 12),
+        ("lat IN (29.5, 28.5, 27.5, 26.5, 25.5, 24.5, 23.5)", 6, 6),
+        ("abs(lat) < 3", 6, 6),
+        ("month(time) = 2", 1, 3),
+        ("time::DATE = DATE '2020-01-21'", 1, 3),
+        ('".day" >= 4', 2, 6),
+        ("part = 1 AND lat < -15", 3, 3),
+        ("lat IS NULL", 0, 0),
+    ],
+)
+def test_filters_skip_files_and_chunks(root, condition, files, chunks):
+    sql = f"SELECT lat, sst FROM {GRIDS} WHERE {condition}"
+    seen = figures(root, sql)
+    assert (int(seen["files_read"]), int(seen["chunks_read"])) == (files, chunks)
+    assert query(root, sql) == query(root, sql, PHAROS_ENABLE_PRUNING="false")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"WITH s AS (SELECT lat AS y, sst FROM {GRIDS}) SELECT sst FROM s WHERE y > 15",
+        f"SELECT sst FROM {GRIDS} g JOIN (VALUES (1.0)) v(x) ON g.lon = v.x WHERE lat > 15",
+        f"FROM (SELECT lat, avg(sst) FROM {GRIDS} GROUP BY lat) WHERE lat > 15",
+    ],
+)
+def test_filters_reach_the_scan_through_other_operators(root, sql):
+    assert figures(root, sql)["chunks_read"] == "6"
+
+
+def test_rows_come_in_the_order_of_files_and_cells(root):
+    found = query(root, f"SELECT sst FROM {GRIDS}")["sst"].to_numpy()
+    expected = np.ma.concatenate([unpacked(day).ravel() for day in range(DAYS)])
+    np.testing.assert_array_equal(found, expected.filled(np.nan))
+
+
+def test_limit_stops_early(tmp_path):
+    for day in range(200):
+        write_profile(tmp_path / f"{day:03}.nc", day)
+    assert int(figures(tmp_path, "SELECT TEMP FROM read_netcdf('.') LIMIT 1")["files_read"]) < 100
+
+
+def test_counting_reads_no_data(root):
+    assert rows(root, f"SELECT count(*) FROM {GRIDS}") == [(DAYS * LATS * LONS,)]
+    assert figures(root, f"SELECT count(*) FROM {GRIDS}")["chunks_read"] == "0"
+
+
+STACK = np.ma.stack([unpacked(day) for day in range(DAYS)])
+WEIGHTS = np.broadcast_to(np.cos(np.radians(LAT.astype(float)))[:, None], (LATS, LONS))
+MONTHS = [[0, 1], [2], [3, 4], [5]]
+
+
+@pytest.mark.parametrize("memory", [8192, 24])
+@pytest.mark.parametrize(
+    ("value", "keys", "expected"),
+    [
+        ("avg(sst)", "time", STACK.mean(axis=(1, 2))),
+        ("avg(sst)", "-lat, lon", STACK.mean(axis=0)),
+        (
+            "avg(sst)",
+            "month(time), -lat, lon",
+            np.ma.stack([STACK[m].mean(axis=0) for m in MONTHS]),
+        ),
+        ("max(sst - 273.15)", "lon", STACK.max(axis=(0, 1)) - 273.15),
+        ("stddev(sst)", "-lat, lon", STACK.std(axis=0, ddof=1)),
+        ("count(sst)", "floor(lon / 5)", STACK.reshape(-1, 40, 10).count(axis=(0, 2))),
+        (
+            "sum(sst * cos(radians(lat))) / sum(cos(radians(lat))) FILTER (WHERE sst IS NOT NULL)",
+            "time",
+            np.ma.array([np.ma.average(day, weights=WEIGHTS) for day in STACK]),
+        ),
+    ],
+)
+def test_reductions_agree_with_numpy(root, value, keys, expected, memory):
+    """With little memory, partial groups are handed over before the scan ends."""
+    sql = f"SELECT {value} AS v FROM {GRIDS} GROUP BY {keys}"
+    assert figures(root, sql)["reduced"] == "true"
+    table = query(root, sql.replace("SELECT", f"SELECT {keys},"), BEACON_VM_MEMORY_SIZE=memory)
+    order = np.lexsort([column.to_numpy() for column in table.columns[-2::-1]])
+    found = table["v"].to_numpy()[order]
+    np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), rtol=1e-9)
+
+
+def test_more_lines_than_a_short_count_holds(tmp_path):
+    with netCDF4.Dataset(tmp_path / "long.nc", "w") as file:
+        file.createDimension("step", 700)
+        file.createDimension("x", 300)
+        cells = file.createVariable("v", "i2", ("step", "x"), fill_value=FILL)
+        cells.set_auto_maskandscale(False)
+        cells.scale_factor = 0.5
+        cells[:] = 32767
+    sql = "SELECT DISTINCT count(v), sum(v) FROM read_netcdf('long.nc') GROUP BY x"
+    assert rows(tmp_path, sql) == [(700, 700 * 32767 * 0.5)]
+
+
+@pytest.mark.parametrize(
+    "value", ["median(lat)", "geomean(lat + 100)", "first(lat ORDER BY sst, lat)"]
+)
+def test_other_aggregates_see_every_row(root, value):
+    sql = f"SELECT round(avg(sst) + {value}, 6) FROM {GRIDS} GROUP BY floor(lat / 7) ORDER BY 1"
+    assert figures(root, sql)["reduced"] == "false"
+    assert rows(root, sql) == rows(root, sql, PHAROS_ENABLE_REDUCTIONS="false")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT count(*), sum(TEMP), count(EXTRA_10) FROM {PROFILES}",
+        f"SELECT LATITUDE, TEMP, TEMP_QC, N_LEVELS FROM {PROFILES} WHERE TEMP_QC = '1'",
+        f"SELECT LATITUDE FROM {PROFILES}",
+        "SELECT count(*), sum(CALIB) FROM read_netcdf('profiles', ['N_PROF', 'N_CALIB'])",
+    ],
+)
+def test_files_opened_in_part_give_what_whole_ones_do(root, sql, tmp_path):
+    found = query(root, sql)
+    assert found == query(root, sql, BEACON_NETCDF_USE_RUST_READER="false")
+    rows(root, "ANALYZE FILES 'profiles'", BEACON_DATA_DIR=tmp_path)
+    assert found == query(root, sql, BEACON_DATA_DIR=tmp_path)
+
+
+def test_one_short_file_does_not_choose_the_grid(root):
+    levels = 1 + sum(5 + number % 7 for number in range(1, 60))
+    assert rows(root, f"SELECT count(*) FROM {PROFILES}") == [(2 * levels,)]
+
+
+def test_a_variable_off_the_grid_is_no_silent_null_in_a_union(root):
+    calibrated = "read_netcdf('profiles/01.nc', ['N_PROF', 'N_CALIB'])"
+    sql = f"SELECT CALIB FROM (FROM {calibrated} UNION ALL BY NAME FROM {PROFILES})"
+    assert "off the grid" in failure(root, sql)
+
+
+def test_an_unknown_column_gets_the_nearest_names(root):
+    assert '"TEMP"' in failure(root, f"SELECT TEPM FROM {PROFILES}")
+
+
+def test_mixed_units_are_refused_until_the_query_deals_with_them(tmp_path):
+    write_grid(tmp_path / "a.nc", 0)
+    write_grid(tmp_path / "b.nc", 0, units="degC")
+    message = failure(tmp_path, "SELECT avg(sst) FROM read_netcdf('*.nc')")
+    assert "'kelvin'" in message and "'degC'" in message and "convert_units" in message
+    sql = """SELECT avg(convert_units(sst, "sst.units", 'K')) FROM read_netcdf('*.nc')"""
+    assert rows(tmp_path, sql)[0][0] == pytest.approx(unpacked(0).mean() + 273.15 / 2)
+
+
+def test_skip_errors_lists_what_it_left_out(tmp_path):
+    write_grid(tmp_path / "good.nc", 0)
+    (tmp_path / "bad.nc").write_text("<html>Not found</html>")
+    assert "bad.nc" in failure(tmp_path, "SELECT count(*) FROM read_netcdf('*.nc')")
+    sql = "SELECT count(*) AS n FROM read_netcdf('*.nc', skip_errors := true)"
+    done = run("query", "--datasets", tmp_path, sql)
+    assert done.stdout.split() == [b"n", str(LATS * LONS).encode()]
+    assert b"bad.nc: not a NetCDF file" in done.stderr
