@@ -266,6 +266,7 @@ def test_answers_hold_when_the_cache_has_no_room(root):
         ("atlas/data.atlas", lambda data: data[:4] + b"\x07" + data[5:], "version 7"),
         ("atlas/data.atlas", lambda data: data[:16] + b"\x02" + data[17:], "later Pharos"),
         ("atlas/data.atlas", lambda data: data.replace(b"%2F07", b"%2F77"), "checksum"),
+        ("atlas/data.atlas", lambda data: data.replace(b"cast numb", b"cast dumb", 1), "checksum"),
         ("bbf", lambda data: data[:-5], "truncated"),
         ("bbf", lambda data: b"CDF\x01" + data[4:], "not a BBF file"),
     ],

@@ -20,7 +20,9 @@ from bench.report import Report, job, same_numbers
 
 profiles = linked_casts("casts-20000", 20_000, 100)
 
-BOX_AND_TIME_SQL = """SELECT avg(TEMP) FROM {} WHERE JULD BETWEEN '2013-01-01' AND '2017-01-01'
+BOX_AND_YEAR_SQL = """SELECT avg(TEMP) FROM {} WHERE JULD BETWEEN '2014-01-01' AND '2015-01-01'
+    AND LATITUDE BETWEEN 0 AND 40 AND LONGITUDE BETWEEN -80 AND 0"""
+BASIN_AND_YEARS_SQL = """SELECT avg(TEMP) FROM {} WHERE JULD BETWEEN '2013-01-01' AND '2017-01-01'
     AND LATITUDE BETWEEN 0 AND 60 AND LONGITUDE BETWEEN -80 AND 0"""
 FULL_SCAN_SQL = "SELECT avg(PRES) + avg(TEMP) + avg(PSAL) FROM {}"
 FULL_READ_SQL = """SELECT PLATFORM_NUMBER, CYCLE_NUMBER, JULD, LATITUDE, LONGITUDE, PRES, TEMP, PSAL,
@@ -52,7 +54,11 @@ def queries(report: Report) -> None:
     stores, state = scratch(), indexed_state(profiles())
     for kind in ("atlas", "bbf"):
         convert(profiles(), kind, stores / kind)
-    jobs = [("a box and a period", BOX_AND_TIME_SQL, 5), ("a full scan", FULL_SCAN_SQL, 2)]
+    jobs = [
+        ("a box and a year", BOX_AND_YEAR_SQL, 5),
+        ("a basin and four years", BASIN_AND_YEARS_SQL, 5),
+        ("a full scan", FULL_SCAN_SQL, 2),
+    ]
     with Server(profiles(), BEACON_DATA_DIR=state) as files, Server(stores) as converted:
         for title, sql, goal in jobs:
             for kind in ("atlas", "bbf"):

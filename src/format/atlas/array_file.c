@@ -73,7 +73,7 @@ static Status parse_blocks(Parser *p, Items items, const Entry *file, Extent ext
             return damaged("block table", err);
         AtlasBlock *block = &p->blocks[i];
         *block = (AtlasBlock){
-            file, {extent.offset + offset, stored}, stored, at[BLOCK_CODEC], CODEC_ZSTD};
+            file, {extent.offset + offset, stored}, stored, at[BLOCK_CODEC], CODEC_ZSTD, 0};
         if (!block->is_compressed) continue;
         block->size = load_le(at + BLOCK_PLAIN, 8);
         if (block->size > MAX_BLOCK_BYTES)

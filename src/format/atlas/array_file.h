@@ -10,6 +10,7 @@ typedef struct {
     uint64_t size; /* decompressed */
     bool is_compressed;
     CodecId codec;
+    uint32_t checksum; /* of the stored bytes, where a ledger tells it */
 } AtlasBlock;
 
 typedef struct {

@@ -1,4 +1,5 @@
 /* Reading the cells of an Atlas array. */
+#include <libdeflate.h>
 #include <stdlib.h>
 
 #include "array/chunks.h"
@@ -53,6 +54,9 @@ static Status load_block(void *context, CacheItem *item, Error *err) {
                          err));
     reader->chunks_read++;
     if (!stored) return ST_OK;
+    if (reading->fetch->bundle->is_ours &&
+        libdeflate_crc32(0, stored, block->extent.size) != block->checksum)
+        return error_set(err, ST_CORRUPT, "a block fails its checksum");
     return codec_decode(&reader->codecs, &(Filter){.id = block->codec}, 1,
                         (Bytes){stored, block->extent.size}, item->value, block->size, err);
 }

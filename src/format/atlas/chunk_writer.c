@@ -1,5 +1,6 @@
 #include "format/atlas/chunk_writer.h"
 
+#include <libdeflate.h>
 #include <math.h>
 
 #include "format/bundle/cells.h"
@@ -118,8 +119,13 @@ static Status reserve_block(AtlasColumn *column, uint32_t *number, Error *err) {
 
 static Status spill_block(BundleWriter *writer, AtlasColumn *column, uint32_t number, Buffer *plain,
                           Codecs *codecs, Buffer *packed, Error *err) {
-    SpilledBlock block = {.size = plain->size};
-    TRY(writer_compress(codecs, plain, packed, err));
+    /* LZ4 is the larger of Atlas's two codecs, but decodes measured values several times as fast.
+     */
+    packed->size = 0;
+    buffer_le(packed, plain->size, sizeof(uint32_t));
+    TRY(codec_compress(codecs, CODEC_LZ4_BLOCK, 0, (Bytes){plain->data, plain->size}, packed, err));
+    SpilledBlock block = {.size = (uint32_t)plain->size,
+                          .checksum = libdeflate_crc32(0, packed->data, packed->size)};
     TRY(draft_append(&writer->spill, packed, &block.extent, err));
     pthread_mutex_lock(&column->base.lock);
     ((SpilledBlock *)column->blocks.data)[number] = block;

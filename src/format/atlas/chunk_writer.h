@@ -7,7 +7,8 @@
 /* A block that lies in the spill. */
 typedef struct {
     Extent extent;
-    uint64_t size; /* decompressed */
+    uint32_t size;     /* decompressed */
+    uint32_t checksum; /* of the stored bytes */
 } SpilledBlock;
 
 typedef struct {

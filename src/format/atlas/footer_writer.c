@@ -132,7 +132,7 @@ static Status make_footer(const BundleWriter *writer, WriterColumn *const *colum
 
     msgpack_put_array(out, FOOTER_ITEMS);
     msgpack_put_number(out, CONTAINER_VERSION);
-    msgpack_put_string(out, "Zstd");
+    msgpack_put_string(out, "Lz4");
     msgpack_put_number(out, (uint64_t)clock_now() / 1000000);
     put_pool(out, &f.strings);
     put_types(out);

@@ -16,6 +16,7 @@ void ledger_put_blocks(Buffer *out, const SpilledBlock *blocks, size_t count) {
     for (size_t i = 0; i < count; i++) {
         buffer_le(out, blocks[i].extent.size, 4);
         buffer_le(out, blocks[i].size, 4);
+        buffer_le(out, blocks[i].checksum, 4);
     }
 }
 
@@ -79,7 +80,9 @@ static Status take_ledger(const Bundle *bundle, uint64_t offset, Arena *arena, L
     if (!ledger->blocks || !ledger->starts) return error_nomem(err);
     for (size_t i = 0; i < ledger->block_count; i++) {
         Extent extent = {offset, cursor_le(&c, 4)};
-        ledger->blocks[i] = (AtlasBlock){&bundle->file, extent, cursor_le(&c, 4), true, CODEC_ZSTD};
+        uint64_t size = cursor_le(&c, 4);
+        ledger->blocks[i] = (AtlasBlock){
+            &bundle->file, extent, size, true, CODEC_LZ4_SIZED, (uint32_t)cursor_le(&c, 4)};
         offset += extent.size;
     }
     while (c.left && !c.failed) {

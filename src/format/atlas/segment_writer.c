@@ -18,7 +18,7 @@ static uint64_t set_blocks(Archiver *a, size_t root, const AtlasColumn *column) 
         archiver_set(a, place + BLOCK_STORED, blocks[i].extent.size, 8);
         archiver_set(a, place + BLOCK_PLAIN, blocks[i].size, 8);
         archiver_set(a, place + BLOCK_CODEC, 1, 1);
-        archiver_set_string(a, place + BLOCK_CODEC + RKYV_PAYLOAD, "zstd", 4);
+        archiver_set_string(a, place + BLOCK_CODEC + RKYV_PAYLOAD, "lz4", 3);
     }
     archiver_set_vec(a, root + ROOT_BLOCKS, archiver_end(a, run, BLOCK_SIZE));
     return offset;
