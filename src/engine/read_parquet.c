@@ -49,77 +49,89 @@ typedef struct {
     bool *wanted;
 } Part;
 
-/* *path is set if there is a file to remove, also on failure. */
+/* A query over one file, on a connection of its own. Zero-initialise to start. */
+typedef struct {
+    const char *path;
+    bool is_staged;
+    duckdb_connection connection;
+    duckdb_prepared_statement statement;
+    duckdb_result rows;
+} Reading;
+
+static void reading_close(Reading *reading) {
+    duckdb_destroy_result(&reading->rows);
+    duckdb_destroy_prepare(&reading->statement);
+    duckdb_disconnect(&reading->connection);
+    if (reading->is_staged) unlink(reading->path);
+    *reading = (Reading){0};
+}
+
 static Status stage(const TabularCall *call, Source *source, const Part *part, Arena *arena,
-                    const char **path, Error *err) {
+                    Reading *reading, Error *err) {
     const char *folder = engine_options(session_engine(call->session))->temporary;
     char *name = folder ? arena_printf(arena, "%s/parquet-XXXXXX", folder) : NULL;
     if (!name) return error_nomem(err);
     TRY_IN(folder_make(folder, err), err, "the temporary folder");
     int file = mkstemp(name);
     if (file < 0) return error_set(err, ST_IO, "cannot make a temporary file: %s", strerror(errno));
-    *path = name;
+    *reading = (Reading){.path = name, .is_staged = true};
     Status st =
         parquet_copy_part(source, part->footer, part->first, part->count, part->wanted, file, err);
     close(file);
     return st;
 }
 
-/* Takes our query and the place of the file out of the engine's message. */
-static Status hide_path(const TabularCall *call, const char *path, Status st, Error *err) {
-    if (!st) return ST_OK;
+/* The engine's message, without our query and the place of the file. */
+static Status reading_failure(const Reading *reading, const char *message, Error *err) {
     Buffer text = {0};
-    char *echo = strstr(err->text, "\n\nLINE ");
-    if (echo) *echo = '\0';
-    const char *rest = err->text;
-    for (const char *found; (found = strstr(rest, path)); rest = found + strlen(path))
-        buffer_append(&text, rest, (size_t)(found - rest));
-    session_hide_root(call->session, rest, &text);
-    error_format(err, "%s", buffer_text(&text));
+    for (const char *found; (found = strstr(message, reading->path));
+         message = found + strlen(reading->path))
+        buffer_append(&text, message, (size_t)(found - message));
+    buffer_puts(&text, message);
+    const char *whole = buffer_text(&text), *echo = strstr(whole, "\n\nLINE ");
+    error_format(err, "%.*s", (int)(echo ? (size_t)(echo - whole) : strlen(whole)), whole);
     buffer_free(&text);
-    return st;
+    return ST_CORRUPT;
 }
 
-/* Runs `select`, which this completes and frees, on a connection of its own. */
-static Status query_file(const TabularCall *call, Buffer *select, const char *path,
-                         const char *ending, duckdb_result *out, Error *err) {
-    duckdb_connection connection = NULL;
-    buffer_puts(select, " FROM system.main.read_parquet(");
-    buffer_quote(select, '\'', path);
-    write_options(call, select);
-    buffer_printf(select, ") %s", ending);
-    Status st = buffer_status(select, err);
-    if (!st) st = engine_connect(session_engine(call->session), &connection, err);
-    if (!st)
-        st = hide_path(call, path,
-                       connection_query(connection, buffer_text(select), NULL, 0, out, err), err);
-    duckdb_disconnect(&connection);
-    buffer_free(select);
+/* Selects the projected columns, or all if there are none. */
+static Status reading_prepare(const TabularCall *call, const Projected *projected, size_t count,
+                              Reading *reading, Error *err) {
+    Buffer sql = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&sql, "%s#%zu", i ? ", " : "SELECT ", projected[i].column + 1);
+    buffer_puts(&sql, " FROM system.main.read_parquet(");
+    buffer_quote(&sql, '\'', reading->path);
+    write_options(call, &sql);
+    buffer_puts(&sql, ")");
+    Status st = buffer_status(&sql, err);
+    if (!st) st = engine_connect(session_engine(call->session), &reading->connection, err);
+    if (!st && duckdb_prepare(reading->connection, buffer_text(&sql), &reading->statement))
+        st = reading_failure(reading, duckdb_prepare_error(reading->statement), err);
+    buffer_free(&sql);
     return st;
 }
 
 static Status describe(TabularCall *call, const TabularFile *file, Source *source, Shape *shape,
                        Error *err) {
     ParquetFooter footer;
-    const char *staged = NULL;
-    duckdb_result result = {0};
-    Buffer select = {0};
-    TRY((file->local_path ? parquet_read_schema : parquet_read_footer)(source, &call->arena,
-                                                                       &footer, err));
-    Status st = file->local_path
+    Reading reading = {.path = file->local_path};
+    TRY((reading.path ? parquet_read_schema : parquet_read_footer)(source, &call->arena, &footer,
+                                                                   err));
+    Status st = reading.path
                     ? ST_OK
-                    : stage(call, source, &(Part){.footer = &footer}, &call->arena, &staged, err);
-    if (!st)
-        st = query_file(call, &select, staged ? staged : file->local_path, "LIMIT 0", &result, err);
-    if (!st && duckdb_column_count(&result) != footer.column_count)
+                    : stage(call, source, &(Part){.footer = &footer}, &call->arena, &reading, err);
+    if (!st) st = reading_prepare(call, NULL, 0, &reading, err);
+    if (!st && duckdb_prepared_statement_column_count(reading.statement) != footer.column_count)
         st = error_set(err, ST_CORRUPT, "damaged schema");
-    for (size_t c = 0; !st && c < footer.column_count; c++)
-        st = shape_add(call, shape, footer.columns[c].name,
-                       footer.columns[c].is_null ? duckdb_create_logical_type(DUCKDB_TYPE_SQLNULL)
-                                                 : duckdb_column_logical_type(&result, c),
-                       err);
-    duckdb_destroy_result(&result);
-    if (staged) unlink(staged);
+    for (size_t c = 0; !st && c < footer.column_count; c++) {
+        duckdb_logical_type type =
+            footer.columns[c].is_null
+                ? duckdb_create_logical_type(DUCKDB_TYPE_SQLNULL)
+                : duckdb_prepared_statement_column_logical_type(reading.statement, c);
+        st = shape_add(call, shape, footer.columns[c].name, type, err);
+    }
+    reading_close(&reading);
     return st;
 }
 
@@ -131,7 +143,7 @@ typedef struct {
 typedef struct {
     Part part;
     uint64_t rows;
-    duckdb_result result;
+    Reading reading;
 } ParquetUnit;
 
 static Status open_file(OpenFile *file, Error *err) {
@@ -169,30 +181,39 @@ static Status load(Unit *unit, Error *err) {
     const OpenFile *file = unit->file;
     ParquetUnit *parquet = unit->state;
     if (!file->projected_count) return ST_OK;
-    const char *staged = NULL;
-    Buffer select = {0};
-    Status st = stage(file->call, file->source, &parquet->part, &unit->arena, &staged, err);
-    for (size_t i = 0; !st && i < file->projected_count; i++)
-        buffer_printf(&select, "%s#%zu", i ? ", " : "SELECT ", file->projected[i].column + 1);
-    if (!st) st = query_file(file->call, &select, staged, "", &parquet->result, err);
-    if (staged) unlink(staged);
-    for (size_t i = 0; !st && i < file->projected_count; i++)
-        if (duckdb_column_type(&parquet->result, i) !=
+    return stage(file->call, file->source, &parquet->part, &unit->arena, &parquet->reading, err);
+}
+
+/* The rows are streamed, since one row group may hold gigabytes. */
+static Status start_rows(const OpenFile *file, Reading *reading, Error *err) {
+    TRY(reading_prepare(file->call, file->projected, file->projected_count, reading, err));
+    for (size_t i = 0; i < file->projected_count; i++)
+        if (duckdb_prepared_statement_column_type(reading->statement, i) !=
             duckdb_get_type_id(file->file->shape->columns[file->projected[i].column].type))
-            st = error_set(err, ST_UNSUPPORTED,
-                           "its geometry columns differ from those of the other files");
+            return error_set(err, ST_UNSUPPORTED,
+                             "its geometry columns differ from those of the other files");
+    duckdb_pending_result pending;
+    Status st = ST_OK;
+    if (duckdb_pending_prepared_streaming(reading->statement, &pending))
+        st = reading_failure(reading, duckdb_pending_error(pending), err);
+    else if (duckdb_execute_pending(pending, &reading->rows))
+        st = reading_failure(reading, duckdb_result_error(&reading->rows), err);
+    duckdb_destroy_pending(&pending);
     return st;
 }
 
 static Status emit(Unit *unit, duckdb_data_chunk output, size_t *rows, Error *err) {
-    (void)err;
     ParquetUnit *parquet = unit->state;
+    Reading *reading = &parquet->reading;
     const OpenFile *file = unit->file;
     if (!file->projected_count) {
         *rows = MIN(parquet->rows - unit->next_row, duckdb_vector_size());
         return ST_OK;
     }
-    duckdb_data_chunk chunk = duckdb_fetch_chunk(parquet->result);
+    if (!reading->statement) TRY(start_rows(file, reading, err));
+    duckdb_data_chunk chunk = duckdb_fetch_chunk(reading->rows);
+    const char *message = chunk ? NULL : duckdb_result_error(&reading->rows);
+    if (message) return reading_failure(reading, message, err);
     *rows = duckdb_data_chunk_get_size(chunk);
     for (size_t i = 0; *rows && i < file->projected_count; i++)
         duckdb_vector_reference_vector(
@@ -203,7 +224,7 @@ static Status emit(Unit *unit, duckdb_data_chunk output, size_t *rows, Error *er
 }
 
 static void finish(Unit *unit) {
-    duckdb_destroy_result(&((ParquetUnit *)unit->state)->result);
+    reading_close(&((ParquetUnit *)unit->state)->reading);
 }
 
 static const ScanFormat scan = {.file_state_size = sizeof(ParquetFile),

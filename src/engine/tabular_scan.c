@@ -39,7 +39,7 @@ struct Scan {
     SharedFile *files;
     size_t cutting, opened; /* positions in files */
     Task *queue, **queue_end, *spare, *newest;
-    size_t queued;
+    size_t queued, taken;
     bool has_failed;
 
     pthread_mutex_t load_lock; /* guards each task's is_loaded */
@@ -173,6 +173,7 @@ static Status refill(Scan *scan, Error *err) {
     size_t wanted = scan->is_remote                       ? MOST_REMOTE_AHEAD
                     : scan->consumers > 1 || workers == 1 ? 1
                                                           : MIN(workers + 1, MOST_AHEAD);
+    wanted = MIN(wanted, 2 * scan->taken + 1); /* so that a LIMIT fetches little in vain */
     while (!scan->has_failed && scan->queued < wanted && scan->cutting < scan->group->count) {
         Status st = access_check_cancelled(session_access(scan->group->call->session), err);
         if (!st) st = cut(scan, wanted > 1 && scan->queued, err);
@@ -187,6 +188,7 @@ static Task *dequeue(Scan *scan) {
     if (!task) return NULL;
     if (!(scan->queue = task->next)) scan->queue_end = &scan->queue;
     scan->queued--;
+    scan->taken++;
     return task;
 }
 
