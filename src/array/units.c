@@ -1,11 +1,15 @@
 #include "array/units.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
+#include <limits.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <udunits2.h>
+#include <unistd.h>
 
 #include "base/library.h"
 
@@ -80,11 +84,23 @@ static bool are_synonyms(const char *a, const char *b) {
            (!strcmp(a, "1") && !strcmp(b, PRACTICAL_SALINITY));
 }
 
+/* UDUNITS looks beside its library too, but loses its way in a path such as lib/./, as conda's are.
+ */
+static bool find_database(char path[PATH_MAX]) {
+    Dl_info library;
+    if (getenv("UDUNITS2_XML_PATH") || !dladdr((void *)udunits.ut_read_xml, &library)) return false;
+    const char *slash = strrchr(library.dli_fname, '/');
+    snprintf(path, PATH_MAX, "%.*s/../share/udunits/udunits2.xml",
+             slash ? (int)(slash - library.dli_fname) : 0, library.dli_fname);
+    return access(path, R_OK) == 0;
+}
+
 static Status open_database(Error *err) {
     if (database) return ST_OK;
     TRY(udunits_load(err));
     udunits.ut_set_error_message_handler(udunits.ut_ignore);
-    if ((database = udunits.ut_read_xml(NULL))) return ST_OK;
+    char path[PATH_MAX];
+    if ((database = udunits.ut_read_xml(find_database(path) ? path : NULL))) return ST_OK;
     return error_set(err, ST_IO, "cannot read the UDUNITS database; set UDUNITS2_XML_PATH");
 }
 
