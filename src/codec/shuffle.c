@@ -2,32 +2,46 @@
 #include "base/cursor.h"
 #include "codec/decoders.h"
 
-static inline __attribute__((always_inline)) void
-interleave(const uint8_t *restrict planes, size_t count, size_t width, uint8_t *restrict out) {
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* The planes start `stride` bytes apart. */
+ALWAYS_INLINE void interleave(const uint8_t *restrict planes, size_t stride, size_t count,
+                              size_t width, uint8_t *restrict out) {
     for (size_t i = 0; i < count; i++)
         for (size_t byte = 0; byte < width; byte++)
-            out[i * width + byte] = planes[byte * count + i];
+            out[i * width + byte] = planes[byte * stride + i];
 }
 
-/* In tiles, since a cell at a time would touch more lines than the cache holds. */
-static void interleave_wide(const uint8_t *restrict planes, size_t count, size_t width,
-                            uint8_t *restrict out) {
-    enum { TILE = 64 };
-    for (size_t first = 0; first < count; first += TILE)
-        for (size_t byte = 0; byte < width; byte++)
-            for (size_t i = first; i < MIN(count, first + TILE); i++)
-                out[i * width + byte] = planes[byte * count + i];
+/* Eight planes at a time, in tiles that stay in the cache. The last eight may overlap others. */
+ALWAYS_INLINE void interleave_wide(const uint8_t *planes, size_t count, size_t width,
+                                   uint8_t *out) {
+    enum { TILE = 128, WORD = 8 };
+    uint8_t words[TILE * WORD];
+    for (size_t first = 0; first < count; first += TILE) {
+        size_t some = MIN(count - first, TILE);
+        for (size_t next = 0; next < width; next += WORD) {
+            size_t byte = MIN(next, width - WORD);
+            interleave(planes + byte * count + first, count, some, WORD, words);
+            for (size_t i = 0; i < some; i++)
+                memcpy(out + (first + i) * width + byte, words + i * WORD, WORD);
+        }
+    }
 }
 
 /* A constant width is what lets the compiler use vector permutes. */
 KERNEL void unshuffle(const uint8_t *planes, size_t count, size_t width, uint8_t *out) {
-    switch (width) {
-    case 1: memcpy(out, planes, count); break;
-    case 2: interleave(planes, count, 2, out); break;
-    case 4: interleave(planes, count, 4, out); break;
-    case 8: interleave(planes, count, 8, out); break;
-    default: interleave_wide(planes, count, width, out);
-    }
+    if (width == 1)
+        memcpy(out, planes, count);
+    else if (width == 2)
+        interleave(planes, count, count, 2, out);
+    else if (width == 4)
+        interleave(planes, count, count, 4, out);
+    else if (width == 8)
+        interleave(planes, count, count, 8, out);
+    else if (width > 8)
+        interleave_wide(planes, count, width, out);
+    else
+        interleave(planes, count, count, width, out);
 }
 
 Status decode_shuffle(CodecState *state, const Filter *filter, Bytes in, Output *out, Error *err) {
@@ -42,7 +56,7 @@ Status decode_shuffle(CodecState *state, const Filter *filter, Bytes in, Output 
 
 /* Turns 8 rows of `count` bytes, one for each bit, into 8 * count bytes. */
 KERNEL static void gather_bits(const uint8_t *restrict rows, size_t count, uint8_t *restrict out) {
-    interleave(rows, count, 8, out);
+    interleave(rows, count, count, 8, out);
     for (size_t i = 0; i < count; i++) {
         uint64_t square; /* transposed by swapping ever larger corners */
         memcpy(&square, out + 8 * i, 8);
