@@ -35,13 +35,3 @@ void arrow_metadata_get(const char *metadata, size_t index, Bytes *key, Bytes *v
         *value = next_text(&at);
     }
 }
-
-Bytes arrow_metadata_find(const char *metadata, const char *key) {
-    size_t count = arrow_metadata_count(metadata);
-    const char *at = count ? metadata + sizeof(uint32_t) : NULL;
-    for (size_t i = 0; i < count; i++) {
-        Bytes name = next_text(&at), value = next_text(&at);
-        if (name.size == strlen(key) && !memcmp(name.data, key, name.size)) return value;
-    }
-    return (Bytes){0};
-}

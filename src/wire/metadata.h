@@ -10,5 +10,3 @@ void arrow_metadata_add(Buffer *metadata, Bytes key, Bytes value);
 /* Accepts NULL. */
 size_t arrow_metadata_count(const char *metadata);
 void arrow_metadata_get(const char *metadata, size_t index, Bytes *key, Bytes *value);
-/* The value of a key; its data is NULL if there is none. Accepts NULL. */
-Bytes arrow_metadata_find(const char *metadata, const char *key);
