@@ -181,3 +181,11 @@ def test_skipped_files_are_listed(tmp_path):
     done = run("query", "--datasets", tmp_path, sql)
     assert (done.returncode, done.stdout) == (0, b"some\ntrue\n")
     assert done.stderr.startswith(b"pharos: skipped bad.nc: ")
+
+
+def test_memory_is_bounded_and_a_sort_spills():
+    small = {"BEACON_VM_MEMORY_SIZE": 40, "BEACON_WORKER_THREADS": 1}
+    rows = "SELECT i, repeat('x', 100) || i AS s FROM range(800000) t(i)"  # 100 MB
+    done = run("query", "-f", "arrows", f"{rows} ORDER BY -i", **small)
+    assert pa.ipc.open_stream(done.stdout).read_all()["i"].to_pylist() == list(range(800000))[::-1]
+    assert b"Out of Memory" in run("query", f"SELECT list(s)[5] FROM ({rows})", **small).stderr

@@ -9,8 +9,6 @@
 #include "cli/settings.h"
 #include "query/output/output.h"
 
-#pragma weak command_convert
-
 typedef struct {
     const char *name, *letter, *value, *meaning;
     size_t offset; /* in Arguments */
@@ -183,7 +181,7 @@ static int run(const Command *command, char **words) {
 int main(int count, char **words) {
     const char *first = count > 1 ? words[1] : "";
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
-        if (command->run && !strcmp(first, command->name)) return run(command, words + 2);
+        if (!strcmp(first, command->name)) return run(command, words + 2);
     if (!strcmp(first, "--version")) {
         printf("pharos %s\n", PHAROS_VERSION);
         return EXIT_SUCCESS;

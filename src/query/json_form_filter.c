@@ -22,9 +22,10 @@ static const struct {
  * divides digits by a power of ten in that type, which is right while both are exact there. */
 static bool is_short_decimal(double number) {
     if (fabs(number) < 1e-4) return false; /* it would be written with an exponent */
-    double unit = 1;
-    for (int decimals = 0; decimals <= 10; decimals++, unit *= 10)
-        if (fabs(number) * unit < 0x1p24 && round(number * unit) / unit == number) return true;
+    for (int64_t power = 1; power <= INT64_C(10000000000); power *= 10) {
+        double digits = round(number * (double)power);
+        if (fabs(digits) < 0x1p24 && digits / (double)power == number) return true;
+    }
     return false;
 }
 

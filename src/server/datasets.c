@@ -153,8 +153,8 @@ static json_t *find_mount_point(const char *folder) {
 static json_t *describe_disk(const char *root) {
     struct statvfs disk;
     if (statvfs(root, &disk) || !disk.f_blocks) return NULL;
-    json_int_t total = (json_int_t)(disk.f_blocks * disk.f_frsize);
-    json_int_t available = (json_int_t)(disk.f_bavail * disk.f_frsize);
+    json_int_t total = (json_int_t)disk.f_blocks * (json_int_t)disk.f_frsize;
+    json_int_t available = (json_int_t)disk.f_bavail * (json_int_t)disk.f_frsize;
     return json_pack("{so? sI sI sI sf}", "mount_point", find_mount_point(root), "total_space",
                      total, "used_space", total - available, "free_space", available,
                      "used_percent", 100.0 * (double)(total - available) / (double)total);

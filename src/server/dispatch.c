@@ -173,7 +173,7 @@ bool request_dispatch(Request *request, Handler *step) {
     if (request->route->is_query) uuid_make(request->id);
     pthread_mutex_lock(&server->lock);
     pthread_mutex_lock(&request->lock);
-    Pool *pool = request->route->is_query ? server->queries : server->errands;
+    Pool *pool = request->route->is_query ? server->queries : server->chores;
     bool is_taken = !server->is_stopping && pool_submit(pool, &request->job);
     if (is_taken) {
         request->references++;
@@ -208,6 +208,6 @@ void request_cancel(Request *request, const char *reason) {
     pthread_mutex_unlock(&request->lock);
     /* One that is waiting its turn can fail at once. */
     if (pool_withdraw(server->queries, &request->job) &&
-        !pool_submit(server->errands, &request->job))
+        !pool_submit(server->chores, &request->job))
         pool_submit(server->queries, &request->job);
 }

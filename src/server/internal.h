@@ -47,7 +47,7 @@ struct Server {
     int socket; /* until the daemon has it */
     struct MHD_Daemon *daemon;
     Pool *queries;
-    Pool *errands; /* for every other route, so that none waits behind queries */
+    Pool *chores; /* for every other route, so that none waits behind queries */
 
     pthread_mutex_t lock; /* guards the rest */
     Request *handled;     /* those that a pool has */

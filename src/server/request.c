@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "server/internal.h"
 
-enum { MOST_JSON_BYTES = 8 << 20 };
+enum { MOST_JSON_BYTES = 4 << 20 };
 /* Most clients read no reply until they have sent their body, so a refused one is still read, up to
  * this size. */
 enum { MOST_DISCARDED_BYTES = 64 << 20 };

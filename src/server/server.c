@@ -10,7 +10,7 @@
 
 LIBRARY_IMPLEMENT(microhttpd, MICROHTTPD_SYMBOLS)
 
-enum { ERRAND_THREADS = 32, MOST_CONNECTIONS = 4096, IDLE_SECONDS = 300 };
+enum { CHORE_THREADS = 32, MOST_CONNECTIONS = 4096, IDLE_SECONDS = 300 };
 /* Holds a request's headers, and each piece of a streamed reply. */
 enum { CONNECTION_BYTES = 128 << 10 };
 enum { GRACE_MILLISECONDS = 2000, NAP_MILLISECONDS = 5 };
@@ -137,8 +137,8 @@ static Status start(Server *server, const char *datasets, Error *err) {
     TRY(open_lake(server, datasets, err));
     TRY(history_open(settings->data_dir, &server->history, err));
     server->queries = pool_create(settings->max_queries);
-    server->errands = pool_create(ERRAND_THREADS);
-    if (!server->queries || !server->errands) return error_nomem(err);
+    server->chores = pool_create(CHORE_THREADS);
+    if (!server->queries || !server->chores) return error_nomem(err);
     return start_daemon(server, err);
 }
 
@@ -209,7 +209,7 @@ void server_stop(Server *server) {
     }
     if (server->socket >= 0) close(server->socket);
     pool_destroy(server->queries);
-    pool_destroy(server->errands);
+    pool_destroy(server->chores);
     uploads_expire(server, true);
     history_close(server->history);
     lake_close(server->lake);

@@ -30,6 +30,10 @@ struct Ring {
     Slot slots[MOST_SLOTS];
 };
 
+static Slot *slot_of(Ring *ring, size_t batch) {
+    return &ring->slots[batch % MAX(ring->size, 1)];
+}
+
 /* An array that is cut in two stays with the later part, since batches are released in order. */
 static ArrowArray take_rows(ArrowArray *from, uint64_t most) {
     ArrowArray part = *from;
@@ -78,10 +82,10 @@ static Status encode(Errand *errand, Error *err) {
 }
 
 static Status emit_oldest(Ring *ring, Error *err) {
-    Slot *slot = &ring->slots[ring->emitted % ring->size];
+    Slot *slot = slot_of(ring, ring->emitted);
     /* Better to work on batches that no worker has reached than to sleep until this one is done. */
     for (size_t i = ring->emitted++; i < ring->gathered && !errand_is_done(&slot->encoding); i++)
-        errand_help(&ring->slots[i % ring->size].encoding);
+        errand_help(&slot_of(ring, i)->encoding);
     Status st = errand_finish(&slot->encoding, err);
     if (!st) st = access_check_cancelled(ring->output->access, err);
     if (!st)
@@ -94,12 +98,12 @@ static Status emit_oldest(Ring *ring, Error *err) {
 
 static bool oldest_is_encoded(Ring *ring) {
     return ring->emitted < ring->gathered &&
-           errand_is_done(&ring->slots[ring->emitted % ring->size].encoding);
+           errand_is_done(&slot_of(ring, ring->emitted)->encoding);
 }
 
 static Status turn(Ring *ring, Error *err) {
     while (!ring->has_ended) {
-        Slot *slot = &ring->slots[ring->gathered % ring->size];
+        Slot *slot = slot_of(ring, ring->gathered);
         TRY(gather(ring, slot, err));
         if (!slot->batch.rows) break;
         ring->gathered++;
