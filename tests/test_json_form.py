@@ -35,6 +35,10 @@ def server(tmp_path_factory):
             file.createVariable(name, "f4", [name])[:] = values
         file.createVariable("sst", "f4", ["lat", "lon"], chunksizes=[20, 20], zlib=True)[:] = 1
         file["sst"].units = "K"
+    with netCDF4.Dataset(folder / "twins.nc", "w") as file:
+        file.createDimension("n", 3)
+        for name, values in {"temp": [1, 2, 3], "TEMP": [9, 8, 7]}.items():
+            file.createVariable(name, "i4", ["n"])[:] = values
     with Server(folder, BEACON_DEFAULT_TABLE="My Stations") as running:
         view = """CREATE VIEW "My Stations" AS FROM read_parquet('stations.parquet')"""
         running.query(view, running.admin)
@@ -91,7 +95,7 @@ def test_items(server):
 def test_later_steps_see_aliases_before_columns(server):
     swapped = [{"column": "id", "alias": "lat"}, {"column": "lat", "alias": "id"}]
     body = {"select": swapped, "filter": {"column": "id", "lt": 5}, "sort_by": [{"Desc": "lat"}]}
-    assert server.rows(body | {"offset": 1, "limit": 2}) == [(3, 1), (2, 2)]
+    assert server.rows(body | {"offset": 1, "limit": 2.0}) == [(3, 1), (2, 2)]
 
 
 @pytest.mark.parametrize(("way", "ids"), [("Asc", [4, 1, 5, 2, 3]), ("Desc", [2, 5, 1, 4, 3])])
@@ -110,9 +114,16 @@ def test_distinct_keeps_the_first_row_of_the_order(server):
 def test_sources(server):
     csv = {"csv": {"paths": ["it's.csv"], "delimiter": ";"}}
     assert server.rows({"select": ["b"], "from": csv}) == [(2,)]
-    grid = {"select": ["sst.units", "sst"], "from": {"netcdf": {"paths": ["*.nc"]}}, "limit": 1}
+    grid = {"select": ["sst.units", "sst"], "from": {"netcdf": {"paths": ["gr*.nc"]}}, "limit": 1}
     assert server.rows(grid) == [("K", 1)]
     assert server.rows({"select": ["id"], "from": "My Stations", "limit": 1}) == [(1,)]
+
+
+def test_names_that_differ_only_by_case(server):
+    source = {"netcdf": {"paths": ["twins.nc"]}}
+    body = {"select": ["temp", "TEMP"], "from": source, "filter": {"column": "TEMP", "gt": 7}}
+    found = server.query(body | {"sort_by": [{"Desc": "temp"}]})
+    assert found.to_pydict() == {"temp": [2, 1], "TEMP": [8, 9]}
 
 
 def test_a_polygon_wraps_and_prunes(server):
@@ -133,7 +144,8 @@ def test_a_polygon_wraps_and_prunes(server):
         ({"filtres": []}, "unknown key 'filtres'"),
         ({"select": []}, "select: expected a list"),
         ({"select": ["id", 3]}, "select[1]: expected a name or an object"),
-        ({"select": ["tmep"]}, "tmep"),
+        ({"select": ["tmep"]}, '"temp"'),
+        ({"select": [{"column": "tmep", "alias": "tmep"}]}, '"temp"'),
         ({"select": ['id" FROM range(1) --']}, "FROM range(1) --"),
         ({"select": [{"column": "id", "as": "a"}]}, "unknown key 'as'"),
         ({"select": [{"function": "1; SELECT abs", "args": []}]}, "unknown function"),

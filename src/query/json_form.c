@@ -104,7 +104,11 @@ static Status append_item(const Form *form, json_t *item, bool is_named, Error *
     const char *alias = NULL;
     TRY(member_text(item, "alias", &alias, err));
     TRY(append_expression(form, item, false, err));
-    if (is_named && item_name(item)) {
+    /* An alias that repeats an unknown column's name would hide the engine's hint at the nearest.
+     */
+    const char *column = json_string_value(member_find(item, "column column_name"));
+    bool is_renamed = form->aliases || (alias && !(column && !strcmp(alias, column)));
+    if (is_named && is_renamed && item_name(item)) {
         buffer_puts(form->sql, " AS ");
         buffer_quote(form->sql, '"', item_name(item));
     }
@@ -240,10 +244,10 @@ static Status append_order(const Form *form, json_t *sort_by, Error *err) {
 static Status append_count(json_t *body, const char *key, Buffer *sql, Error *err) {
     json_t *count = member_find(body, key);
     if (!count) return ST_OK;
-    if (!json_is_integer(count) || json_integer_value(count) < 0)
-        return error_set(err, ST_INVALID, "%s: expected a whole number, 0 or more", key);
-    buffer_printf(sql, " %s %" JSON_INTEGER_FORMAT, key, json_integer_value(count));
-    return ST_OK;
+    buffer_printf(sql, " %s ", key);
+    if (json_is_number(count) && json_number_value(count) >= 0 && append_simple_literal(sql, count))
+        return ST_OK;
+    return error_set(err, ST_INVALID, "%s: expected a whole number, 0 or more", key);
 }
 
 static Status compile(const Form *form, json_t *body, const char *default_table, Error *err) {
