@@ -1,25 +1,19 @@
 /* Expressions that the scan has the engine compute: the cells go in through a table function on a
- * connection of its own. Files mostly repeat their coordinates, so answers are remembered for the
- * length of the statement. */
+ * connection of its own. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/pushdown.h"
 
-enum { MAX_REMEMBERED_BYTES = 64 << 20 };
-
 typedef struct Feed {
     Expression expression;
     Call *call;
     Buffer sql;
-
-    pthread_mutex_t lock; /* guards the rest */
     Session *session;
     duckdb_prepared_statement statement;
     const Values *inputs;
     Vector vector;
-    Map answers; /* by the inputs' bytes */
-    Map keys;    /* the number of each distinct result */
+    Map keys; /* the number of each distinct result */
     Arena arena;
 } Evaluator;
 
@@ -89,7 +83,8 @@ static Status read_answers(Evaluator *evaluator, duckdb_type type, duckdb_data_c
     return ST_OK;
 }
 
-static Status ask_engine(Evaluator *evaluator, const Values *inputs, uint32_t *out, Error *err) {
+static Status compute(Expression *expression, const Values *inputs, uint32_t *out, Error *err) {
+    Evaluator *evaluator = (Evaluator *)expression;
     Session *owner = evaluator->call->session;
     if (!evaluator->session) {
         TRY(session_open(owner->engine, owner->access, &evaluator->session, err));
@@ -109,32 +104,11 @@ static Status ask_engine(Evaluator *evaluator, const Values *inputs, uint32_t *o
     return st;
 }
 
-static Status evaluate(Expression *expression, const Values *inputs, uint32_t *out, Error *err) {
-    Evaluator *evaluator = (Evaluator *)expression;
-    size_t size = inputs[0].count * sizeof *out;
-    Buffer question = {0};
-    for (size_t i = 0; i < expression->column_count; i++)
-        values_append_bytes(&inputs[i], 0, inputs[i].count, &question);
-    Status st = buffer_status(&question, err);
-    pthread_mutex_lock(&evaluator->lock);
-    const uint32_t *known = st ? NULL : map_get(&evaluator->answers, question.data, question.size);
-    if (!st && !known) st = ask_engine(evaluator, inputs, out, err);
-    if (!st && !known && evaluator->arena.reserved < MAX_REMEMBERED_BYTES) {
-        MapSlot *slot =
-            map_put(&evaluator->answers, &evaluator->arena, question.data, question.size);
-        if (slot) slot->value = arena_copy(&evaluator->arena, out, size);
-    }
-    pthread_mutex_unlock(&evaluator->lock);
-    if (known) memcpy(out, known, size);
-    buffer_free(&question);
-    return st;
-}
-
 static void destroy(void *state) {
     Evaluator *evaluator = state;
     duckdb_destroy_prepare(&evaluator->statement);
     session_close(evaluator->session);
-    map_free(&evaluator->answers);
+    expression_free(&evaluator->expression);
     map_free(&evaluator->keys);
     arena_free(&evaluator->arena);
     buffer_free(&evaluator->sql);
@@ -154,10 +128,7 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
     uint32_t *columns = ARENA_NEW(arena, uint32_t, c->column_count);
     *out = NULL;
     if (!evaluator || !is_read || !columns) return error_nomem(err);
-    *evaluator = (Evaluator){{columns, 0, evaluate},
-                             call,
-
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    *evaluator = (Evaluator){.expression = {.columns = columns, .compute = compute}, .call = call};
     if (!session_defer(call->session, destroy, evaluator)) return error_nomem(err);
     buffer_puts(&evaluator->sql, selects[evaluation][0]);
     if (!term_mark_columns(term, is_read) || !term_write(term, &evaluator->sql)) return ST_OK;

@@ -271,24 +271,43 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
     return ST_OK;
 }
 
-Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err) {
-    const Part *part = block->part;
-    Axes axes = 0;
-    for (size_t i = 0; i < expression->column_count; i++)
-        axes |= part->slots[part->plan->slot_of_column[expression->columns[i]]].axes;
-    size_t count = axes_cells(&block->box, axes);
+static Status compute(Block *block, Expression *expression, Bytes question, Cells *out,
+                      Error *err) {
     Values *inputs = ARENA_NEW(block->arena, Values, expression->column_count);
-    *out =
-        (Cells){axes, {TYPE_U32, count, arena_alloc(block->arena, count, sizeof(uint32_t)), NULL}};
+    out->values.data = arena_alloc(block->arena, out->values.count, sizeof(uint32_t));
     if (!inputs || !out->values.data) return error_nomem(err);
     for (size_t i = 0; i < expression->column_count; i++) {
-        const Cells *own;
-        TRY(block_column(block, expression->columns[i], &own, err));
-        Cells spread = *own;
-        TRY(block_spread_cells(block, &spread, axes, err));
+        Cells spread = block->slots[block->part->plan->slot_of_column[expression->columns[i]]];
+        TRY(block_spread_cells(block, &spread, out->axes, err));
         inputs[i] = spread.values;
     }
-    return expression->evaluate(expression, inputs, out->values.data, err);
+    return expression_evaluate(expression, question, inputs, out->values.data, err);
+}
+
+Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err) {
+    const Cells *cells;
+    Axes axes = 0;
+    for (size_t i = 0; i < expression->column_count; i++) {
+        TRY(block_column(block, expression->columns[i], &cells, err));
+        axes |= cells->axes;
+    }
+    Buffer question = {0};
+    buffer_le(&question, block->box.rank, 1);
+    for (size_t d = 0; d < block->box.rank; d++)
+        buffer_le(&question, axes & AXIS(d) ? block->box.count[d] : 0, 8);
+    for (size_t i = 0; i < expression->column_count; i++) {
+        cells = &block->slots[block->part->plan->slot_of_column[expression->columns[i]]];
+        buffer_le(&question, cells->axes, sizeof cells->axes);
+        values_append_bytes(&cells->values, 0, cells->values.count, &question);
+    }
+    Bytes bytes = {question.data, question.size};
+    Status st = buffer_status(&question, err);
+    *out = (Cells){axes,
+                   {TYPE_U32, axes_cells(&block->box, axes),
+                    st ? NULL : (void *)expression_recall(expression, bytes), NULL}};
+    if (!st && !out->values.data) st = compute(block, expression, bytes, out, err);
+    buffer_free(&question);
+    return st;
 }
 
 Status block_check_source(const Block *block, Error *err) {

@@ -63,6 +63,10 @@ static bool applies(const Test *test, const Predicate *leaf) {
     return is_small && part_may_evaluate(part);
 }
 
+KERNEL static void narrow(const uint32_t *truths, size_t count, uint8_t *restrict out) {
+    for (size_t i = 0; i < count; i++) out[i] = (uint8_t)truths[i];
+}
+
 static Status test_leaf(Block *block, const Predicate *leaf, Mask *out, Error *err) {
     Cells results;
     const Cells *cells = &results;
@@ -77,8 +81,7 @@ static Status test_leaf(Block *block, const Predicate *leaf, Mask *out, Error *e
     *out = (Mask){.axes = cells->axes, .cells = arena_alloc(block->arena, count, 1)};
     if (!out->cells) return error_nomem(err);
     if (cells == &results)
-        for (size_t i = 0; i < count; i++)
-            out->cells[i] = (uint8_t)((uint32_t *)results.values.data)[i];
+        narrow(results.values.data, count, out->cells);
     else
         predicate_test(leaf, &cells->values, out->cells);
     judge(out, count);

@@ -3,17 +3,7 @@
 #pragma once
 
 #include "array/summary.h"
-
-/* A function of some columns that only the engine can compute. Thread-safe. */
-typedef struct Expression Expression;
-struct Expression {
-    const uint32_t *columns;
-    size_t column_count;
-    /* Takes equally many cells of each column, and gives a number for each row: for a test, 1 where
-     * it is true and else 0; for a key, numbers that are equal exactly where the results are.
-     * ST_INVALID if some row makes the expression fail. */
-    Status (*evaluate)(Expression *expression, const Values *inputs, uint32_t *out, Error *err);
-};
+#include "scan/expression.h"
 
 /* Both ends are included. Only text can lack an upper end. */
 typedef struct {

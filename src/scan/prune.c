@@ -75,7 +75,7 @@ static Status prune_by_expression(const Collection *c, Expression *expression, u
     for (size_t i = 0; i < c->count; i++)
         if (alive[i] && add_constants(c, i, expression, inputs, rows, arena)) members[rows++] = i;
     for (size_t i = 0; i < expression->column_count; i++) inputs[i].count = rows;
-    Status st = rows ? expression->evaluate(expression, inputs, holds, err) : ST_OK;
+    Status st = rows ? expression_evaluate(expression, (Bytes){0}, inputs, holds, err) : ST_OK;
     for (size_t row = 0; !st && row < rows; row++) alive[members[row]] = holds[row];
     return st == ST_INVALID ? ST_OK : st;
 }
