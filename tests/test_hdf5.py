@@ -170,7 +170,7 @@ def test_netcdf4_looks_as_netcdf_c_shows_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "columns", ["v3", "v3, name", "y, time", "late", "span", "short", "absent"]
+    "columns", ["v3, v5", "v3, name", "y, time", "late", "span", "short", "absent"]
 )
 def test_a_collection_opened_in_part_gives_each_file_s_own_rows(tmp_path, columns):
     """Past a few dozen files, most are opened only for the variables that a query names."""
@@ -191,7 +191,9 @@ def test_a_collection_opened_in_part_gives_each_file_s_own_rows(tmp_path, column
             file["time"].setncatts({"bounds": "span"} if columns == "span" else {})
             if number > 20:
                 file.createVariable("late", "i4", "y")[:] = number
-            if number == 0:
+            if number % 7 == 3:
+                file.renameVariable("v5", "V5")
+            if number == 1:
                 file.createVariable("absent", "i4", "y")[:] = 5
     sql = f"SELECT {columns} FROM read_netcdf('*.nc')"
     assert rows(tmp_path, sql) == rows(tmp_path, sql, BEACON_NETCDF_USE_RUST_READER="false")

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import h5py
 import netCDF4
 import numpy as np
 import xarray as xr
@@ -40,6 +41,11 @@ def open_with_netcdf4(path: Path) -> Reader:
 
 def open_with_h5py(path: Path) -> Reader:
     return functools.partial(read_variable, open_file(path))
+
+
+def open_with_usual_h5py(path: Path) -> Reader:
+    file = h5py.File(path, locking=False)
+    return lambda name, _: file[name][()]
 
 
 def upper_ocean(read: Reader) -> np.ndarray:
@@ -87,10 +93,13 @@ COLLECTIONS = [
 def upper_ocean_mean(report: Report) -> None:
     for kind, folder, peer, opener in COLLECTIONS:
         files = sorted(folder().glob("*/*.nc"))
+        peers = {peer: pooled(opener, upper_ocean, files)}
+        if folder is argo_deflated:
+            peers["h5py.File pool"] = pooled(open_with_usual_h5py, upper_ocean, files)
         report.race(
             f"avg(TEMP) WHERE PRES < 500 over {len(files):,} {kind} profile files, no index",
             command(folder(), UPPER_OCEAN_SQL.format("*/*.nc")),
-            {peer: pooled(opener, upper_ocean, files)},
+            peers,
             goal=3,
             floor=inflating(files, ["TEMP", "PRES"]) if folder is argo_deflated else None,
         )

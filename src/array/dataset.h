@@ -114,6 +114,11 @@ typedef struct {
     Map names;
     uint64_t lengths;     /* bit (length % 64) of each name, which rules most others out at once */
     bool has_dotted_name; /* without one, no attribute and no bound is wanted */
+    /* Optional: the exact names of the wanted variables and dimensions, and of those variables'
+     * dimensions, in any dataset that has this outline. */
+    uint64_t outline;
+    const char **spellings;
+    size_t spelling_count;
     Arena arena;
 } Wanted;
 

@@ -99,6 +99,32 @@ static bool is_glimpsed(const Binding *b, size_t member) {
     return b->glimpses && b->glimpses[member].part.schema;
 }
 
+/* Lets a format look up the wanted names, rather than list all. */
+static Status spell_names(const Dataset *dataset, Wanted *wanted, Error *err) {
+    const char **names =
+        ARENA_NEW(&wanted->arena, const char *, dataset->variable_count + dataset->dimension_count);
+    bool *is_used = ARENA_NEW(&wanted->arena, bool, dataset->dimension_count);
+    if (!names || !is_used) return error_nomem(err);
+    size_t count = 0;
+    for (const Variable *v = dataset->variables; v < dataset->variables + dataset->variable_count;
+         v++) {
+        const char *name = arena_strndup(&wanted->arena, v->name, strcspn(v->name, "/"));
+        if (!name) return error_nomem(err);
+        if (!wanted_has(wanted, name)) continue;
+        names[count++] = name;
+        for (size_t d = 0; d < v->rank; d++) is_used[v->dimensions[d]] = true;
+    }
+    for (size_t d = 0; d < dataset->dimension_count; d++) {
+        const char *name = dataset->dimensions[d].name;
+        if (!is_used[d] && !wanted_has(wanted, name)) continue;
+        if (!(names[count++] = arena_strdup(&wanted->arena, name))) return error_nomem(err);
+    }
+    wanted->outline = dataset->outline;
+    wanted->spellings = names;
+    wanted->spelling_count = count;
+    return ST_OK;
+}
+
 /* Opens one member whole, to see whether opening the rest in part would pay, and with which names.
  */
 static Status prepare_glimpses(Binding *b, Error *err) {
@@ -132,6 +158,7 @@ static Status prepare_glimpses(Binding *b, Error *err) {
         if (!name) return error_nomem(err);
         if (*name) TRY(wanted_add(&b->with_grid, name, err));
     }
+    TRY(spell_names(dataset, &b->with_grid, err));
     return (b->glimpses = ARENA_NEW(&b->scratch, Glimpse, c->count)) ? ST_OK : error_nomem(err);
 }
 

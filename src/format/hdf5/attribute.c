@@ -140,7 +140,7 @@ Status attributes_read(File *file, const Header *header, AttributeOptions option
     Collector collector = {.options = options, .conventions = conventions};
     *conventions = (Conventions){0};
     options.found->size = 0;
-    TRY(header_each(file, header, MESSAGE_ATTRIBUTE, visit_attribute, &collector));
+    TRY(header_each(file, header, MESSAGE_ATTRIBUTE, NULL, visit_attribute, &collector));
     if (conventions->is_scale) {
         conventions->is_only_dimension = HOLDS_TEXT(
             &collector.scale_name, "This is a netCDF dimension but not a netCDF variable");

@@ -31,7 +31,7 @@ static Hash hash_start(const Sum *sum) {
     return (Hash){sum, sum->bytes, sum->size, seed, seed, seed};
 }
 
-static bool hash_finish(const Hash *hash) {
+static uint32_t hash_finish(const Hash *hash) {
     uint32_t a = hash->a, b = hash->b, c = hash->c, words[3];
     const uint8_t *at = hash->at;
     size_t left = hash->left;
@@ -47,7 +47,13 @@ static bool hash_finish(const Hash *hash) {
         FOLD(c, b, 14), FOLD(a, c, 11), FOLD(b, a, 25), FOLD(c, b, 16);
         FOLD(a, c, 4), FOLD(b, a, 14), FOLD(c, b, 24);
     }
-    return c == hash->sum->stored;
+    return c;
+}
+
+uint32_t lookup3(const void *bytes, size_t size) {
+    Sum sum = {.bytes = bytes, .size = size};
+    Hash hash = hash_start(&sum);
+    return hash_finish(&hash);
 }
 
 /* Each step of one hash waits for the last, so vectors help only across several. */
@@ -93,10 +99,10 @@ const Sum *sums_find_wrong(const Sum *sums, size_t count) {
                 shortest = &hashes[i];
         }
         if (shortest->left > ROUND) hashes_advance(hashes, (shortest->left - 1) / ROUND);
-        if (!hash_finish(shortest)) return shortest->sum;
+        if (hash_finish(shortest) != shortest->sum->stored) return shortest->sum;
         *shortest = hashes[--busy];
     }
     for (size_t i = 0; i < busy; i++)
-        if (!hash_finish(&hashes[i])) return hashes[i].sum;
+        if (hash_finish(&hashes[i]) != hashes[i].sum->stored) return hashes[i].sum;
     return NULL;
 }

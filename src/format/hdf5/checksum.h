@@ -11,5 +11,6 @@ typedef struct {
     const char *what;
 } Sum;
 
+uint32_t lookup3(const void *bytes, size_t size);
 /* One of those that do not match, or NULL. Many at once take much less time than one by one. */
 const Sum *sums_find_wrong(const Sum *sums, size_t count);

@@ -10,10 +10,6 @@ static Status walk_file(Walk *walk) {
     TRY(header_read(file, file->super.root, &walk->header));
     if (!header_is_group(&walk->header)) return file_damaged(file, "root group");
     TRY(walk_enter_group(walk, "", file->super.root));
-    dataset->outline = 1;
-    for (size_t i = 0; i < link_count(walk); i++)
-        dataset->outline +=
-            2 * hash_bytes(link_at(walk, i)->name.data, link_at(walk, i)->name.size);
     if (!dataset->is_partial) return walk_whole(walk);
     TRY(walk_part(walk));
     dataset->is_partial = !walk->needs_whole;

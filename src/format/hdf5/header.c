@@ -187,25 +187,33 @@ Status header_get(File *file, const Header *header, MessageType type, Bytes *out
 
 typedef struct {
     MessageType type;
+    Sieve *links;
     FractalHeap heap;
     RecordVisit *visit;
     void *context;
 } Dense;
+
+static bool sieve_picks(Sieve *sieve, uint64_t hash) {
+    sieve->outline += hash * (hash | UINT64_C(1) << 32); /* not linear, so that no two cancel out */
+    bool is_picked = !sieve->hashes;
+    for (size_t i = 0; !is_picked && i < sieve->count; i++) is_picked = sieve->hashes[i] == hash;
+    return is_picked;
+}
 
 /* A link's record is a hash and a heap id. An attribute's starts with the id and the flags. */
 static Status visit_dense(File *file, void *context, Bytes bytes) {
     Cursor record = cursor_of(bytes);
     const Dense *dense = context;
     bool is_link = dense->type == MESSAGE_LINK;
-    if (is_link) cursor_take(&record, 4);
+    if (is_link && !sieve_picks(dense->links, cursor_le(&record, 4))) return ST_OK;
     Bytes id = take_bytes(&record, is_link ? record.left : 8), message;
     TRY(cursor_le(&record, 1) & IS_SHARED ? shared_heap_get(file, dense->type, id, &message)
                                           : fractal_heap_get(file, &dense->heap, id, &message));
     return dense->visit(file, dense->context, message);
 }
 
-Status header_each(File *file, const Header *header, MessageType type, RecordVisit *visit,
-                   void *context) {
+Status header_each(File *file, const Header *header, MessageType type, Sieve *links,
+                   RecordVisit *visit, void *context) {
     enum { HAS_CREATION_INDEX = 1 };
     Bytes body;
     for (size_t i = header->first[type]; i && i <= message_count(header); i++) {
@@ -222,7 +230,7 @@ Status header_each(File *file, const Header *header, MessageType type, RecordVis
     uint64_t heap = take_address(file, &c), names = take_address(file, &c);
     if (c.failed) return file_damaged(file, HEADER);
     if (heap == NO_ADDRESS) return ST_OK;
-    Dense dense = {.type = type, .visit = visit, .context = context};
+    Dense dense = {.type = type, .links = links, .visit = visit, .context = context};
     TRY(fractal_heap_read(file, heap, is_link ? BYTES_PER_LINK : 0, &dense.heap));
     return btree2_walk(file, names, visit_dense, &dense);
 }

@@ -45,9 +45,16 @@ static inline bool header_is_group(const Header *header) {
 
 /* The first message of a type; empty if there is none. */
 Status header_get(File *file, const Header *header, MessageType type, Bytes *out);
+/* Picks links in dense storage by the hashes of their names, before their messages are read. */
+typedef struct {
+    const uint32_t *hashes; /* NULL picks all */
+    size_t count;
+    uint64_t outline; /* gains a share for each link, picked or not */
+} Sieve;
+
 /* Visits each MESSAGE_LINK or MESSAGE_ATTRIBUTE, in the header and, once that is whole, in dense
- * storage. */
-Status header_each(File *file, const Header *header, MessageType type, RecordVisit *visit,
-                   void *context);
+ * storage. Only links take a sieve. */
+Status header_each(File *file, const Header *header, MessageType type, Sieve *links,
+                   RecordVisit *visit, void *context);
 /* Replaces a reference to a shared message by that message. */
 Status message_follow(File *file, MessageType type, Bytes *message);

@@ -2,73 +2,71 @@
 
 #include "array/chunks.h"
 #include "format/hdf5/btree.h"
-#include "format/hdf5/pipeline.h"
 
 static const char FRACTAL[] = "fractal heap";
 static const char GLOBAL[] = "global heap";
 
 typedef struct HeapBlock {
-    uint64_t offset;
-    Bytes bytes;
+    uint64_t offset, size, address;
+    Bytes filtered;       /* its stored size and its mask */
+    const uint8_t *bytes; /* read on first use */
 } HeapBlock;
 
 /* III.G: blocks form rows of `width`, and from the third row on each is twice as large. */
 typedef struct {
     FractalHeap *heap;
     uint64_t width, first_size, direct_rows;
-    size_t prefix_size; /* of any block */
-    bool has_sums;
-    Pipeline pipeline;
 } Doubling;
 
-/* `filtered` consumes the stored size and the mask that follow a filtered block's address. */
-static Status direct_bytes(File *file, const Pipeline *pipeline, uint64_t address, Cursor *filtered,
-                           uint64_t size, const uint8_t **out) {
-    Cursor c;
-    TRY(file_get(file,
-                 &(Structure){FRACTAL, address,
-                              .size = pipeline->count ? take_length(file, filtered) : size},
-                 &c));
-    *out = c.at;
+static Status unfilter_block(File *file, const Pipeline *pipeline, HeapBlock *block) {
+    Cursor c, filtered = cursor_of(block->filtered);
+    uint64_t stored = pipeline->count ? take_length(file, &filtered) : block->size;
+    TRY(file_get(file, &(Structure){FRACTAL, block->address, .size = stored}, &c));
+    block->bytes = c.at;
     if (!pipeline->count) return ST_OK;
-    TRY(file_spend(file, size));
-    uint8_t *plain = arena_alloc(&file->opening->scratch, size, 1);
-    if (!(*out = plain)) return error_nomem(file->err);
+    TRY(file_spend(file, block->size));
+    uint8_t *plain = arena_alloc(&file->opening->scratch, block->size, 1);
+    if (!(block->bytes = plain)) return error_nomem(file->err);
     Filter filters[MAX_FILTERS];
-    size_t count = pipeline_applied(pipeline, (uint32_t)cursor_le(filtered, 4), filters);
-    return codec_decode(&file->reader->codecs, filters, count, take_rest(&c), plain, size,
+    size_t count = pipeline_applied(pipeline, (uint32_t)cursor_le(&filtered, 4), filters);
+    return codec_decode(&file->reader->codecs, filters, count, take_rest(&c), plain, block->size,
                         file->err);
 }
 
-static Status read_direct(File *file, const Doubling *table, uint64_t address, Cursor *filtered,
-                          uint64_t offset, uint64_t size) {
-    Arena *scratch = &file->opening->scratch;
+static Status read_block(File *file, const FractalHeap *heap, HeapBlock *block) {
+    TRY(unfilter_block(file, &heap->pipeline, block));
+    if (memcmp(block->bytes, "FHDB", SIGNATURE_SIZE) != 0) return file_damaged(file, FRACTAL);
+    if (!heap->has_sums) return ST_OK;
+    /* The sum lies inside the block, and counts as zeros. */
+    uint8_t *copy = arena_alloc(&file->opening->scratch, block->size + SUM_SIZE, 1);
+    if (!copy) return error_nomem(file->err);
+    memcpy(copy, block->bytes, block->size);
+    memset(copy + heap->prefix_size, 0, SUM_SIZE);
+    return file_queue_sum(file, FRACTAL, (Bytes){copy, block->size},
+                          block->bytes + heap->prefix_size);
+}
+
+static Status add_direct(File *file, const Doubling *table, uint64_t address, Cursor *filtered,
+                         uint64_t offset, uint64_t size) {
     FractalHeap *heap = table->heap;
-    const uint8_t *bytes;
-    TRY(direct_bytes(file, &table->pipeline, address, filtered, size, &bytes));
-    if (memcmp(bytes, "FHDB", SIGNATURE_SIZE) != 0) return file_damaged(file, FRACTAL);
-    if (table->has_sums) { /* the sum lies inside the block, and counts as zeros */
-        uint8_t *copy = arena_alloc(scratch, size + SUM_SIZE, 1);
-        if (!copy) return error_nomem(file->err);
-        memcpy(copy, bytes, size);
-        memset(copy + table->prefix_size, 0, SUM_SIZE);
-        TRY(file_queue_sum(file, FRACTAL, (Bytes){copy, size}, bytes + table->prefix_size));
-    }
-    heap->blocks = arena_grow(scratch, heap->blocks, heap->block_count, sizeof(HeapBlock));
+    TRY(file_spend(file, 4 * sizeof(HeapBlock)));
+    heap->blocks =
+        arena_grow(&file->opening->scratch, heap->blocks, heap->block_count, sizeof(HeapBlock));
     if (!heap->blocks) return error_nomem(file->err);
-    heap->blocks[heap->block_count++] = (HeapBlock){offset, {bytes, size}};
+    heap->blocks[heap->block_count++] =
+        (HeapBlock){offset, size, address, take_rest(filtered), NULL};
     return ST_OK;
 }
 
 static Status read_indirect(File *file, const Doubling *table, uint64_t address, uint64_t offset,
                             uint64_t rows) {
     if (!rows || rows + log2_floor(table->first_size) > 63) return file_damaged(file, FRACTAL);
-    uint64_t extra = table->pipeline.count ? file->super.length_size + 4 : 0;
+    uint64_t extra = table->heap->pipeline.count ? file->super.length_size + 4 : 0;
     uint64_t row_sizes = rows * file->super.address_size + MIN(rows, table->direct_rows) * extra;
-    uint64_t size = table->prefix_size + table->width * row_sizes + SUM_SIZE;
+    uint64_t size = table->heap->prefix_size + table->width * row_sizes + SUM_SIZE;
     Cursor c;
     TRY(file_get(file, &(Structure){FRACTAL, address, size, "FHIB", true}, &c));
-    cursor_take(&c, table->prefix_size - SIGNATURE_SIZE);
+    cursor_take(&c, table->heap->prefix_size - SIGNATURE_SIZE);
     for (uint64_t row = 0; row < rows; row++) {
         uint64_t block_size = table->first_size << (row ? row - 1 : 0);
         for (uint64_t column = 0; column < table->width; column++, offset += block_size) {
@@ -77,7 +75,7 @@ static Status read_indirect(File *file, const Doubling *table, uint64_t address,
             if (child == NO_ADDRESS) continue;
             uint64_t child_rows = row - MIN(row, log2_floor(table->width));
             TRY(row < table->direct_rows
-                    ? read_direct(file, table, child, &filtered, offset, block_size)
+                    ? add_direct(file, table, child, &filtered, offset, block_size)
                     : read_indirect(file, table, child, offset, child_rows));
         }
     }
@@ -110,10 +108,11 @@ Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, 
     size_t address_size = file->super.address_size, length_size = file->super.length_size;
     Doubling table = {.heap = out};
     Cursor c, filtered;
-    TRY(read_header(file, address, &c, &filtered, &table.pipeline));
-    *out = (FractalHeap){.id_size = cursor_le(&c, 2), .is_filtered = table.pipeline.count};
+    *out = (FractalHeap){0};
+    TRY(read_header(file, address, &c, &filtered, &out->pipeline));
+    out->id_size = cursor_le(&c, 2);
     cursor_take(&c, 2);
-    table.has_sums = cursor_le(&c, 1) & HAS_SUMS;
+    out->has_sums = cursor_le(&c, 1) & HAS_SUMS;
     uint64_t largest_object = cursor_le(&c, 4);
     cursor_take(&c, length_size);
     out->huge_index = take_address(file, &c);
@@ -128,25 +127,27 @@ Status fractal_heap_read(File *file, uint64_t address, size_t bytes_per_object, 
     out->length_size = MIN((log2_floor(largest_block) + 7) / 8, width_for(largest_object));
     cursor_take(&c, 2);
     uint64_t root = take_address(file, &c), rows = cursor_le(&c, 2);
-    table.prefix_size = SIGNATURE_SIZE + 1 + address_size + out->offset_size;
-    if (!table.width || table.first_size < table.prefix_size + SUM_SIZE ||
+    out->prefix_size = SIGNATURE_SIZE + 1 + address_size + out->offset_size;
+    if (!table.width || table.first_size < out->prefix_size + SUM_SIZE ||
         largest_block < table.first_size || out->id_size < 2)
         return file_damaged(file, FRACTAL);
     table.direct_rows = log2_floor(largest_block) - log2_floor(table.first_size) + 2;
     if (root == NO_ADDRESS) return ST_OK;
     return rows ? read_indirect(file, &table, root, 0, rows)
-                : read_direct(file, &table, root, &filtered, 0, table.first_size);
+                : add_direct(file, &table, root, &filtered, 0, table.first_size);
 }
 
-static Bytes managed_object(const FractalHeap *heap, Cursor *id) {
+static Status managed_object(File *file, const FractalHeap *heap, Cursor *id, Bytes *out) {
     uint64_t offset = take_number(id, heap->offset_size), size = take_number(id, heap->length_size);
-    if (id->failed || !heap->block_count) return (Bytes){0};
-    const HeapBlock *block = heap->blocks;
+    if (id->failed || !heap->block_count) return file_damaged(file, FRACTAL);
+    HeapBlock *block = heap->blocks;
     for (size_t count = heap->block_count; count > 1; count -= count / 2)
         if (block[count / 2].offset <= offset) block += count / 2;
-    Cursor bytes = cursor_of(block->bytes);
+    if (!block->bytes) TRY(read_block(file, heap, block));
+    Cursor bytes = cursor_over(block->bytes, block->size);
     cursor_take(&bytes, offset - block->offset);
-    return take_bytes(&bytes, size);
+    *out = take_bytes(&bytes, size);
+    return bytes.failed ? file_damaged(file, FRACTAL) : file_spend(file, size);
 }
 
 typedef struct {
@@ -164,7 +165,7 @@ static int compare_huge(const void *sought, Bytes bytes) {
 }
 
 static Status huge_object(File *file, const FractalHeap *heap, Bytes id, Bytes *out) {
-    if (heap->is_filtered)
+    if (heap->pipeline.count)
         return error_set(file->err, ST_UNSUPPORTED, "a compressed link is longer than 4 KiB");
     Cursor c = cursor_of(id);
     if (heap->id_size - 1 < file->super.address_size + file->super.length_size) {
@@ -183,10 +184,11 @@ Status fractal_heap_get(File *file, const FractalHeap *heap, Bytes id, Bytes *ou
     enum { MANAGED, HUGE, TINY, LONGEST_SHORT_ID = 18 };
     Cursor c = cursor_of(id);
     uint64_t first = cursor_le(&c, 1), kind = first >> 4, size = first & 15;
+    if (kind == MANAGED) return managed_object(file, heap, &c, out);
     if (kind == HUGE) return huge_object(file, heap, take_rest(&c), out);
-    if (kind == TINY && heap->id_size > LONGEST_SHORT_ID) size = size << 8 | cursor_le(&c, 1);
-    *out = kind == TINY ? take_bytes(&c, size + 1) : managed_object(heap, &c);
-    return !out->data || kind > TINY ? file_damaged(file, FRACTAL) : file_spend(file, out->size);
+    if (heap->id_size > LONGEST_SHORT_ID) size = size << 8 | cursor_le(&c, 1);
+    *out = take_bytes(&c, size + 1);
+    return c.failed || kind != TINY ? file_damaged(file, FRACTAL) : ST_OK;
 }
 
 typedef struct {

@@ -1,14 +1,17 @@
 /* heap.h: fractal heaps, which hold messages, and global heaps, which hold long cells. */
 #pragma once
 
-#include "format/hdf5/file.h"
+#include "format/hdf5/pipeline.h"
 
 typedef struct {
     size_t id_size, offset_size, length_size;
     uint64_t huge_index;
-    bool is_filtered;
+
     struct HeapBlock *blocks; /* in rising order of offset */
     size_t block_count;
+    size_t prefix_size; /* of any block */
+    bool has_sums;
+    Pipeline pipeline;
 } FractalHeap;
 
 /* Only while opening. Reads ahead as much of the file as its objects are expected to lead to. */

@@ -1,6 +1,8 @@
 #include "format/hdf5/link.h"
 
-enum { MAX_LINKS = 1 << 20, MAX_HOPS = 16 };
+enum { MAX_LINKS = 1 << 20, MAX_HOPS = 16, MAX_SPELLINGS = 32 };
+
+#define NOT_COORDINATE "_nc4_non_coord_"
 
 static Status add_link(File *file, LinkKind kind, Bytes name, uint64_t address, Bytes target,
                        Buffer *links) {
@@ -63,11 +65,11 @@ static Status visit_symbols(File *file, void *context, Bytes child) {
     return ST_OK;
 }
 
-Status links_read(File *file, const Header *group, Buffer *out) {
+static Status read_sieved(File *file, const Header *group, Sieve *sieve, Buffer *out) {
     static const char what[] = "local heap";
     Bytes message;
     TRY(header_get(file, group, MESSAGE_SYMBOL_TABLE, &message));
-    if (!message.data) return header_each(file, group, MESSAGE_LINK, visit_message, out);
+    if (!message.data) return header_each(file, group, MESSAGE_LINK, sieve, visit_message, out);
     Cursor c = cursor_of(message);
     uint64_t tree = take_address(file, &c), heap = take_address(file, &c);
     size_t length_size = file->super.length_size;
@@ -79,6 +81,39 @@ Status links_read(File *file, const Header *group, Buffer *out) {
     SymbolTable table = {.links = out};
     TRY(file_get(file, &(Structure){what, take_address(file, &c), .size = size}, &table.heap));
     return btree1_walk(file, tree, visit_symbols, &table);
+}
+
+/* Two hashes for each name. False where a name's stored bytes may differ from its spelling. */
+static bool hash_spellings(const Wanted *wanted, uint32_t *out) {
+    char marked[256] = NOT_COORDINATE, *name = marked + strlen(NOT_COORDINATE);
+    for (size_t i = 0; i < wanted->spelling_count; i++) {
+        char *end = name;
+        for (const char *at = wanted->spellings[i]; *at; *end++ = *at++)
+            if (*at & 0x80 || end == marked + sizeof marked) return false;
+        *out++ = lookup3(name, (size_t)(end - name));
+        *out++ = lookup3(marked, (size_t)(end - marked));
+    }
+    return true;
+}
+
+Status links_read(File *file, const Header *group, const Wanted *only, Buffer *out,
+                  uint64_t *outline) {
+    uint32_t hashes[2 * MAX_SPELLINGS];
+    Sieve sieve = {0};
+    if (only && only->outline && only->spelling_count <= MAX_SPELLINGS &&
+        hash_spellings(only, hashes))
+        sieve = (Sieve){hashes, .count = 2 * only->spelling_count};
+    size_t before = out->size;
+    TRY(read_sieved(file, group, &sieve, out));
+    bool is_dense = sieve.outline;
+    for (size_t at = before; !is_dense && at < out->size; at += sizeof(Link)) {
+        Bytes name = ((const Link *)(out->data + at))->name;
+        sieve.outline += hash_bytes(name.data, name.size);
+    }
+    *outline = MAX(sieve.outline, 1);
+    if (!is_dense || !sieve.hashes || *outline == only->outline) return ST_OK;
+    out->size = before;
+    return links_read(file, group, NULL, out, outline);
 }
 
 typedef struct {
@@ -132,8 +167,7 @@ Status links_resolve(File *file, Link *links, size_t count) {
 }
 
 Bytes link_shown_name(const Link *link) {
-    static const char mark[] = "_nc4_non_coord_";
-    size_t size = sizeof mark - 1;
-    bool is_marked = link->name.size > size && !memcmp(link->name.data, mark, size);
+    size_t size = strlen(NOT_COORDINATE);
+    bool is_marked = link->name.size > size && !memcmp(link->name.data, NOT_COORDINATE, size);
     return is_marked ? (Bytes){link->name.data + size, link->name.size - size} : link->name;
 }

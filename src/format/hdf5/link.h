@@ -15,8 +15,10 @@ typedef struct {
     Bytes target;     /* a soft link's path */
 } Link;
 
-/* Appends a Link for each name. */
-Status links_read(File *file, const Header *group, Buffer *out);
+/* Appends a Link for each name, and gives a non-zero hash of them all. With the outline that `only`
+ * has, it may leave out those that `only` does not spell. `only` may be NULL. */
+Status links_read(File *file, const Header *group, const Wanted *only, Buffer *out,
+                  uint64_t *outline);
 /* Gives each soft link the address that it leads to, or NO_ADDRESS. */
 Status links_resolve(File *file, Link *links, size_t count);
 /* Without NetCDF's mark for a variable that has a dimension's name but is not its coordinate. */

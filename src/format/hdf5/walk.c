@@ -28,7 +28,10 @@ Status walk_enter_group(Walk *walk, const char *path, uint64_t address) {
         TRY(walk_read_attributes(walk, keeping, &attributes, &(Conventions){0}));
     TRY(add_group(walk, path, attributes));
     size_t first = link_count(walk);
-    TRY(links_read(&walk->file, &walk->header, &walk->links));
+    uint64_t outline;
+    TRY(links_read(&walk->file, &walk->header, walk->dataset->is_partial ? walk->wanted : NULL,
+                   &walk->links, &outline));
+    if (!*path) walk->dataset->outline = outline;
     for (size_t i = first; i < link_count(walk); i++) {
         link_at(walk, i)->group = address;
         link_at(walk, i)->group_path = path;

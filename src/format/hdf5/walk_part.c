@@ -1,10 +1,6 @@
 #include "format/hdf5/walk.h"
 
-/* Most names are ruled out by their length, unless decoding would change that. */
 static bool is_wanted(const Walk *walk, Bytes name) {
-    uint8_t all_bits = name.size > UINT8_MAX ? 0x80 : 0;
-    for (size_t i = 0; i < name.size; i++) all_bits |= name.data[i];
-    if (all_bits < 0x80 && !(walk->wanted->lengths >> name.size % 64 & 1)) return false;
     const char *text = name_copy(&walk->file.opening->scratch, (const char *)name.data, name.size);
     return !text || wanted_has(walk->wanted, text);
 }
