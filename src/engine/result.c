@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "engine/internal.h"
+#include "engine/lend.h"
 
 struct Result {
     Session *session;
@@ -73,7 +74,7 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
     duckdb_data_chunk chunk;
     *out = (ArrowArray){0};
     TRY(result_next_chunk(result, &chunk, err));
-    if (!chunk) return ST_OK;
+    if (!chunk || chunk_lend(chunk, out)) return ST_OK;
     Status st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);
     return st;
