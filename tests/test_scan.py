@@ -211,7 +211,8 @@ def test_a_variable_off_the_grid_is_no_silent_null_in_a_union(root):
 
 
 def test_an_unknown_column_gets_the_nearest_names(root):
-    assert '"TEMP"' in failure(root, f"SELECT TEPM FROM {PROFILES}")
+    assert 'bindings: "TEMP", ' in failure(root, f"SELECT TEPM FROM {PROFILES}")
+    assert 'bindings: "LATITUDE", ' in failure(root, f"SELECT lat FROM {PROFILES}")
 
 
 def test_mixed_units_are_refused_until_the_query_deals_with_them(tmp_path):

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "engine/call.h"
+#include "engine/nearest.h"
 #include "engine/token.h"
 
 #define MARK "#case"
@@ -194,6 +195,7 @@ Status twins_prepare(Session *session, const char **sql, duckdb_prepared_stateme
 void explain_missing_column(const Session *session, Error *err) {
     Arena arena = {0};
     const char *name = missing_column(err->text, &arena);
+    if (name) nearest_suggest(session, name, err);
     const char *twin = name ? find_twin(session, name, strcasecmp, 1) : NULL;
     if (twin && !find_twin(session, name, strcmp, 0))
         error_format(err, "\"%s\" could mean \"%s\" or \"%s\": spell one of them exactly", name,
