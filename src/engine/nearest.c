@@ -42,13 +42,17 @@ static void consider(Candidate *best, const char *name, const char *spelling) {
 
 void nearest_suggest(const Session *session, const char *name, Error *err) {
     static const char lead[] = "Candidate bindings: ";
-    const char *list = strstr(err->text, lead);
-    if (!list || !session->calls) return;
-    list += strlen(lead);
+    const char *line = strchrnul(err->text, '\n');
+    bool has_list = *line && !strncmp(line + 1, lead, strlen(lead));
+    const char *list = has_list ? line + 1 + strlen(lead) : line;
+    if (!session->calls) return;
     Candidate best[SHOWN] = {0};
-    for (const Call *call = session->calls; call; call = call->next)
-        for (size_t i = 0; call->collection && i < call->collection->column_count; i++)
-            consider(best, name, call->collection->columns[i].name);
+    for (const Call *call = session->calls; call; call = call->next) {
+        const Collection *c = call->collection;
+        for (size_t i = 0; c && i < c->column_count; i++) consider(best, name, c->columns[i].name);
+        for (size_t i = 0; c && i < c->table.withheld_count; i++)
+            consider(best, name, c->table.withheld[i].name);
+    }
     /* The engine's may be of other tables, or aliases. */
     Error engines;
     char *rest;
@@ -59,7 +63,7 @@ void nearest_suggest(const Session *session, const char *name, Error *err) {
     Buffer names = {0};
     for (size_t i = 0; i < SHOWN && best[i].name; i++)
         buffer_printf(&names, "%s\"%s\"", i ? ", " : "", best[i].name);
-    error_format(err, "%.*s%s%s", (int)(list - err->text), err->text, buffer_text(&names),
+    error_format(err, "%.*s\n%s%s%s", (int)(line - err->text), err->text, lead, buffer_text(&names),
                  list + strcspn(list, "\n"));
     buffer_free(&names);
 }

@@ -3,5 +3,5 @@
 
 #include "engine/internal.h"
 
-/* Replaces the candidates in the engine's message about `name`, if it lists any. */
+/* Puts them into the engine's message about `name`, in place of its own. */
 void nearest_suggest(const Session *session, const char *name, Error *err);
