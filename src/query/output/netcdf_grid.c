@@ -1,20 +1,12 @@
 /* Rows back into a grid: some columns become its axes, by their sorted distinct values. */
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
+#include "query/output/axis.h"
 #include "query/output/netcdf_file.h"
 
 /* Scattered points would make a grid of nearly nothing but fill values. */
 enum { MOST_SPARSE_CELLS = 1 << 28, MOST_CELLS_PER_ROW = 16 };
-enum { WINDOW_CELLS = 4 << 20, LEAST_UNSORTED = 4096 };
-
-/* Values are held as keys: unsigned numbers in the same order, whatever the type. */
-typedef struct {
-    Buffer keys; /* distinct and sorted up to `length`, then newcomers */
-    size_t length;
-    size_t last; /* where the last key was found */
-} Axis;
+enum { WINDOW_CELLS = 4 << 20 };
 
 /* Consecutive rows of a batch that go to consecutive cells. */
 typedef struct {
@@ -41,104 +33,46 @@ typedef struct {
     Arena *arenas; /* scratch for each of their lanes */
 } GridWriter;
 
-static const uint64_t SIGN = UINT64_C(1) << 63;
-
-static uint64_t key_of_float(double value) {
-    uint64_t bits;
-    value += 0.0; /* the two zeros are one */
-    memcpy(&bits, &value, sizeof bits);
-    return bits & SIGN ? ~bits : bits | SIGN;
-}
-
-static double float_of_key(uint64_t key) {
-    double value;
-    memcpy(&value, &(uint64_t){key & SIGN ? key ^ SIGN : ~key}, sizeof value);
-    return value;
-}
-
-KERNEL static void make_keys(const Values *values, uint64_t *restrict keys,
-                             uint8_t *restrict kept) {
-    size_t count = values->count;
-    uint64_t flip = values->type == TYPE_U64 ? 0 : SIGN;
-    switch (values->type) {
-#define INTEGER_CASE(tag, T)                                         \
-    case TYPE_##tag:                                                 \
-        for (size_t i = 0; i < count; i++)                           \
-            keys[i] = (uint64_t)((const T *)values->data)[i] ^ flip; \
-        break;
-#define FLOAT_CASE(tag, T)                                                                       \
-    case TYPE_##tag:                                                                             \
-        for (size_t i = 0; i < count; i++) keys[i] = key_of_float(((const T *)values->data)[i]); \
-        for (size_t i = 0; i < count; i++) kept[i] &= !isnan(((const T *)values->data)[i]);      \
-        break;
-        INTEGER_TYPES(INTEGER_CASE)
-        FLOAT_TYPES(FLOAT_CASE)
-    default: break;
-    }
-    for (size_t i = 0; values->valid && i < count; i++) kept[i] &= values->valid[i];
-}
-
-static void store_key(uint64_t key, Type type, void *cell) {
-    if (type == TYPE_F32)
-        *(float *)cell = (float)float_of_key(key);
-    else if (type == TYPE_F64)
-        *(double *)cell = float_of_key(key);
-    else
-        memcpy(cell, &(uint64_t){type == TYPE_U64 ? key : key ^ SIGN}, type_size(type));
-}
-
-static int compare_keys(const void *a, const void *b) {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* Sets axis->last. Rows mostly walk along an axis, so the neighbours are tried first. */
-static inline bool axis_find(Axis *axis, uint64_t key) {
-    const uint64_t *keys = (const uint64_t *)axis->keys.data;
-    if (!axis->length) return false;
-    if (keys[axis->last] == key) return true;
-    size_t next = key > keys[axis->last] ? axis->last + 1 : axis->last - 1;
-    const uint64_t *found = next < axis->length && keys[next] == key
-                                ? keys + next
-                                : bsearch(&key, keys, axis->length, sizeof key, compare_keys);
-    if (found) axis->last = (size_t)(found - keys);
-    return found;
-}
-
-static void axis_sort(Axis *axis) {
-    uint64_t *keys = (uint64_t *)axis->keys.data;
-    size_t count = axis->keys.size / sizeof *keys;
-    if (count) qsort(keys, count, sizeof *keys, compare_keys);
-    axis->length = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!i || keys[i] != keys[i - 1]) keys[axis->length++] = keys[i];
-    axis->keys.size = axis->length * sizeof *keys;
-}
-
-static inline void axis_add(Axis *axis, uint64_t key) {
-    if (axis_find(axis, key)) return;
-    buffer_append(&axis->keys, &key, sizeof key);
-    if (axis->keys.size / sizeof key > 2 * axis->length + LEAST_UNSORTED) axis_sort(axis);
-}
-
 /* A batch's coordinates. A row that lacks one is not kept. */
 typedef struct {
     uint64_t *keys[MOST_DIMENSIONS];
     uint8_t *kept;
+    uint8_t *breaks; /* 1 where a line begins: rows that differ only along the last axis */
+    size_t rows;
 } Coordinates;
+
+KERNEL static void find_breaks(const Coordinates *at, size_t rank) {
+    uint8_t *restrict breaks = at->breaks;
+    const uint8_t *kept = at->kept;
+    size_t rows = at->rows;
+    for (size_t row = 1; row < rows; row++) breaks[row] = kept[row] != kept[row - 1];
+    for (size_t axis = 0; axis + 1 < rank; axis++) {
+        const uint64_t *keys = at->keys[axis];
+        for (size_t row = 1; row < rows; row++) breaks[row] |= keys[row] != keys[row - 1];
+    }
+    breaks[rows] = 1;
+}
+
+static size_t line_end(const Coordinates *at, size_t row) {
+    return (size_t)((uint8_t *)rawmemchr(at->breaks + row + 1, 1) - at->breaks);
+}
 
 static Status load_coordinates(const GridWriter *grid, const SpooledBatch *batch, Arena *arena,
                                Coordinates *out, Error *err) {
     arena_reset(arena);
-    if (!(out->kept = arena_alloc(arena, batch->rows, 1))) return error_nomem(err);
+    *out = (Coordinates){.kept = arena_alloc(arena, batch->rows, 1),
+                         .breaks = arena_alloc(arena, batch->rows + 1, 1),
+                         .rows = batch->rows};
+    if (!out->kept || !out->breaks) return error_nomem(err);
     memset(out->kept, 1, batch->rows);
     for (size_t axis = 0; axis < grid->shape.rank; axis++) {
         Values values;
         TRY(spool_load_column(&grid->spool, batch, grid->columns[axis], arena, &values, err));
         if (!(out->keys[axis] = arena_alloc(arena, batch->rows, sizeof(uint64_t))))
             return error_nomem(err);
-        make_keys(&values, out->keys[axis], out->kept);
+        axis_make_keys(&values, out->keys[axis], out->kept);
     }
+    find_breaks(out, grid->shape.rank);
     return ST_OK;
 }
 
@@ -147,15 +81,16 @@ static Status collect_axes(void *context, size_t item, size_t lane, Error *err) 
     const SpooledBatch *batch = &grid->spool.batches[item];
     Coordinates at;
     TRY(load_coordinates(grid, batch, &grid->arenas[lane], &at, err));
-    for (size_t i = 0; i < grid->shape.rank; i++) {
-        Axis *own = &grid->axes[lane * grid->shape.rank + i], axis = *own;
-        const uint64_t *keys = at.keys[i];
-        for (size_t row = 0, rows = batch->rows; row < rows; row++)
-            if (at.kept[row] && !(row && at.kept[row - 1] && keys[row] == keys[row - 1]))
-                axis_add(&axis, keys[row]);
-        *own = axis;
-        TRY(buffer_status(&axis.keys, err));
+    size_t last = grid->shape.rank - 1;
+    Axis *axes = &grid->axes[lane * grid->shape.rank];
+    for (size_t row = 0, end; row < at.rows; row = end) {
+        end = line_end(&at, row);
+        if (!at.kept[row]) continue;
+        for (size_t i = 0; i < last; i++) axis_add(&axes[i], at.keys[i][row]);
+        if (axis_find_all(&axes[last], at.keys[last] + row, end - row)) continue;
+        for (; row < end; row++) axis_add(&axes[last], at.keys[last][row]);
     }
+    for (size_t i = 0; i <= last; i++) TRY(buffer_status(&axes[i].keys, err));
     return ST_OK;
 }
 
@@ -181,15 +116,34 @@ static Status find_axes(GridWriter *grid, Error *err) {
     return ST_OK;
 }
 
-/* Gives the number of stretches. */
-static size_t find_stretches(const uint64_t *cells, const uint8_t *kept, size_t rows,
-                             Stretch *out) {
-    size_t count = 0;
-    for (size_t row = 0, end; row < rows; row = end) {
-        end = row + 1;
-        if (!kept[row]) continue;
-        while (end < rows && kept[end] && cells[end] == cells[end - 1] + 1) end++;
-        out[count++] = (Stretch){cells[row], (uint32_t)row, (uint32_t)(end - row)};
+/* Both give the number of stretches. */
+static size_t add_stretch(Stretch *list, size_t count, uint64_t cell, size_t row, size_t rows) {
+    Stretch *before = count ? &list[count - 1] : NULL;
+    if (before && before->cell + before->count == cell && before->row + before->count == row)
+        before->count += (uint32_t)rows;
+    else
+        list[count++] = (Stretch){cell, (uint32_t)row, (uint32_t)rows};
+    return count;
+}
+
+static size_t find_stretches(const GridWriter *grid, const Coordinates *at, Stretch *out) {
+    size_t last = grid->shape.rank - 1, count = 0;
+    Axis axes[MOST_DIMENSIONS];
+    memcpy(axes, grid->axes, grid->shape.rank * sizeof *axes);
+    for (size_t row = 0, end; row < at->rows; row = end) {
+        end = line_end(at, row);
+        if (!at->kept[row]) continue;
+        uint64_t line = 0;
+        for (size_t i = 0; i < last; i++)
+            if (axis_find(&axes[i], at->keys[i][row]))
+                line = (line + axes[i].last) * axes[i + 1].length;
+        if (axis_find_all(&axes[last], at->keys[last] + row, end - row)) {
+            count = add_stretch(out, count, line + axes[last].last, row, end - row);
+            continue;
+        }
+        for (; row < end; row++)
+            if (axis_find(&axes[last], at->keys[last][row]))
+                count = add_stretch(out, count, line + axes[last].last, row, 1);
     }
     return count;
 }
@@ -200,16 +154,9 @@ static Status place_batch(void *context, size_t item, size_t lane, Error *err) {
     size_t rows = grid->spool.batches[item].rows;
     Coordinates at;
     TRY(load_coordinates(grid, &grid->spool.batches[item], arena, &at, err));
-    uint64_t *cells = ARENA_NEW(arena, uint64_t, rows);
     Stretch *stretches = arena_alloc(arena, rows, sizeof *stretches);
-    if (!cells || !stretches) return error_nomem(err);
-    for (size_t i = 0; i < grid->shape.rank; i++) {
-        Axis axis = grid->axes[i];
-        for (size_t row = 0; row < rows; row++)
-            if (axis_find(&axis, at.keys[i][row]))
-                cells[row] = cells[row] * axis.length + axis.last;
-    }
-    size_t count = find_stretches(cells, at.kept, rows, stretches);
+    if (!stretches) return error_nomem(err);
+    size_t count = find_stretches(grid, &at, stretches);
     Placement *place = &grid->placements[item];
     *place = (Placement){.low = UINT64_MAX, .is_one_stretch = count && stretches->count == rows};
     for (size_t i = 0; i < count; i++) {
@@ -305,7 +252,7 @@ static Status put_axis(GridWriter *grid, NetcdfFile *file, size_t axis, Error *e
     if (!(values.data = arena_alloc(grid->arenas, values.count, type_size(values.type))))
         return error_nomem(err);
     for (size_t i = 0; i < values.count; i++)
-        store_key(keys[i], values.type, (char *)values.data + i * type_size(values.type));
+        axis_store_key(keys[i], values.type, (char *)values.data + i * type_size(values.type));
     return netcdf_put(file, grid->columns[axis], 0, &values, grid->arenas, err);
 }
 
