@@ -22,6 +22,8 @@ dependencies:
   - libtiff
   - libnetcdf
   - libmicrohttpd
+  - libnghttp2
+  - gnutls
   - libcurl
   - jansson
   - libsodium

@@ -20,7 +20,7 @@ PHAROS = Path(os.environ.get("PHAROS_BINARY", CHECKOUT / "build" / "pharos"))
 
 def environment(**settings: object) -> dict[str, str]:
     """This process's environment with the given settings, and no state unless they name it."""
-    chosen = {"BEACON_DATA_DIR": scratch() / "none", **settings}
+    chosen = {"BEACON_DATA_DIR": scratch() / "none", "BEACON_FLIGHT_SQL_PORT": 0, **settings}
     return os.environ | {name: str(value) for name, value in chosen.items()}
 
 

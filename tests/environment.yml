@@ -16,6 +16,7 @@ dependencies:
   - rasterio
   - pyarrow
   - libarrow-flight
+  - openssl
   - cftime
   - cdo
   - minio-server

@@ -23,7 +23,7 @@ def environment(**settings):
     ours = ("BEACON_", "PHAROS_", "AWS_", "AZURE_", "GCS_")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     no_state = Path(tempfile.gettempdir()) / f"pharos-no-state-{os.getpid()}"
-    chosen = {"BEACON_DATA_DIR": no_state, **settings}
+    chosen = {"BEACON_DATA_DIR": no_state, "BEACON_FLIGHT_SQL_PORT": 0, **settings}
     return inherited | {name: str(value) for name, value in chosen.items()}
 
 
@@ -68,7 +68,8 @@ class Server:
     """`pharos serve` on a free loopback port, for a `with` block.
 
     Requests are anonymous unless they are given `auth`, such as `server.admin`. Pass the same
-    `state` folder again to restart. Leaving the block checks that the server stops cleanly.
+    `state` folder again to restart. `flight` is the host and port of Flight SQL.
+    Leaving the block checks that the server stops cleanly.
     """
 
     def __init__(self, datasets, state=None, **settings):
@@ -96,6 +97,8 @@ class Server:
         while "serving at" not in (line := self.process.stdout.readline()):
             assert line, f"the server did not start: {self.log()}"
             self._banner += line
+            if "Flight SQL" in line:
+                self.flight = line.split("://")[1].strip()
         self.url = line.split()[-1]
 
     def __enter__(self):

@@ -16,6 +16,7 @@ static const struct {
     uint64_t least, most;
 } ranges[] = {
     {offsetof(Settings, port), 0, UINT16_MAX},
+    {offsetof(Settings, flight_sql_port), 0, UINT16_MAX},
     {offsetof(Settings, worker_threads), 0, 4096},
     {offsetof(Settings, api_threads), 1, 256},
     {offsetof(Settings, max_queries), 1, 4096},

@@ -13,6 +13,16 @@
 #define SETTINGS(X) \
     X(TEXT, host, "BEACON_HOST", "127.0.0.1", "Address to listen on") \
     X(NUMBER, port, "BEACON_PORT", "5001", "HTTP port; 0 picks a free one") \
+    X(FLAG, flight_sql_enable, "BEACON_FLIGHT_SQL_ENABLE", "true", "Serve Flight SQL") \
+    X(TEXT, flight_sql_host, "BEACON_FLIGHT_SQL_HOST", "127.0.0.1", "Address that it listens on") \
+    X(NUMBER, flight_sql_port, "BEACON_FLIGHT_SQL_PORT", "32011", "Its port; 0 picks a free one") \
+    X(FLAG, flight_sql_allow_anonymous, "BEACON_FLIGHT_SQL_ALLOW_ANONYMOUS", "false", "A Flight SQL call needs no login") \
+    X(NUMBER, flight_sql_token_ttl_secs, "BEACON_FLIGHT_SQL_TOKEN_TTL_SECS", "3600", "Life of the token from a handshake") \
+    X(NUMBER, flight_sql_statement_ttl_secs, "BEACON_FLIGHT_SQL_STATEMENT_TTL_SECS", "300", "Life of a ticket") \
+    X(NUMBER, flight_sql_prepared_statement_ttl_secs, "BEACON_FLIGHT_SQL_PREPARED_STATEMENT_TTL_SECS", "900", "Life of a prepared statement after its last use") \
+    X(TEXT, tls_certificate, "PHAROS_TLS_CERTIFICATE", "", "PEM file of the server's certificate chain; HTTP and Flight SQL then speak only TLS") \
+    X(TEXT, tls_key, "PHAROS_TLS_KEY", "", "PEM file of its private key") \
+    X(TEXT, tls_authorities, "PHAROS_TLS_AUTHORITIES", "", "PEM file of the authorities that vouch for other servers, if not the system's") \
     X(TEXT, data_dir, "BEACON_DATA_DIR", "./data", "Folder of the server's datasets and state") \
     X(TEXT, log_level, "BEACON_LOG_LEVEL", "info", "trace, debug, info, warn, error or off") \
     X(NUMBER, worker_threads, "BEACON_WORKER_THREADS", "0", "Threads for queries; 0 is one per processor") \

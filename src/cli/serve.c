@@ -21,6 +21,7 @@ int command_serve(const Arguments *arguments) {
     Error err;
     Status st = server_start(&arguments->settings, arguments->datasets, &server, &err);
     if (st) return command_exit(st, &err);
+    if (server_flight_url(server)) printf("Flight SQL is at %s\n", server_flight_url(server));
     printf("Pharos is serving at %s\n", server_url(server));
     fflush(stdout);
 

@@ -51,6 +51,8 @@ void session_cancel(Session *session);
 /* Starts one statement, with pruning and reductions, and streams its rows. EXPLAIN and EXPLAIN
  * ANALYZE give `plan_type, plan` and describe the scans. One result at a time. */
 Status session_query(Session *session, const char *sql, Result **out, Error *err);
+/* Binds a statement without running it. The result has its columns and no rows. */
+Status session_describe(Session *session, const char *sql, Result **out, Error *err);
 /* Runs one statement of ours to its end, with text parameters $1.. (NULL for NULL) and no planning
  * of scans. If `rows` is given, it receives an array of rows, each an array of strings and nulls.
  */
@@ -79,6 +81,9 @@ void session_skipped(Session *session, Buffer *out);
 
 /* A struct with a child for each column, borrowed until result_close. */
 const ArrowSchema *result_schema(const Result *result);
+/* The same for the $1.. of a statement that was only described, with text where any type will do.
+ */
+const ArrowSchema *result_parameters(const Result *result);
 /* The next rows, at most the engine's vector of 2,048; out->release is NULL at the end.
  * The caller releases *out, on any thread. */
 Status result_next(Result *result, ArrowArray *out, Error *err);

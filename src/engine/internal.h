@@ -80,6 +80,9 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
                    duckdb_result *out, Error *err);
 /* Takes the statement, also on failure. */
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out, Error *err);
+/* The same, without running it. */
+Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
+                       Error *err);
 
 /* The bound plan of one statement, with numbers as in session_parse. The caller owns *out. */
 Status session_serialize_plan(Session *session, const char *sql, bool optimizes, json_t **out,

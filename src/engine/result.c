@@ -9,6 +9,7 @@ struct Result {
     duckdb_result rows;
     duckdb_arrow_options arrow;
     ArrowSchema schema;
+    ArrowSchema parameters; /* only of a statement that is described and not run */
     bool is_streaming;
 };
 
@@ -20,40 +21,97 @@ static Status take_error(duckdb_error_data error, Error *err) {
     return st;
 }
 
-static Status describe(Result *result, Error *err) {
+/* Gives a column's name, and its type for the caller to destroy. */
+typedef const char *ColumnOf(Result *result, idx_t index, Arena *arena, duckdb_logical_type *type);
+
+static const char *column_of_rows(Result *result, idx_t index, Arena *arena,
+                                  duckdb_logical_type *type) {
+    (void)arena;
+    *type = duckdb_column_logical_type(&result->rows, index);
+    return duckdb_column_name(&result->rows, index);
+}
+
+static duckdb_logical_type known_or_text(duckdb_logical_type type) {
+    duckdb_type id = type ? duckdb_get_type_id(type) : DUCKDB_TYPE_INVALID;
+    if (id != DUCKDB_TYPE_INVALID && id != DUCKDB_TYPE_ANY) return type;
+    duckdb_destroy_logical_type(&type);
+    return duckdb_create_logical_type(DUCKDB_TYPE_VARCHAR);
+}
+
+static const char *column_of_statement(Result *result, idx_t index, Arena *arena,
+                                       duckdb_logical_type *type) {
+    char *name = (char *)duckdb_prepared_statement_column_name(result->statement, index);
+    const char *copy = arena_strdup(arena, name ? name : "");
+    duckdb_free(name);
+    *type = known_or_text(duckdb_prepared_statement_column_logical_type(result->statement, index));
+    return copy;
+}
+
+static const char *column_of_parameters(Result *result, idx_t index, Arena *arena,
+                                        duckdb_logical_type *type) {
+    *type = known_or_text(duckdb_param_logical_type(result->statement, index + 1));
+    return arena_printf(arena, "$%zu", (size_t)index + 1);
+}
+
+static Status describe(Result *result, ColumnOf *column_of, idx_t count, ArrowSchema *out,
+                       Error *err) {
     Arena arena = {0};
-    idx_t count = duckdb_column_count(&result->rows), filled = 0;
     duckdb_logical_type *types = ARENA_NEW(&arena, duckdb_logical_type, count);
     const char **names = ARENA_NEW(&arena, const char *, count);
-    for (; types && names && filled < count; filled++) {
-        names[filled] = duckdb_column_name(&result->rows, filled);
-        types[filled] = duckdb_column_logical_type(&result->rows, filled);
-    }
-    duckdb_connection_get_arrow_options(result->session->connection, &result->arrow);
-    Status st = filled < count ? error_nomem(err)
-                               : take_error(duckdb_to_arrow_schema(result->arrow, types, names,
-                                                                   count, &result->schema),
-                                            err);
-    while (filled) duckdb_destroy_logical_type(&types[--filled]);
+    bool is_whole = types && names;
+    for (idx_t i = 0; is_whole && i < count; i++)
+        is_whole = (names[i] = column_of(result, i, &arena, &types[i]));
+    if (!result->arrow)
+        duckdb_connection_get_arrow_options(result->session->connection, &result->arrow);
+    Status st =
+        is_whole ? take_error(duckdb_to_arrow_schema(result->arrow, types, names, count, out), err)
+                 : error_nomem(err);
+    for (idx_t i = 0; types && i < count; i++) duckdb_destroy_logical_type(&types[i]);
     arena_free(&arena);
     return st;
 }
 
-Status result_open(Session *session, duckdb_prepared_statement statement, Result **out,
-                   Error *err) {
+static Status run(Result *result, Error *err) {
+    result->is_streaming =
+        duckdb_prepared_statement_type(result->statement) == DUCKDB_STATEMENT_TYPE_SELECT;
+    TRY(session_run(result->session, result->statement, result->is_streaming, &result->rows, err));
+    return describe(result, column_of_rows, duckdb_column_count(&result->rows), &result->schema,
+                    err);
+}
+
+static Status only_describe(Result *result, Error *err) {
+    TRY(describe(result, column_of_statement,
+                 duckdb_prepared_statement_column_count(result->statement), &result->schema, err));
+    return describe(result, column_of_parameters, duckdb_nparams(result->statement),
+                    &result->parameters, err);
+}
+
+static Status create(Session *session, duckdb_prepared_statement statement,
+                     Status (*start)(Result *, Error *), Result **out, Error *err) {
     Result *result = calloc(1, sizeof *result);
     if (!result) {
         duckdb_destroy_prepare(&statement);
         return error_nomem(err);
     }
     *result = (Result){.session = session, .statement = statement};
-    bool streams = duckdb_prepared_statement_type(statement) == DUCKDB_STATEMENT_TYPE_SELECT;
-    Status st = session_run(session, statement, streams, &result->rows, err);
-    result->is_streaming = streams;
-    if (!st) st = describe(result, err);
+    Status st = start(result, err);
     if (st) result_close(result);
     *out = st ? NULL : result;
     return st;
+}
+
+Status result_open(Session *session, duckdb_prepared_statement statement, Result **out,
+                   Error *err) {
+    return create(session, statement, run, out, err);
+}
+
+Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
+                       Error *err) {
+    return create(session, statement, only_describe, out, err);
+}
+
+const ArrowSchema *result_parameters(const Result *result) {
+    return &result->parameters;
 }
 
 const ArrowSchema *result_schema(const Result *result) {
@@ -63,7 +121,7 @@ const ArrowSchema *result_schema(const Result *result) {
 Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
     TRY(access_check_cancelled(result->session->access, err));
-    if ((*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
+    if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
     result->is_streaming = false;
     const char *message = duckdb_result_error(&result->rows);
     if (message) return session_failure(result->session, message, err);
@@ -83,6 +141,7 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
 void result_close(Result *result) {
     if (!result) return;
     if (result->schema.release) result->schema.release(&result->schema);
+    if (result->parameters.release) result->parameters.release(&result->parameters);
     duckdb_destroy_arrow_options(&result->arrow);
     duckdb_destroy_result(&result->rows);
     duckdb_destroy_prepare(&result->statement);

@@ -18,6 +18,7 @@ typedef struct {
     json_t *tree; /* of the query; may be NULL */
     duckdb_prepared_statement prepared;
     const char *no_plan;
+    bool only_binds;
 } Statement;
 
 static bool starts_query(Token token) {
@@ -93,7 +94,13 @@ static Status bind_query(Statement *s, Error *err) {
         /* With every column on offer, the message has the nearest names. */
         duckdb_destroy_prepare(&s->prepared);
         session_forget(session);
-        *s = (Statement){session, s->head, query, s->tail, s->explains, .analyzes = s->analyzes};
+        *s = (Statement){session,
+                         s->head,
+                         query,
+                         s->tail,
+                         s->explains,
+                         .analyzes = s->analyzes,
+                         .only_binds = s->only_binds};
         st = prepare_query(s, err);
     }
     if (st) explain_missing_column(session, err);
@@ -168,7 +175,7 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         return prepare_around(s, s->query, err);
     TRY(st);
     const char *reduced = NULL;
-    TRY(optimize(s, &reduced, err));
+    if (!s->only_binds) TRY(optimize(s, &reduced, err));
     if (reduced && (st = prepare_around(s, with_names(s, reduced), err)) != ST_INVALID) return st;
     if (reduced) log_write(LOG_DEBUG, "not reduced: %s", err->text);
     for (Call *call = session->calls; call; call = call->next) call->is_reduced = false;
@@ -188,6 +195,20 @@ Status session_query(Session *session, const char *sql, Result **out, Error *err
         st = explain_run(session, s.prepared, s.analyzes, s.no_plan, out, err);
     else
         st = result_open(session, s.prepared, out, err);
+    if (st) (void)session_end(session, &(Error){{0}});
+    return st;
+}
+
+Status session_describe(Session *session, const char *sql, Result **out, Error *err) {
+    Statement s = {.session = session, .only_binds = true};
+    *out = NULL;
+    TRY(session_begin(session, sql, err));
+    Status st = split(&s, sql, err);
+    if (!st) st = prepare_statement(&s, sql, err);
+    if (st || s.explains) duckdb_destroy_prepare(&s.prepared);
+    if (!st && s.explains)
+        st = session_prepare(session, "SELECT '' AS plan_type, '' AS plan", &s.prepared, err);
+    if (!st) st = result_describe(session, s.prepared, out, err);
     if (st) (void)session_end(session, &(Error){{0}});
     return st;
 }

@@ -59,6 +59,7 @@ struct Query {
     json_t *kept;           /* released on close */
     const json_t *defining; /* a table or view whose definition is being read */
     bool has_other_root;    /* it is relayed from a command line with other datasets */
+    bool only_describes;    /* its answer is bound, and not run */
     bool lists_columns;     /* information_schema.columns is being made */
     ConvertProgress converting;
     IndexProgress indexing;

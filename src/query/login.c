@@ -63,3 +63,11 @@ Status lake_login_from(Lake *lake, const char *client, const char *name, const c
 Status lake_login(Lake *lake, const char *name, const char *password, Caller *out, Error *err) {
     return lake_login_from(lake, "", name, password, out, err);
 }
+
+uint64_t lake_login_stamp(Lake *lake, const Caller *caller) {
+    json_t *user = catalog_get(lake->catalog, RECORD_USER, caller->name);
+    const char *hash = json_text(user, "hash"); /* salted, so a namesake has another */
+    uint64_t stamp = hash_bytes(hash, strlen(hash));
+    json_decref(user);
+    return stamp;
+}

@@ -48,7 +48,7 @@ static bool prints_as_written(const json_t *node) {
 }
 
 Status permit_expression(const Query *query, const json_t *node, Error *err) {
-    if (json_has(node, "class", "PARAMETER"))
+    if (json_has(node, "class", "PARAMETER") && !query->only_describes)
         return error_set(err, ST_INVALID, "a statement may not have parameters such as $1");
     if (!prints_as_written(node))
         return error_set(err, ST_INVALID, "there is no function %s", node_function(node));

@@ -122,7 +122,9 @@ Status query_require_admin(const Query *query, const char *what, Error *err) {
 
 Status query_answer(Query *query, Buffer *sql, Error *err) {
     Status st = buffer_status(sql, err);
-    if (!st) st = session_query(query->session, buffer_text(sql), &query->result, err);
+    if (!st)
+        st = (query->only_describes ? session_describe : session_query)(
+            query->session, buffer_text(sql), &query->result, err);
     buffer_free(sql);
     return st;
 }
@@ -165,6 +167,29 @@ Status query_start(Query *query, const char *sql, Result **out, Error *err) {
     if (st && query->lake->is_beside_server && query->relays == relays)
         st = start_on_server(query, sql, err);
     *out = query->result;
+    return st;
+}
+
+/* A saved statement may start with a byte order mark. */
+static Token first_word(const char *sql) {
+    if (!strncmp(sql, "\xEF\xBB\xBF", 3)) sql += 3;
+    return token_next(&sql);
+}
+
+bool query_only_reads(const char *sql) {
+    Token first = first_word(sql);
+    return statement_is_query(first) || token_is(first, "explain") || token_is(first, "show");
+}
+
+Status query_describe(Query *query, const char *sql, Result **out, Error *err) {
+    Token first = first_word(sql);
+    *out = NULL;
+    if (!query_only_reads(sql) &&
+        !words_have_part("INSERT UPDATE DELETE", first.start, first.length))
+        return ST_OK;
+    query->only_describes = true;
+    Status st = query_start(query, sql, out, err);
+    query->only_describes = false;
     return st;
 }
 

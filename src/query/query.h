@@ -39,6 +39,9 @@ Status lake_login(Lake *lake, const char *name, const char *password, Caller *ou
 Status lake_login_from(Lake *lake, const char *client, const char *name, const char *password,
                        Caller *out, Error *err);
 
+/* Changes when the user is dropped or gets another password. */
+uint64_t lake_login_stamp(Lake *lake, const Caller *caller);
+
 /* One statement's run. One thread at a time, except where noted. */
 typedef struct Query Query;
 
@@ -49,6 +52,11 @@ void query_close(Query *query);
 /* Starts one statement in the users' dialect. *out is borrowed until query_close, and is NULL for
  * a statement that returns nothing. */
 Status query_start(Query *query, const char *sql, Result **out, Error *err);
+/* Whether it is a query, an EXPLAIN or a SHOW. */
+bool query_only_reads(const char *sql);
+/* Like query_start, but runs nothing: the result has no rows, and there may be parameters $1...
+ * *out is NULL unless the statement only reads, or is an INSERT, UPDATE or DELETE. */
+Status query_describe(Query *query, const char *sql, Result **out, Error *err);
 /* Authorizes a read statement and appends it in the engine's dialect, for callers that wrap it (in
  * a COPY) and run it on query_session. Other statements are ST_UNSUPPORTED. */
 Status query_translate(Query *query, const char *sql, Buffer *out, Error *err);

@@ -9,7 +9,17 @@
 
 enum { MOST_JSON_DEPTH = 256 };
 
-static Status log_in_basic(Request *request, const char *header, Error *err) {
+Status request_log_in_as(Request *request, const char *name, const char *password, Error *err) {
+    char client[NI_MAXHOST] = "";
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    if (getpeername(request->socket, (struct sockaddr *)&address, &length) == 0)
+        getnameinfo((struct sockaddr *)&address, length, client, sizeof client, NULL, 0,
+                    NI_NUMERICHOST);
+    return lake_login_from(request->server->lake, client, name, password, &request->caller, err);
+}
+
+Status request_log_in_basic(Request *request, const char *header, Error *err) {
     static const char scheme[] = "Basic ";
     if (strncasecmp(header, scheme, strlen(scheme))) return ST_DENIED;
     const char *code = header + strlen(scheme);
@@ -22,20 +32,14 @@ static Status log_in_basic(Request *request, const char *header, Error *err) {
     char *colon = strchr(name, ':');
     if (!colon || strlen(name) != size) return ST_DENIED;
     *colon = '\0';
-    char client[NI_MAXHOST] = "";
-    struct sockaddr_storage address;
-    socklen_t length = sizeof address;
-    if (getpeername(request->socket, (struct sockaddr *)&address, &length) == 0)
-        getnameinfo((struct sockaddr *)&address, length, client, sizeof client, NULL, 0,
-                    NI_NUMERICHOST);
-    return lake_login_from(request->server->lake, client, name, colon + 1, &request->caller, err);
+    return request_log_in_as(request, name, colon + 1, err);
 }
 
 static Status log_in(Request *request, Error *err) {
     const char *header = request_header(request, "Authorization");
     Status st = ST_OK;
     if (header)
-        st = log_in_basic(request, header, err);
+        st = request_log_in_basic(request, header, err);
     else if (request->needs_admin)
         st = ST_DENIED;
     else if (request->route->audience != FOR_ANYONE)
@@ -103,8 +107,7 @@ static Status parse_body(Request *request, Error *err) {
     return refuse(request, 422, error_set(err, ST_INVALID, "the body must be a JSON object"));
 }
 
-/* From here on other threads may cancel the query, and read the caller and `shown`. */
-static Status open_query(Request *request, Error *err) {
+Status request_open_query(Request *request, Error *err) {
     Query *query;
     TRY(query_create(request->server->lake, &request->caller, &query, err));
     json_t *shown = request->route->is_query ? history_redact(request->json) : NULL;
@@ -117,15 +120,15 @@ static Status open_query(Request *request, Error *err) {
     return access_check_cancelled(query_access(query), err);
 }
 
-/* Says why it was cancelled, if it was. */
-static const char *close_query(Request *request) {
+Status request_end_query(Request *request, Status outcome, Error *err) {
     pthread_mutex_lock(&request->lock);
     Query *query = request->query;
     const char *reason = request->cancel_reason;
     request->query = NULL;
     pthread_mutex_unlock(&request->lock);
     query_close(query);
-    return reason;
+    if (outcome && reason) error_format(err, "the query was cancelled: %s", reason);
+    return outcome;
 }
 
 static Status run_step(Request *request, Handler *step, Error *err) {
@@ -133,19 +136,33 @@ static Status run_step(Request *request, Handler *step, Error *err) {
     TRY(log_in(request, err));
     TRY(check_parameters(request, err));
     if (route->body == BODY_JSON) TRY(parse_body(request, err));
-    if (route->audience != FOR_ANYONE) TRY(open_query(request, err));
+    if (route->audience != FOR_ANYONE) TRY(request_open_query(request, err));
     return step(request, err);
 }
 
 void request_handle(Request *request, Handler *step) {
     Error err = {""};
-    Status st = run_step(request, step, &err);
-    const char *reason = close_query(request);
-    if (st && reason) error_format(&err, "the query was cancelled: %s", reason);
+    Status st = request_end_query(request, run_step(request, step, &err), &err);
     if (st) {
         log_write(LOG_DEBUG, "%s %s: %s", request->method, request->route->path, err.text);
         reply_failure(request, st, &err);
     }
+}
+
+bool request_enlist(Request *request) {
+    Server *server = request->server;
+    if (request->route->is_query) uuid_make(request->id);
+    Pool *pool = request->route->is_query ? server->queries : server->chores;
+    if (server->is_stopping || !pool_submit(pool, &request->job)) return false;
+    request->link = &server->handled;
+    if ((request->next = server->handled)) request->next->link = &request->next;
+    server->handled = request;
+    return true;
+}
+
+void request_delist(Request *request) {
+    if ((*request->link = request->next)) request->next->link = request->link;
+    request->link = NULL;
 }
 
 static void run_job(Job *job) {
@@ -156,8 +173,7 @@ static void run_job(Job *job) {
 
     /* One step under the server's lock, so that a stopping server finds no connection suspended. */
     pthread_mutex_lock(&server->lock);
-    if ((*request->link = request->next)) request->next->link = request->link;
-    request->link = NULL;
+    request_delist(request);
     pthread_mutex_lock(&request->lock);
     request->reply.has_ended = request->stage == STAGE_REPLYING;
     request_wake(request);
@@ -170,16 +186,11 @@ bool request_dispatch(Request *request, Handler *step) {
     Server *server = request->server;
     request->job.run = run_job;
     request->step = step;
-    if (request->route->is_query) uuid_make(request->id);
     pthread_mutex_lock(&server->lock);
     pthread_mutex_lock(&request->lock);
-    Pool *pool = request->route->is_query ? server->queries : server->chores;
-    bool is_taken = !server->is_stopping && pool_submit(pool, &request->job);
+    bool is_taken = request_enlist(request);
     if (is_taken) {
         request->references++;
-        request->link = &server->handled;
-        if ((request->next = server->handled)) request->next->link = &request->next;
-        server->handled = request;
         request_suspend(request);
     }
     pthread_mutex_unlock(&request->lock);

@@ -26,7 +26,7 @@ LIBRARY_DECLARE(microhttpd, MICROHTTPD_SYMBOLS)
 
 typedef enum { OUTCOME_OK, OUTCOME_FAILED, OUTCOME_CANCELLED, OUTCOME_COUNT } Outcome;
 
-enum { DURATION_BUCKETS = 8 };
+enum { DURATION_BUCKETS = 8, CLIENT_IDLE_SECONDS = 300 };
 
 /* Since the start. */
 typedef struct {
@@ -39,13 +39,17 @@ struct Server {
     const Settings *settings;
     Lake *lake;
     History *history;
-    const char *base_path, *url;
+    const char *base_path, *url, *flight_url;
     int64_t started;
     Arena arena;
     Counters counters;
 
     int socket; /* until the daemon has it */
+    int flight_socket;
     struct MHD_Daemon *daemon;
+    struct Tls *tls; /* NULL without a certificate */
+    struct Listener *flight;
+    struct Handles *handles;
     Pool *queries;
     Pool *chores; /* for every other route, so that none waits behind queries */
 
@@ -75,7 +79,20 @@ void request_route(Request *request, const char *url);
 /* On an API thread: passes it to a pool and suspends its connection; false if the server is
  * stopping. `step` runs there once the caller has logged in. */
 bool request_dispatch(Request *request, Handler *step);
-/* The same on this thread, for what cannot block. */
+/* With the server's lock held: passes its job to a pool and lists it; false if the server is
+ * stopping. The job takes it off the list. */
+bool request_enlist(Request *request);
+void request_delist(Request *request);
+/* Both set the caller. A wrong login is ST_DENIED, and may have no message. */
+Status request_log_in_basic(Request *request, const char *header, Error *err);
+Status request_log_in_as(Request *request, const char *name, const char *password, Error *err);
+/* From here on other threads may cancel the query, and read the caller and `shown`. */
+Status request_open_query(Request *request, Error *err);
+/* Closes the query, if there is one. A failure's message then says why it was cancelled. */
+Status request_end_query(Request *request, Status outcome, Error *err);
+/* Adds a query that has ended to the counters, and to the history if it succeeded. */
+void request_count_query(Request *request, Status outcome, const Output *output);
+/* The same as request_dispatch on this thread, for what cannot block. */
 void request_handle(Request *request, Handler *step);
 /* With the server's lock held. The first reason stands. */
 void request_cancel(Request *request, const char *reason);

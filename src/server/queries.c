@@ -68,6 +68,16 @@ static void record_metrics(Request *request, const Output *output) {
     counters->result_bytes += output->bytes;
 }
 
+void request_count_query(Request *request, Status outcome, const Output *output) {
+    if (!outcome) record_metrics(request, output);
+    bool is_cancelled = query_access(request->query)->cancelled;
+    counters_add_query(&request->server->counters,
+                       !outcome       ? OUTCOME_OK
+                       : is_cancelled ? OUTCOME_CANCELLED
+                                      : OUTCOME_FAILED,
+                       clock_steady() - request->began);
+}
+
 static Status announce(Request *request, const Writer *writer, bool is_download, Error *err) {
     Reply *reply = &request->reply;
     reply_header(request, "x-beacon-query-id", request->id);
@@ -116,13 +126,8 @@ Status handle_query(Request *request, Error *err) {
         st = (request->takes_chunks ? write_result : write_whole_result)(request, buffer_text(&sql),
                                                                          &output, err);
     buffer_free(&sql);
-    if (!st) record_metrics(request, &output);
-    bool is_cancelled = st && query_access(request->query)->cancelled;
-    counters_add_query(&server->counters,
-                       !st            ? OUTCOME_OK
-                       : is_cancelled ? OUTCOME_CANCELLED
-                                      : OUTCOME_FAILED,
-                       clock_steady() - request->began);
+    request_count_query(request, st, &output);
+    bool is_cancelled = query_access(request->query)->cancelled;
     /* Its client learns only that the connection broke. */
     if (st && !is_cancelled && request->reply.is_streaming)
         log_write(LOG_WARN, "query %s failed after its reply began: %s", request->id, err->text);

@@ -6,11 +6,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "server/internal.h"
+#include "server/flight/handles.h"
+#include "server/flight/rpc.h"
 
 LIBRARY_IMPLEMENT(microhttpd, MICROHTTPD_SYMBOLS)
 
-enum { CHORE_THREADS = 32, MOST_CONNECTIONS = 4096, IDLE_SECONDS = 300 };
+enum { CHORE_THREADS = 32, MOST_CONNECTIONS = 4096 };
 /* Holds a request's headers, and each piece of a streamed reply. */
 enum { CONNECTION_BYTES = 128 << 10 };
 enum { GRACE_MILLISECONDS = 2000, NAP_MILLISECONDS = 5 };
@@ -45,31 +46,59 @@ static int listen_at(const struct addrinfo *address) {
     return -1;
 }
 
-static Status open_socket(Server *server, Error *err) {
-    const char *host = server->settings->host;
+/* Where one protocol is served. */
+typedef struct {
+    const char *variable, *scheme, *host;
+    uint64_t port;
+    const char *path;
+} Address;
+
+static Status open_socket(Server *server, Address address, int *out, const char **url, Error *err) {
+    const char *host = address.host;
     char port[NI_MAXSERV];
-    snprintf(port, sizeof port, "%u", (unsigned)server->settings->port);
+    snprintf(port, sizeof port, "%u", (unsigned)address.port);
     struct addrinfo *addresses;
     int failure =
         getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
     if (failure)
-        return error_set(err, ST_INVALID, "BEACON_HOST: %s: %s", host, gai_strerror(failure));
-    for (struct addrinfo *at = addresses; at && server->socket < 0; at = at->ai_next)
-        server->socket = listen_at(at);
+        return error_set(err, ST_INVALID, "%s_HOST: %s: %s", address.variable, host,
+                         gai_strerror(failure));
+    for (struct addrinfo *at = addresses; at && *out < 0; at = at->ai_next) *out = listen_at(at);
     int cause = errno;
     freeaddrinfo(addresses);
-    if (server->socket < 0)
-        return error_set(err, ST_IO, "cannot listen on %s port %s: %s", host, port,
-                         strerror(cause));
+    if (*out < 0)
+        return error_set(err, ST_IO, "cannot listen on %s port %s (%s_PORT): %s", host, port,
+                         address.variable, strerror(cause));
 
     struct sockaddr_storage bound;
     socklen_t size = sizeof bound;
-    if (getsockname(server->socket, (struct sockaddr *)&bound, &size) == 0)
+    if (getsockname(*out, (struct sockaddr *)&bound, &size) == 0)
         getnameinfo((struct sockaddr *)&bound, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-    server->url =
-        arena_printf(&server->arena, strchr(host, ':') ? "http://[%s]:%s%s" : "http://%s:%s%s",
-                     host, port, server->base_path);
-    return server->url ? ST_OK : error_nomem(err);
+    *url = arena_printf(&server->arena, strchr(host, ':') ? "%s://[%s]:%s%s" : "%s://%s:%s%s",
+                        address.scheme, host, port, address.path);
+    return *url ? ST_OK : error_nomem(err);
+}
+
+static Status open_sockets(Server *server, Error *err) {
+    const Settings *settings = server->settings;
+    Address http = {"BEACON", server->tls ? "https" : "http", settings->host, settings->port,
+                    server->base_path};
+    Address flight = {"BEACON_FLIGHT_SQL", server->tls ? "grpc+tls" : "grpc",
+                      settings->flight_sql_host, settings->flight_sql_port, ""};
+    TRY(open_socket(server, http, &server->socket, &server->url, err));
+    if (!settings->flight_sql_enable) return ST_OK;
+    TRY(nghttp2_load(err));
+    return open_socket(server, flight, &server->flight_socket, &server->flight_url, err);
+}
+
+static Status load_identity(Server *server, Error *err) {
+    const char *certificate = server->settings->tls_certificate, *key = server->settings->tls_key;
+    if (!certificate && !key) return ST_OK;
+    if (!certificate || !key)
+        return error_set(err, ST_INVALID,
+                         "TLS needs both PHAROS_TLS_CERTIFICATE and PHAROS_TLS_KEY");
+    TRY_IN(tls_identity(certificate, key, &server->tls, err), err, "PHAROS_TLS_CERTIFICATE");
+    return ST_OK;
 }
 
 void server_yield_priority(void) {
@@ -105,16 +134,24 @@ static Status open_lake(Server *server, const char *datasets, Error *err) {
 
 static Status start_daemon(Server *server, Error *err) {
     unsigned threads = (unsigned)server->settings->api_threads;
+    const Tls *tls = server->tls;
+    struct MHD_OptionItem secure[] = {
+        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
+         tls ? tls_certificate_text(tls) : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls_key_text(tls) : NULL},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:" TLS_OLD_VERSIONS_OFF},
+        {MHD_OPTION_END, 0, NULL}};
     // clang-format off
     server->daemon = microhttpd.MHD_start_daemon(
-        MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
-        request_advance, server,
+        MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0),
+        0, NULL, NULL, request_advance, server,
         MHD_OPTION_NOTIFY_COMPLETED, request_complete, server,
         MHD_OPTION_LISTEN_SOCKET, server->socket,
         MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)CLIENT_IDLE_SECONDS,
+        MHD_OPTION_ARRAY, secure,
         MHD_OPTION_END);
     // clang-format on
     if (!server->daemon) return error_set(err, ST_IO, "cannot start the HTTP server");
@@ -133,13 +170,17 @@ static Status start(Server *server, const char *datasets, Error *err) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     TRY(microhttpd_load(err));
     TRY(normalize_base_path(server, err));
-    TRY(open_socket(server, err));
+    TRY(load_identity(server, err));
+    TRY(open_sockets(server, err));
     TRY(open_lake(server, datasets, err));
     TRY(history_open(settings->data_dir, &server->history, err));
     server->queries = pool_create(settings->max_queries);
     server->chores = pool_create(CHORE_THREADS);
     if (!server->queries || !server->chores) return error_nomem(err);
-    return start_daemon(server, err);
+    TRY(start_daemon(server, err));
+    if (!settings->flight_sql_enable) return ST_OK;
+    if (!(server->handles = handles_create(settings))) return error_nomem(err);
+    return listener_start(server, &server->flight, err);
 }
 
 Status server_start(const Settings *settings, const char *datasets, Server **out, Error *err) {
@@ -148,6 +189,7 @@ Status server_start(const Settings *settings, const char *datasets, Server **out
     *server = (Server){.settings = settings,
                        .started = clock_now(),
                        .socket = -1,
+                       .flight_socket = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     Status st = start(server, datasets, err);
     if (st) server_stop(server);
@@ -157,6 +199,10 @@ Status server_start(const Settings *settings, const char *datasets, Server **out
 
 const char *server_url(const Server *server) {
     return server->url;
+}
+
+const char *server_flight_url(const Server *server) {
+    return server->flight_url;
 }
 
 static bool is_overdue(Request *request, int64_t limit) {
@@ -207,10 +253,14 @@ void server_stop(Server *server) {
         drain(server);
         microhttpd.MHD_stop_daemon(server->daemon);
     }
+    listener_stop(server->flight);
     if (server->socket >= 0) close(server->socket);
+    if (server->flight_socket >= 0) close(server->flight_socket);
     pool_destroy(server->queries);
     pool_destroy(server->chores);
     uploads_expire(server, true);
+    handles_destroy(server->handles);
+    tls_free(server->tls);
     history_close(server->history);
     lake_close(server->lake);
     arena_free(&server->arena);

@@ -1,4 +1,4 @@
-/* server.h: the HTTP server over one lake. */
+/* server.h: the HTTP and Flight SQL servers over one lake. */
 #pragma once
 
 #include "base/settings.h"
@@ -9,6 +9,8 @@ typedef struct Server Server;
 Status server_start(const Settings *settings, const char *datasets, Server **out, Error *err);
 /* With the base path, and no slash at the end. */
 const char *server_url(const Server *server);
+/* NULL if Flight SQL is turned off. */
+const char *server_flight_url(const Server *server);
 /* Cancels the queries whose clients have left or whose time is up. Call it several times a second.
  */
 void server_patrol(Server *server);

@@ -1,4 +1,4 @@
-/* ipc_arrays.h: the arrays in the body of one IPC message. Only for ipc_reader.c. */
+/* ipc_arrays.h: the arrays in the body of one IPC message. Only for the readers here. */
 #pragma once
 
 #include "wire/ipc_reader.h"
@@ -7,9 +7,9 @@
 typedef ArrowArray *DictionaryLookup(const void *context, const IpcField *field);
 
 typedef struct {
-    FlatTable records;     /* a RecordBatch of Message.fbs */
-    Source *source;        /* holds the body, unless `memory` does */
-    const uint8_t *memory; /* aligned to 8 bytes */
+    FlatTable records; /* a RecordBatch of Message.fbs */
+    Source *source;    /* holds the body, unless `memory` does */
+    const uint8_t *memory;
     Extent body;
     bool is_big_endian, unions_have_validity;
     DictionaryLookup *dictionary_of;

@@ -23,6 +23,10 @@ static Piece piece_of_offsets(Piece piece, int32_t width) {
 }
 
 static Piece descend(const ArrowType *type, Piece piece, int64_t child) {
+    if (type->layout == LAYOUT_DENSE_UNION) {
+        const ArrowArray *member = piece.array->children[child];
+        return (Piece){member, member->offset, member->length};
+    }
     if (type->layout == LAYOUT_LIST) piece = piece_of_offsets(piece, type->width);
     int64_t items = type->layout == LAYOUT_FIXED_LIST ? type->width : 1;
     const ArrowArray *array = piece.array->children[child];
@@ -156,6 +160,10 @@ static Status add_contents(Body *body, const ArrowType *type, const Piece *piece
     case LAYOUT_STRUCT:
     case LAYOUT_FIXED_LIST: return ST_OK;
     case LAYOUT_SPARSE_UNION: return add_values(body, 0, 1, pieces, count, err);
+    case LAYOUT_DENSE_UNION: /* its offsets stay true only while its members are not joined */
+        if (count > 1) return error_set(err, ST_UNSUPPORTED, "dense unions cannot be joined");
+        TRY(add_values(body, 0, 1, pieces, count, err));
+        return add_values(body, 1, sizeof(int32_t), pieces, count, err);
     case LAYOUT_BITS:
         return add_bits(body, 1, pieces, count, total_length(pieces, count), &unset, err);
     case LAYOUT_FIXED: return add_values(body, 1, type->width, pieces, count, err);

@@ -73,3 +73,9 @@ Status write_arrow_file(Output *output, Error *err) {
 Status write_arrow_stream(Output *output, Error *err) {
     return write_ipc(output, (IpcOptions){.is_compressed = true}, err);
 }
+
+static Status write_plain_stream(Output *output, Error *err) {
+    return write_ipc(output, (IpcOptions){0}, err);
+}
+
+const Writer plain_arrow_stream = {.write = write_plain_stream, .is_binary = true};

@@ -51,9 +51,10 @@ static ArrowArray take_rows(ArrowArray *from, uint64_t most) {
 static Status gather(Ring *ring, Slot *slot, Error *err) {
     Batch *batch = &slot->batch;
     uint64_t most_rows = ring->output->settings->batch_size;
+    size_t most_bytes = ring->output->batch_bytes ? ring->output->batch_bytes : BATCH_BYTES;
     batch->first_row = ring->rows_gathered;
     batch->rows = batch->bytes.size = 0;
-    for (size_t bytes = 0; batch->rows < most_rows && bytes < BATCH_BYTES;) {
+    for (size_t bytes = 0; batch->rows < most_rows && bytes < most_bytes;) {
         if (!ring->rest.release) TRY(result_next(ring->output->result, &ring->rest, err));
         if ((ring->has_ended = !ring->rest.release)) break;
         ArrowArray *part = buffer_extend(&slot->parts, sizeof *part);

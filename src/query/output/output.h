@@ -27,6 +27,9 @@ typedef struct {
 /* Ends with a row that has no name. */
 extern const Writer writers[];
 
+/* Arrow's stream without compression, which Flight clients do not all read. */
+extern const Writer plain_arrow_stream;
+
 /* Both ignore case, and on failure list what they know. */
 Status writer_named(const char *name, const Writer **out, Error *err);
 Status writer_of_path(const char *path, const Writer **out, Error *err);
@@ -40,6 +43,7 @@ struct Output {
     const Settings *settings;
     const char *temporary; /* a folder for scratch files, made on first need */
     Sink *sink;
+    size_t batch_bytes; /* a batch ends once it is this large; 0 for the usual size */
 
     /* output_query sets these three. */
     Access *access;

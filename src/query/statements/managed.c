@@ -32,6 +32,7 @@ Status answer_count(Query *query, uint64_t count, Error *err) {
 
 static Status write_and_answer(Query *query, Buffer *sql, Status made, Error *err) {
     uint64_t count;
+    if (!made && query->only_describes) return query_answer(query, sql, err);
     TRY(write_rows(query, sql, made, &count, err));
     return answer_count(query, count, err);
 }
@@ -58,7 +59,7 @@ static bool is_plain_values(const char *sql) {
     if (!token_is(token_next(&sql), "values")) return false;
     for (Token token; (token = token_next(&sql)).kind != TOKEN_END;)
         if (token.kind != TOKEN_STRING && token.kind != TOKEN_NUMBER &&
-            !words_have_part("( ) , - NULL TRUE FALSE DEFAULT DATE TIMESTAMP", token.start,
+            !words_have_part("( ) , - $* NULL TRUE FALSE DEFAULT DATE TIMESTAMP", token.start,
                              token.length))
             return false;
     return true;
