@@ -282,6 +282,8 @@ def test_crawlers(server, sql, root):
     write_profile(root / "sea/floats/yr=2022/c.nc", [4.0])
     sql("REFRESH floats")
     assert sql(total) == [(36,)]
+    (root / "sea/floats/yr=2020/a.nc").unlink()
+    assert sql(total) == [(6,)]
 
 
 def test_a_crawler_runs_on_its_schedule(server, sql, fails, root):

@@ -121,6 +121,7 @@ QUERIES = {
         (str(2**63), 2**63)
     ],
     f"SELECT approx_percentile_cont(0.5) WITHIN GROUP (ORDER BY i) FROM {T}": [(7.5,)],
+    "SELECT round(1.26::DOUBLE, digits) FROM (SELECT 1 AS digits)": [(1.3,)],
     "SELECT 1 AS a, 2 AS A": [(1, 2)],
     "SELECT sum(value) FROM generate_series(1, 3)": [(6,)],
     "SELECT sum(range) FROM range(4)": [(6,)],
@@ -160,6 +161,11 @@ COLUMNS = {
 def test_result_names_and_types(server, expression, expected):
     field = server.query(f"SELECT {expression} FROM {T}").field(0)
     assert (field.name, field.type) == expected
+
+
+def test_pivoted_columns_are_named_after_their_aggregates(server):
+    pivot = server.query("FROM (SELECT 1 a, 0 k) PIVOT (sum(a), max(a) FOR k IN (0))")
+    assert pivot.to_pylist() == [{"0_sum(a)": 1, "0_max(a)": 1}]
 
 
 def test_values_are_named_by_position(server):

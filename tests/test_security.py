@@ -56,7 +56,7 @@ def server(root):
             "CREATE MATERIALIZED VIEW copied AS FROM files",
             "CREATE MATERIALIZED VIEW copied_notes AS FROM over_notes",
             "CREATE VIEW total AS SELECT sum(n) AS n FROM files",
-            "CREATE CRAWLER c ON 'closed' WITH ('format' 'nc')",
+            "CREATE CRAWLER c ON 'closed'",
             "RUN CRAWLER c",
             f"CREATE SECRET s (TYPE S3, SECRET '{HIDDEN}')",
             "ANALYZE FILES 'closed'",
@@ -86,6 +86,8 @@ beacon.public.notes
 over_notes
 files
 closed
+closed_2
+closed_3
 copied
 copied_notes
 'closed/known.csv'
@@ -224,6 +226,7 @@ def test_a_reader_gets_every_reader(server):
 
 
 def test_each_file_of_a_glob_is_checked(server):
+    assert server.rows(f"SELECT DISTINCT {HIDDEN} FROM closed_3", server.admin) == [(HIDDEN,)]
     total = "SELECT sum(n) FROM read_netcdf('**/*.nc')"
     assert server.rows(total, server.admin) == [(203,)]
     assert server.rows(total, ("denied", "pw")) == [(3,)]

@@ -244,24 +244,55 @@ bool crawled_alike(const json_t *a, const json_t *b) {
     return true;
 }
 
+typedef struct {
+    Access *asker;
+    Entry *entries; /* one that is gone loses its path */
+    size_t count;
+} Recheck;
+
+enum { RECHECK_BATCH = 256 };
+
+static Status recheck_batch(void *context, size_t batch, size_t lane, Error *err) {
+    const Recheck *recheck = context;
+    /* The engine applies the reader's rules to what is left. */
+    Access access = {.store = recheck->asker->store,
+                     .may_leave_root = recheck->asker->may_leave_root};
+    Arena scratch = {0};
+    Status st = access_check_cancelled(recheck->asker, err);
+    (void)lane;
+    size_t end = MIN((batch + 1) * RECHECK_BATCH, recheck->count);
+    for (size_t i = batch * RECHECK_BATCH; !st && i < end; i++) {
+        Entry *entry = &recheck->entries[i];
+        const char *path = entry->path;
+        st = store_stat(&access, path, &scratch, entry, err);
+        entry->path = st ? NULL : path;
+        if (st == ST_NOT_FOUND) st = ST_OK;
+    }
+    arena_free(&scratch);
+    return st;
+}
+
 Status listing_read(const json_t *table, Access *access, Arena *arena, EntryList *out, Error *err) {
     char *line = arena_strdup(arena, json_text(table, "listing"));
-    size_t lines = 0;
-    for (const char *at = line; at && (at = strchr(at, '\n')); at++) lines++;
-    *out = (EntryList){.items = ARENA_NEW(arena, Entry, lines)};
-    if (!line || !out->items) return error_nomem(err);
-    for (char *end; (end = strchr(line, '\n')); line = end + 1) {
-        Entry *entry = &out->items[out->count];
-        *end = '\0';
+    size_t count = 0;
+    for (const char *at = line; at && (at = strchr(at, '\n')); at++) count++;
+    Entry *entries = ARENA_NEW(arena, Entry, count);
+    if (!line || !entries) return error_nomem(err);
+    for (Entry *entry = entries; entry < entries + count; entry++) {
         entry->size = strtoull(line, &line, 10);
         entry->modified = strtoll(line, &line, 10);
         entry->version = strtoull(line, &line, 10);
-        entry->path = line += *line == ' ';
-        Status st = store_is_remote(access->store, line)
-                        ? ST_OK
-                        : store_stat(access, line, arena, entry, err);
-        if (st && st != ST_NOT_FOUND) return error_wrap(err, st, "%s", line);
-        out->count += !st;
+        line += *line == ' ';
+        entry->path = strsep(&line, "\n");
     }
+    const char *folder = json_text(table, "location");
+    if (!store_is_remote(access->store, folder))
+        TRY_IN(pool_for(store_pool(access->store, folder),
+                        (count + RECHECK_BATCH - 1) / RECHECK_BATCH, recheck_batch,
+                        &(Recheck){access, entries, count}, err),
+               err, "%s", folder);
+    *out = (EntryList){.items = entries};
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].path) entries[out->count++] = entries[i];
     return ST_OK;
 }

@@ -185,6 +185,10 @@ Status rewrite_call(Walk *walk, json_t *node) {
         rename_call(node, "regexp_matches", edits);
     else if (!strcmp(name, "st_within_point"))
         add_bounds(node, edits);
+    else if (!strcmp(name, "round") && node_argument(node, 1) &&
+             !json_is_integer(constant_value(node_argument(node, 1))))
+        node_replace(edits, node_argument(node, 1),
+                     node_cast(node_inner(node_argument(node, 1)), "INTEGER"));
     else if (other)
         rename_call(node, other, edits);
     else if (words_have("named_struct coalesce_label", name))

@@ -8,8 +8,9 @@
 #define REPEATING                                                                             \
     "nullif nvl2 nanvl date_trunc datetrunc to_timestamp* to_unixtime to_date from_unixtime " \
     "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "        \
-    "regexp_instr "                                                                           \
-    "encode decode arrow_typeof map_* pharos_*"
+    "regexp_instr encode decode arrow_typeof map_* pharos_*"
+#define SERIES "range generate_series"
+
 enum {
     MAX_REPEATED_NODES = 100000,
     REPEATS = 5,
@@ -104,13 +105,9 @@ static void name_values(json_t *list, Edits *edits) {
 /* Its column is `value`, unless the query uses the engine's name for it. */
 static void name_series(const Walk *walk, json_t *source) {
     const char *name = node_function(json_object_get(source, "function"));
-    if (!words_have("range generate_series", name) || json_count(source, "column_name_alias"))
+    if (!words_have(SERIES, name) || walk->uses_series_name ||
+        json_count(source, "column_name_alias"))
         return;
-    const char *at = buffer_text(walk->text);
-    for (Token token; (token = token_next(&at)).kind != TOKEN_END;) {
-        const char *after = at;
-        if (token_is(token, name) && !token_is(token_next(&after), "(")) return;
-    }
     if (!*json_text(source, "alias")) node_set(walk->edits, source, "alias", json_string(name));
     node_set(walk->edits, source, "column_name_alias", json_pack("[s]", "value"));
 }
@@ -143,12 +140,15 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     const char *class = json_text(node, "class");
     size_t own = (*class != '\0') + json_string_length(constant_value(node)) / TEXT_PER_NODE;
     bool is_select = json_has(node, "type", "SELECT_NODE");
-    if (is_select) TRY(name_columns(walk, node));
+    if (is_select)
+        TRY(name_columns(walk, json_member(node, "select_list"), json_member(node, "from_table")));
+    if (json_count(node, "aggregates") > 1) /* a PIVOT's columns are then named after them */
+        TRY(name_columns(walk, json_member(node, "aggregates"), NULL));
     prepare_operand(node, walk->edits);
     bool is_subquery = !strcmp(class, "SUBQUERY");
     walk->depth += is_select;
-    if ((walk->subqueries += is_subquery) >
-        MAX_SUBQUERIES) /* binding them takes exponential time */
+    walk->subqueries += is_subquery;
+    if (walk->subqueries > MAX_SUBQUERIES) /* binding them takes exponential time */
         return error_set(walk->err, ST_LIMIT, "subqueries in expressions are nested too deeply");
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;
@@ -199,16 +199,24 @@ static Status parse(Session *session, const char *sql, Buffer *text, json_t **ou
     return st;
 }
 
+static Status survey_tokens(Walk *walk, const char *sql) {
+    for (Token token, before = {0};; before = token) {
+        token = token_next(&sql);
+        bool is_column = !token_is(token, "(") && !token_is(token, "between");
+        walk->uses_series_name |= is_column && words_have_part(SERIES, before.start, before.length);
+        if (token.kind == TOKEN_END) return ST_OK;
+        if (++walk->tokens > MAX_TOKENS)
+            return error_set(walk->err, ST_LIMIT, "the query has more than %d words and signs",
+                             MAX_TOKENS);
+    }
+}
+
 Status dialect_parse(Session *session, const char *sql, Buffer *text, Edits *edits, json_t **out,
                      Error *err) {
+    Walk walk = {.session = session, .text = text, .edits = edits, .err = err};
     *out = NULL;
-    size_t tokens = 0;
-    for (const char *at = sql; token_next(&at).kind != TOKEN_END;)
-        if (++tokens > MAX_TOKENS)
-            return error_set(err, ST_LIMIT, "the query has more than %d words and signs",
-                             MAX_TOKENS);
+    TRY(survey_tokens(&walk, sql));
     TRY(parse(session, sql, text, out, err));
-    Walk walk = {.session = session, .text = text, .edits = edits, .tokens = tokens, .err = err};
     size_t weight = 0;
     Status st = rewrite(&walk, *out, &weight);
     if (!st && edits->failed) st = error_nomem(err);

@@ -28,14 +28,15 @@ typedef struct {
     size_t depth;      /* of queries within queries */
     size_t subqueries; /* of them, those within expressions */
     size_t tokens;
-    size_t repeated; /* nodes that repetition adds */
+    bool uses_series_name; /* for a column, as the engine has it */
+    size_t repeated;       /* nodes that repetition adds */
     Error *err;
 } Walk;
 
 /* Appends a query as the engine spells it. `alias` is a keyword to take for a name, or NULL. */
 void respell_query(const char *sql, const char *alias, Buffer *out);
-/* Names a SELECT's unnamed columns as Beacon does. */
-Status name_columns(Walk *walk, json_t *select);
+/* Names those of a list of columns that have no alias, as Beacon does. `from` may be NULL. */
+Status name_columns(Walk *walk, json_t *items, const json_t *from);
 /* Marks a sum that is the operand of a cast. */
 #define IS_CAST "pharos_is_cast"
 

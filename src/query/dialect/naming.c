@@ -138,14 +138,13 @@ static Status write_as_sql(Session *session, json_t *item, Buffer *out, Error *e
     return st;
 }
 
-Status name_columns(Walk *walk, json_t *select) {
-    const json_t *from = json_object_get(select, "from_table");
+Status name_columns(Walk *walk, json_t *items, const json_t *from) {
     Name name = {.table = json_text(from, "alias")};
     if (!*name.table && !strpbrk(json_text(from, "table_name"), "/*."))
         name.table = json_text(from, "table_name");
     if (strlen(name.table) > LONGEST_NAME) name.table = "";
     Status st = ST_OK;
-    json_t *items = json_object_get(select, "select_list");
+
     for (size_t i = 0; !st && i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
         if (*json_text(item, "alias") || expands(item) || !strcmp(node_function(item), "unnest") ||
