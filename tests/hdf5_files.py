@@ -70,7 +70,9 @@ def compounds(file):
     cells["note"] = ramp(cells.shape).astype(str).astype(object) * 9
     file["contiguous"] = cells
     file.create_dataset("chunked", data=cells, chunks=(4, 2), compression="gzip")
-    file.create_dataset("shuffled", data=(ramp((700,)) / 7).astype("S21"), chunks=(300,), shuffle=True)
+    file.create_dataset(
+        "shuffled", data=(ramp((700,)) / 7).astype("S21"), chunks=(300,), shuffle=True
+    )
     file.attrs["compound"] = cells["inners"][0, 0]
     file.create_dataset("of_arrays", (3,), np.dtype(("i4", (2, 2))))[...] = ramp((3, 2, 2))
 

@@ -111,7 +111,7 @@ Status links_read(File *file, const Header *group, const Wanted *only, Buffer *o
         sieve.outline += hash_bytes(name.data, name.size);
     }
     *outline = MAX(sieve.outline, 1);
-    if (!is_dense || !sieve.hashes || *outline == only->outline) return ST_OK;
+    if (!is_dense || !only || !sieve.hashes || *outline == only->outline) return ST_OK;
     out->size = before;
     return links_read(file, group, NULL, out, outline);
 }
