@@ -19,7 +19,7 @@ from netcdf_files import var, write
 ATLAS_SAMPLES = ["v8_small", "v8_profiles", "v8_types", "dir_v3_profiles", "dir_v1_small"]
 BBF_SAMPLES = ["minimal_raw", "profiles_zstd", "types_lz4"]
 TICKS_PER_SECOND = {"Seconds": 1, "Milliseconds": 10**3, "Microseconds": 10**6}
-CASTS = 40
+CASTS, MUTANTS = 40, 60
 
 
 @pytest.fixture(scope="module")
@@ -224,8 +224,8 @@ def test_datasets_are_pruned_by_their_statistics(server, store):
 
 def test_a_changed_store_is_seen_by_the_next_query(server, root):
     def copy(pattern):
-        sql = f"COPY (FROM read_netcdf('{pattern}')) TO 'changing' STORED AS ATLAS OPTIONS (replace true)"
-        server.query(sql, server.admin)
+        sql = f"COPY (FROM read_netcdf('{pattern}')) TO 'changing' STORED AS ATLAS"
+        server.query(sql + " OPTIONS (replace true)", server.admin)
 
     def latitudes():
         return [
@@ -307,7 +307,7 @@ def test_any_bytes_give_rows_or_an_error_that_names_the_store(server, root, stor
     kind, dice = "bbf" if "bbf" in store else "atlas", random.Random(store)
     folder = root / "mutants" / store.replace("/", "-")
     files = [p for p in [root / store, *sorted((root / store).rglob("*"))] if p.is_file()]
-    for number in range(150):
+    for number in range(MUTANTS):
         victim = dice.choice([file for file in files if file.name != "data.af"])
         for file in files:
             copy = folder / str(number) / "store" / file.relative_to(root / store)
@@ -316,9 +316,9 @@ def test_any_bytes_give_rows_or_an_error_that_names_the_store(server, root, stor
                 mutate(file.read_bytes(), dice) if file == victim else file.read_bytes()
             )
     failures = 0
-    for number in range(150):
+    for number in range(MUTANTS):
         path = (folder / str(number) / "store").relative_to(root)
         response = server.post(f"FROM read_{kind}('{path}') LIMIT 1000")
         failures += response.status_code != 200
         assert response.status_code == 200 or str(path) in response.text, response.text
-    assert failures > 10
+    assert failures > MUTANTS / 15

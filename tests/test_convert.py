@@ -302,7 +302,7 @@ def test_mistakes_are_explained(server, root, casts):
         ("COPY (SELECT 1 AS a, 2) TO 'x.bbf' PARTITIONED BY (a)", "PARTITIONED BY"),
         ("COPY (SELECT 1) TO '../x.bbf'", "../x.bbf"),
         (
-            "COPY (SELECT nullif(range, 200)::TINYINT FROM (FROM range(-128, 128) UNION SELECT 200)) TO 'x.atlas'",
+            "COPY (SELECT unnest([-128, 127, NULL])::TINYINT) TO 'x.atlas'",
             "spare value",
         ),
     ]:

@@ -11,8 +11,10 @@ from datetime import datetime
 import numpy as np
 import pytest
 import xarray as xr
-from harness import PHAROS, Server, environment, failure, rows
+from harness import PHAROS, Server, environment, failure, rows, run
 from netcdf_files import CLASSIC, chars, var, write
+
+from bench.buckets import minio
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -219,7 +221,8 @@ def test_statistics_are_shown(archive):
     large = dict(archive.rows("SELECT \"column\", max FROM file_statistics('g*.nc')"))
     assert large == {"nav_lat": "10.99999", "x": "1099", "y": "999"}
     [row] = archive.rows(
-        "SELECT format, num_rows, stats_epoch, size, last_modified_millis FROM beacon.system.file_stats WHERE path = 'a/2.nc'"
+        """SELECT format, num_rows, stats_epoch, size, last_modified_millis
+        FROM beacon.system.file_stats WHERE path = 'a/2.nc'"""
     )
     status = (archive.root / "a/2.nc").stat()
     assert row == ("netcdf", 3, 1, status.st_size, status.st_mtime_ns // 10**6)
@@ -312,3 +315,20 @@ def test_a_large_folder_loads_by_blocks_and_is_not_rewritten_for_one_file(archiv
         server.rows("FROM read_netcdf('a')")
         wait_until(lambda: len(archive.files("*.files")) == 2)
     assert segment.stat().st_mtime_ns == written.st_mtime_ns
+
+
+def test_a_bucket_is_indexed_and_converted(archive, tmp_path):
+    with minio(tmp_path / "minio") as s3:
+        files, settings = s3.files(), s3.settings() | {"BEACON_DATA_DIR": archive.state}
+        files.mkdir("lake")
+        files.put(f"{archive.root}/a/", "lake/a/", recursive=True)
+        archive.root = "s3://lake"
+        assert archive.analyze(**s3.settings())["analyzed"] == 3
+        assert figures(archive, "lat = 1", **s3.settings())["files_opened"] == 1
+        files.put(f"{tmp_path}/datasets/b/5.nc", "lake/a/0.nc")
+        sql = "SELECT DISTINCT lat FROM {} WHERE lat > 1 ORDER BY 1"
+        assert archive.rows(sql.format("read_netcdf('a')"), **s3.settings()) == [(2,), (5,)]
+        assert not run(
+            "convert", "--datasets", "s3://lake", "--to", "atlas", "a", "out", **settings
+        ).stderr
+        assert archive.rows(sql.format("read_atlas('out')"), **s3.settings()) == [(2,), (5,)]

@@ -22,41 +22,40 @@ double convert_fraction(const ConvertProgress *progress) {
 }
 
 /* Fails before the work, not after it. store_put checks again, atomically. */
-static Status check_absent(const Conversion *conversion, Error *err) {
+static Status check_absent(const Conversion *conversion, const char *path, Error *err) {
     const char *const *markers = conversion->packer->format->selector.markers;
     Arena arena = {0};
     Entry entry;
-    bool exists = !store_stat(conversion->access, conversion->path, &arena, &entry, err);
-    bool is_file = exists;
+    bool is_file = !store_stat(conversion->access, path, &arena, &entry, err), exists = is_file;
     for (; markers && *markers && !exists; markers++) {
-        const char *path = arena_printf(&arena, "%s/%s", conversion->path, *markers);
-        exists = path && !store_stat(conversion->access, path, &arena, &entry, err);
+        const char *marker = arena_printf(&arena, "%s/%s", path, *markers);
+        exists = marker && !store_stat(conversion->access, marker, &arena, &entry, err);
     }
     arena_free(&arena);
     if (is_file && conversion->packer->file_name)
-        return error_set(err, ST_INVALID, "%s is a file, but an Atlas store is a folder",
-                         conversion->path);
-    return exists && !conversion->replace
-               ? error_set(err, ST_EXISTS, "%s exists already", conversion->path)
-               : ST_OK;
+        return error_set(err, ST_INVALID, "%s is a file, but an Atlas store is a folder", path);
+    if (exists && !conversion->replace) return error_set(err, ST_EXISTS, "%s exists already", path);
+    return ST_OK;
 }
 
-Status convert_with(const Conversion *given, WriterFiller *fill, void *context, Error *err) {
-    Conversion conversion = *given;
+/* A store may be named by its marker, as when it is read. NULL when out of memory. */
+static const char *store_path(const Conversion *conversion, Arena *arena) {
+    const char *path = conversion->path, *slash = strrchr(path, '/');
+    const char *marker = conversion->packer->file_name;
+    if (!marker || strcmp(slash ? slash + 1 : path, marker) != 0) return path;
+    return slash ? arena_strndup(arena, path, (size_t)(slash - path)) : ".";
+}
+
+Status convert_with(const Conversion *conversion, WriterFiller *fill, void *context, Error *err) {
     BundleWriter writer;
-    Status st =
-        writer_start(conversion.packer, conversion.access,
-                     store_pool(conversion.access->store, "/"), conversion.temporary, &writer, err);
-    /* A store may be named by its marker, as when it is read. */
-    const char *slash = strrchr(conversion.path, '/'), *marker = conversion.packer->file_name;
-    if (marker && !strcmp(slash ? slash + 1 : conversion.path, marker))
-        conversion.path =
-            slash ? arena_strndup(&writer.arena, conversion.path, (size_t)(slash - conversion.path))
-                  : ".";
-    if (!st) st = conversion.path ? check_absent(&conversion, err) : error_nomem(err);
+    Pool *processors = store_pool(conversion->access->store, "/");
+    Status st = writer_start(conversion->packer, conversion->access, processors,
+                             conversion->temporary, &writer, err);
+    const char *path = store_path(conversion, &writer.arena);
+    if (!st) st = path ? check_absent(conversion, path, err) : error_nomem(err);
     if (!st) st = fill(context, &writer, err);
-    if (!st) st = writer_publish(&writer, conversion.path, conversion.replace, err);
-    conversion.progress->datasets = writer.count;
+    if (!st) st = writer_publish(&writer, path, conversion->replace, err);
+    conversion->progress->datasets = writer.count;
     writer_stop(&writer);
     return st;
 }

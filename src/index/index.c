@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "index/internal.h"
-#include "index/version.h"
 
 Status index_open(const char *folder, Store *store, const Settings *settings, Index **out,
                   Error *err) {

@@ -74,3 +74,5 @@ typedef struct {
 /* All of a segment's records that are intact. */
 Status loader_records(Loader *loader, const Segment *segment, Records *out, Error *err);
 Status loader_folder(Loader *loader, const Folder *folder, Records *out, Error *err);
+
+bool record_is_current(const Record *record, Access *access, const Entry *entry);

@@ -1,6 +1,7 @@
 /* Records and schemas, from disk into memory. */
 #include <unistd.h>
 
+#include "format/versions.h"
 #include "index/internal.h"
 
 Loader loader_open(const Index *index, SchemaSet *schemas, Arena *arena) {
@@ -79,4 +80,16 @@ Status loader_folder(Loader *loader, const Folder *folder, Records *out, Error *
                     : ST_OK;
     segment_close(&segment);
     return st;
+}
+
+bool record_is_current(const Record *record, Access *access, const Entry *entry) {
+    if (record->size != entry->size) return false;
+    if (!entry->is_folder) return record->version == entry->version;
+    Arena arena = {0};
+    EntryList files;
+    uint64_t version;
+    Error ignored;
+    Status st = folder_dataset_version(access, entry, &version, &files, &arena, &ignored);
+    arena_free(&arena);
+    return !st && version == record->version;
 }

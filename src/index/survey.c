@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "format/discover.h"
-#include "index/version.h"
 
 Status survey_index_files(const Index *index, NameVisitor *visit, void *context, Error *err) {
     DIR *listing = opendir(index->path);

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "format/versions.h"
 #include "index/describe.h"
 #include "index/survey.h"
-#include "index/version.h"
 #include "index/writer.h"
 
 enum {
@@ -85,7 +85,8 @@ static Status read_dataset(const Run *run, const Task *task, Lane *lane, Record 
     Access *access = run->update->access;
     TRY(pin_version(run, entry, &lane->scratch, head, err));
     TRY(reader_attach(&lane->reader, access, entry, err));
-    OpenOptions options = {index->settings, .use_library = format_uses_library(format, index->settings)};
+    OpenOptions options = {index->settings,
+                           .use_library = format_uses_library(format, index->settings)};
     Status st = describe(format, &lane->reader, &options, index_keeps_ranges(index, format),
                          run->loader.schemas, &lane->scratch, out, err);
     Error ignored;

@@ -2,7 +2,7 @@
 #include "base/cursor.h"
 #include "format/atlas/ledger.h"
 #include "format/atlas/registry.h"
-#include "format/folder_version.h"
+#include "format/versions.h"
 
 /* The first that exists is used. */
 static const char *const markers[] = {

@@ -39,6 +39,7 @@ typedef struct {
     Values cells; /* of the box, in the stored type */
     /* Of the current chunk. */
     const AtlasChunk *chunk; /* NULL if it is unwritten */
+    AtlasChunk spare;        /* for one from a ledger */
     const uint8_t *bytes;
     uint64_t count;
 } Reading;
@@ -123,7 +124,8 @@ static int compare_with_chunk(const void *index, const void *chunk) {
     return (a > b) - (a < b);
 }
 
-static Status find_chunk(Reading *reading, uint64_t index, AtlasChunk *spare, Error *err) {
+static Status find_chunk(Reading *reading, uint64_t index, Error *err) {
+    AtlasChunk *spare = &reading->spare;
     const Ledger *ledger = ((const LoadedColumn *)reading->fetch->column)->ledger;
     const AtlasArray *array = reading->array;
     reading->chunk = ledger ? spare
@@ -135,9 +137,8 @@ static Status find_chunk(Reading *reading, uint64_t index, AtlasChunk *spare, Er
 /* Chunks at the edges are stored clipped. */
 static Status read_chunks(Reading *reading, const Box *shape, const uint64_t *step, const Box *box,
                           Error *err) {
-    AtlasChunk spare;
     if (!step) {
-        TRY(find_chunk(reading, 0, &spare, err));
+        TRY(find_chunk(reading, 0, err));
         return read_chunk(reading, shape, box, err);
     }
     Box extent = {.rank = box->rank};
@@ -148,7 +149,7 @@ static Status read_chunks(Reading *reading, const Box *shape, const uint64_t *st
             extent.count[d] = MIN(step[d], shape->count[d] - extent.start[d]);
             index = index * ((shape->count[d] - 1) / step[d] + 1) + extent.start[d] / step[d];
         }
-        TRY(find_chunk(reading, index, &spare, err));
+        TRY(find_chunk(reading, index, err));
         TRY(read_chunk(reading, &extent, box, err));
         size_t d = box->rank;
         for (; d && (extent.start[d - 1] += step[d - 1]) >= box->start[d - 1] + box->count[d - 1];

@@ -5,7 +5,7 @@
 #include "format/atlas/attributes.h"
 #include "format/atlas/msgpack.h"
 #include "format/atlas/registry.h"
-#include "format/folder_version.h"
+#include "format/versions.h"
 
 static const char globals_folder[] = "_global";
 

@@ -5,6 +5,8 @@
 
 #define MAX_PARCEL_BYTES (UINT64_C(4) << 30)
 
+enum { MAX_ATTRIBUTE_VALUES = 1 << 24 };
+
 typedef struct {
     const BbfPlace *place;
     bool is_ours;
@@ -234,11 +236,7 @@ static Status copy_run(void *context, uint64_t from, uint64_t to, uint64_t count
 
 static Status read_box(const BbfBuffer *buffer, const Box *shape, const Box *box, Arena *arena,
                        Values *out, Error *err) {
-    uint64_t cells = 1;
-    bool overflows = false;
-    for (size_t d = 0; d < shape->rank; d++)
-        overflows |= __builtin_mul_overflow(cells, shape->count[d], &cells);
-    if (overflows || cells != buffer->length)
+    if (box_cells(shape) != buffer->length)
         return error_set(err, ST_CORRUPT, "the array does not match the file's outline");
     Copying copying = {buffer, arena, *out};
     Type stored = bbf_types[buffer->code].type;
@@ -263,8 +261,9 @@ Status bbf_read_attribute(const Fetch *fetch, Label label, Values *out, Error *e
     const BbfArray *array;
     Type type = out->type;
     TRY(bbf_find_array(fetch, &group, &array, err));
-    Status st = array ? read_whole(&array->buffer, fetch->arena, out, err)
-                      : error_set(err, ST_CORRUPT, "declared but not stored");
+    Status st = array && array->buffer.length <= MAX_ATTRIBUTE_VALUES
+                    ? read_whole(&array->buffer, fetch->arena, out, err)
+                    : error_set(err, ST_CORRUPT, "declared but not stored");
     fetch_finish(fetch, group);
     out->valid = NULL;
     if (type == TYPE_CALENDAR && out->type == TYPE_TEXT) out->type = type;

@@ -23,8 +23,8 @@ typedef struct {
 Status bbf_unwrap(Access *access, const Entry *file, Extent extent, size_t root_size,
                   Codecs *codecs, Arena *arena, Archive *archive, const uint8_t **root, Error *err);
 
-/* An entry's array, until the caller releases *group. Either may be NULL if it has none. */
-Status bbf_find_array(const Fetch *fetch, Cached **group, const BbfArray **out, Error *err);
+/* An entry's array, until the caller releases *cached. Either may be NULL if it has none. */
+Status bbf_find_array(const Fetch *fetch, Cached **cached, const BbfArray **out, Error *err);
 
 /* Members of BundleFormat. */
 Status bbf_load_column(const Bundle *bundle, Access *access, const char *name, Arena *arena,

@@ -10,6 +10,7 @@
 enum { GROUP_TARGET = 128 << 10, LONGEST_BOUND = 255 };
 /* An array cannot be split, so it is in memory whole. */
 #define MAX_ARRAY_BYTES (UINT64_C(1) << 30)
+#define LARGE_ARRAY_BYTES (UINT64_C(32) << 20)
 
 typedef struct {
     WriterColumn base;
@@ -72,6 +73,7 @@ static Status close_group(Batch *batch, BbfPart *part, Error *err) {
     Extent extent;
     TRY(put_parcel((Wrapper){batch->writer, &batch->reader->codecs, &batch->packed}, a, &extent,
                    err));
+    if (a->out.capacity > LARGE_ARRAY_BYTES) buffer_free(&a->out);
     WrittenColumn *column = (WrittenColumn *)part->base.column;
     pthread_mutex_lock(&column->base.lock);
     buffer_append(&column->groups,
@@ -168,13 +170,22 @@ static Status add_variable(Batch *batch, Dataset *dataset, const Variable *varia
             "variable %s is larger than the 1 GiB of a BBF array; Atlas has no such limit",
             variable->name);
     Values values = {.type = variable->type};
-    arena_reset(&batch->cells);
-    if (bytes > 0)
-        TRY(dataset->read_decoded(dataset, variable, &box, batch->reader, &batch->cells, &values,
-                                  err));
     Label label = {.owner = variable->name};
-    TRY(add_array(batch, label, &values, dimensions, variable->rank, err));
-    return add_attributes(batch, label, variable->attributes, err);
+    /* Large arrays take turns and give their memory back, so that it does not grow with the
+     * threads. */
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    if (bytes > LARGE_ARRAY_BYTES) pthread_mutex_lock(&turn);
+    arena_reset(&batch->cells);
+    Status st = bytes > 0 ? dataset->read_decoded(dataset, variable, &box, batch->reader,
+                                                  &batch->cells, &values, err)
+                          : ST_OK;
+    if (!st) st = add_array(batch, label, &values, dimensions, variable->rank, err);
+    if (bytes > LARGE_ARRAY_BYTES) {
+        arena_free(&batch->cells);
+        buffer_free(&batch->packed);
+        pthread_mutex_unlock(&turn);
+    }
+    return st ? st : add_attributes(batch, label, variable->attributes, err);
 }
 
 static Status add(Batch *batch, const char *name, Dataset *dataset, Error *err) {

@@ -2,8 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "format/bundle/cells.h"
 #include "format/bundle/patterns.h"
+#include "format/versions.h"
 
 enum { SUMMARIES_AT_ONCE = 1024 };
 
@@ -61,9 +63,12 @@ static Status read_cells(Dataset *dataset, const Variable *variable, const Box *
                     err));
     Box shape;
     shape.rank = variable->rank;
+    uint64_t cells = 1;
     for (size_t d = 0; d < shape.rank; d++) {
         shape.start[d] = 0;
         shape.count[d] = dataset->dimensions[variable->dimensions[d]].length;
+        if (__builtin_mul_overflow(cells, shape.count[d], &cells))
+            return error_set(err, ST_CORRUPT, "the array has more than 2^64 cells");
     }
     size_t count = box_cells(box);
     *out = (Values){variable->type, count, arena_alloc(arena, count, type_size(variable->type)),
@@ -72,7 +77,7 @@ static Status read_cells(Dataset *dataset, const Variable *variable, const Box *
     /* The statistics that Pharos writes are exact, so they tell the cell of an array that has one.
      */
     Range range;
-    if (fetch.bundle->is_ours && count == 1 && box_cells(&shape) == 1 && !type_is_text(out->type) &&
+    if (fetch.bundle->is_ours && cells == 1 && !type_is_text(out->type) &&
         fetch.bundle->format->range(fetch.column, fetch.member, out->type, &range)) {
         values_set(out, 0, range.has_value ? range.min : (Scalar){0});
         out->valid[0] = range.has_value;
@@ -379,6 +384,10 @@ static Status open_store(const BundleFormat *format, Access *access, const Entry
     CacheKey key = {.kind = CACHED_STORE, .version = entry->version};
     if (format->locate)
         TRY(format->locate(access, entry, scratch, &request.file, &key.version, err));
+    /* A file this young could change again within one tick of its clock, and keep its version. */
+    int64_t now = clock_now(), modified = request.file.modified;
+    if (modified <= now && now < version_settles(&request.file, modified))
+        key.version = (uint64_t)clock_steady();
     const char *name =
         arena_printf(scratch, "%p %s %s", (void *)format, store_root(access->store), entry->path);
     if (!name) return error_nomem(err);

@@ -105,7 +105,7 @@ static inline const WrittenMember *writer_member(const BundleWriter *writer, siz
     return (const WrittenMember *)writer->members.data + number;
 }
 
-Status batch_part(Batch *batch, const char *column, WriterPart **out, Error *err);
+Status batch_part(Batch *batch, const char *name, WriterPart **out, Error *err);
 Status batch_describe(Batch *batch, const char *name, const Dataset *dataset, Bytes extra,
                       Error *err);
 Status batch_spill(Batch *batch, const WriterPart *part, const Buffer *bytes, Error *err);

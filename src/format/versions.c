@@ -1,8 +1,15 @@
-#include "format/folder_version.h"
+#include "format/versions.h"
 
 #include <string.h>
+#include <time.h>
 
+#include "base/clock.h"
 #include "base/map.h"
+
+/* The kernel stamps files from a clock that steps at least 100 times a second. FAT's step is 2 s.
+ */
+#define FINE_TICK (NANOS_PER_SECOND / 50)
+#define COARSE_TICK (2 * NANOS_PER_SECOND)
 
 enum { MAX_DEPTH = 24 };
 
@@ -37,4 +44,15 @@ Status folder_dataset_version(Access *access, const Entry *entry, uint64_t *vers
         *version = hash_bytes(state, sizeof state);
     }
     return ST_OK;
+}
+
+int64_t version_settles(const Entry *entry, int64_t listed) {
+    bool is_coarse = entry->modified % NANOS_PER_SECOND == 0;
+    return MAX(listed + FINE_TICK, is_coarse ? MIN(entry->modified, listed) + COARSE_TICK : 0);
+}
+
+Status version_await(const Access *access, int64_t settled, Error *err) {
+    for (int64_t left; (left = settled - clock_now()) > 0 && !access->cancelled;)
+        nanosleep(&(struct timespec){.tv_nsec = MIN(left, FINE_TICK)}, NULL);
+    return access_check_cancelled(access, err);
 }
