@@ -6,13 +6,14 @@ import random
 import re
 import shutil
 import struct
+import zlib
 from datetime import datetime
 
 import msgpack
 import numpy as np
 import pyarrow as pa
 import pytest
-from bundle_readers import read_atlas, read_bbf
+from bundle_readers import read_atlas, read_bbf, unzstd
 from harness import SAMPLES, Server, needs_samples, run
 from netcdf_files import var, write
 
@@ -322,3 +323,43 @@ def test_any_bytes_give_rows_or_an_error_that_names_the_store(server, root, stor
         failures += response.status_code != 200
         assert response.status_code == 200 or str(path) in response.text, response.text
     assert failures > MUTANTS / 15
+
+
+def with_mutant_outline(data, dice):
+    """A changed outline, under a checksum that fits."""
+    mark = data.index(b"PHAROS") + 12
+    _, offset, size = struct.unpack_from("<IQQ", data, mark)
+    outline = pa.compress(mutate(unzstd(data[offset : offset + size]), dice), "zstd", asbytes=True)
+    head = struct.pack("<IQQ", zlib.crc32(outline), offset, len(outline))
+    return data[:mark] + head + data[mark + 20 : offset] + outline + data[offset + size :]
+
+
+def with_mutant_ledger(data, dice):
+    """A changed ledger overwrites the end of the old one and, if it is longer, of the blocks."""
+    end = dice.choice([match.start() for match in re.finditer(b"ARRF", data)]) - 8
+    mark = end - struct.unpack_from("<Q", data, end)[0] - 12
+    (size,) = struct.unpack_from("<I", data, mark)
+    plain = mutate(unzstd(data[mark - size : mark]), dice)
+    ledger = pa.Codec("zstd", 19).compress(plain, asbytes=True)
+    patch = ledger + struct.pack("<II", len(ledger), len(plain))
+    return data[: mark - len(ledger)] + patch + data[mark + 8 :]
+
+
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [
+        ("atlas/data.atlas", with_mutant_outline),
+        ("atlas/data.atlas", with_mutant_ledger),
+        ("bbf", with_mutant_outline),
+    ],
+)
+def test_any_bytes_under_valid_checksums(server, root, file, change):
+    kind, dice, answers = file.split("/")[0], random.Random(file), 0
+    for number in range(MUTANTS):
+        name = f"forged-{change.__name__}-{number}"
+        (root / f"{name}.{file}").parent.mkdir(exist_ok=True)
+        (root / f"{name}.{file}").write_bytes(change((root / f"ours.{file}").read_bytes(), dice))
+        response = server.post(f"FROM read_{kind}('{name}.{kind}') LIMIT 1000")
+        answers += response.ok
+        assert response.ok or name in response.text, response.text
+    assert 0 < answers < MUTANTS

@@ -215,7 +215,7 @@ def test_statistics_are_shown(archive):
         ("lat", "Float64", "2", "2", 0, 1),
         ("platform", "Utf8", "6900002", "6900002", 0, 1),
         ("temp", "Float32", "2", "2.5", None, 3),
-        ("time", "Timestamp(us)", "2020-01-03T00:00:00", "2020-01-03T00:00:00", 0, 1),
+        ("time", "Timestamp(µs)", "2020-01-03T00:00:00", "2020-01-03T00:00:00", 0, 1),
         ("z", "Int64", "0", "2", 0, 3),
     ]
     large = dict(archive.rows("SELECT \"column\", max FROM file_statistics('g*.nc')"))
