@@ -1,5 +1,6 @@
 """pharos convert and COPY to Atlas and BBF: the same answers, in bytes that others can read."""
 
+import functools
 import os
 import pty
 import shutil
@@ -157,20 +158,23 @@ def sample_collections():
 
 
 @needs_samples
-@pytest.mark.parametrize("kind", KINDS)
-def test_real_collections_give_the_same_answers_or_are_refused(server, root, kind):
+def test_real_collections_give_the_same_answers_or_are_refused(server, root):
     for folder in ("netcdf", "zarr"):
-        shutil.copytree(SAMPLES / folder, root / kind / folder, copy_function=shutil.copyfile)
-    refused = []
+        shutil.copytree(SAMPLES / folder, root / folder, copy_function=shutil.copyfile)
+    refused = set()
     for number, path in enumerate(sample_collections()):
-        source, out = f"read_{path.parts[0]}('{kind}/{path}')", f"samples/{number}.{kind}"
-        response = server.post(f"COPY (FROM {source}) TO '{out}'", server.admin)
-        if response.status_code != 200:
-            assert f"{kind}/{path}" in response.text and not (root / out).exists(), response.text
-            refused.append(response.text)
-        else:
-            assert digest(server, f"read_{kind}('{out}')") == digest(server, source), path
-    assert 0 < len(refused) < 3 and all("not supported" in text for text in refused), refused
+        source = f"read_{path.parts[0]}('{path}')"
+        wanted = functools.cache(functools.partial(digest, server, source))
+        for kind in KINDS:
+            out = f"samples/{number}.{kind}"
+            response = server.post(f"COPY (FROM {source}) TO '{out}'", server.admin)
+            if response.ok:
+                assert digest(server, f"read_{kind}('{out}')") == wanted(), (path, kind)
+            else:
+                assert str(path) in response.text and "not supported" in response.text
+                assert not (root / out).exists()
+                refused.add(str(path))
+    assert refused == {"zarr/zarrita_v2/data.zarr"}  # one of its arrays has the codec json2
 
 
 @pytest.fixture(scope="module")
