@@ -162,6 +162,12 @@ def test_reductions_agree_with_numpy(root, value, keys, expected, memory):
     np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), rtol=1e-9)
 
 
+def test_a_filter_on_the_measure_drops_its_empty_groups(root):
+    sql = f"SELECT count(*), count(sst) FROM {GRIDS} WHERE sst IS NOT NULL GROUP BY lat, lon"
+    assert figures(root, sql)["reduced"] == "true"
+    assert rows(root, sql) == [(DAYS, DAYS)] * unpacked(0).count()
+
+
 def test_more_lines_than_a_short_count_holds(tmp_path):
     with netCDF4.Dataset(tmp_path / "long.nc", "w") as file:
         file.createDimension("step", 700)

@@ -51,7 +51,7 @@ static ArenaBlock *new_block(Arena *arena, size_t size) {
     size_t step = MIN(MAX(arena->reserved, (size_t)FIRST_BLOCK), (size_t)LARGEST_STEP);
     size_t total = MAX(size + sizeof(ArenaBlock), step);
     void *memory = NULL;
-    if (total < HUGE_PAGE) {
+    if (total < HUGE_PAGE || arena->is_sparse) {
         memory = malloc(total);
     } else if (posix_memalign(&memory, HUGE_PAGE, total) == 0) {
         madvise(memory, total, MADV_HUGEPAGE); /* one fault instead of 512 */

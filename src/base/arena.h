@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/macros.h"
@@ -13,6 +14,7 @@ typedef struct {
     ArenaBlock *blocks; /* in use, newest first */
     ArenaBlock *spare;  /* kept by arena_reset */
     size_t reserved;    /* bytes held from the system */
+    bool is_sparse;     /* most of its memory may never be touched */
 } Arena;
 
 /* Each returns NULL when memory runs out or count * size overflows, and never for a size of 0.

@@ -399,6 +399,30 @@ bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buff
            write_form(&form, aggregate, kind, true, final);
 }
 
+static bool tests_only_measure(const Reduction *reduction, const Term *filter) {
+    const Term *test = filter && filter->kind == TERM_NOT ? filter->children[0] : NULL;
+    const Term *column = test && test->kind == TERM_IS_NULL ? test->children[0] : NULL;
+    if (!column || column->kind != TERM_COLUMN || is_small(reduction->collection, column->column))
+        return false;
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        if (reduction->measures[m].column != column->column) return false;
+    return reduction->measure_count;
+}
+
+void partials_write_source(const Partials *partials, Terms *filters, Buffer *sql) {
+    size_t i = 0;
+    while (i < filters->count && !tests_only_measure(&partials->reduction, filters->items[i])) i++;
+    if (i == filters->count) {
+        buffer_printf(sql, " FROM " PARTIALS_FUNCTION "(%zu)", partials->number);
+        return;
+    }
+    filters->items[i] = filters->items[--filters->count];
+    buffer_printf(sql,
+                  " FROM (SELECT * REPLACE (\"" STAT_COLUMN "\" AS \"" ROWS_COLUMN
+                  "\") FROM " PARTIALS_FUNCTION "(%zu) WHERE \"" STAT_COLUMN "\" > 0)",
+                  (size_t)0, STAT_COUNT, partials->number, (size_t)0, STAT_COUNT);
+}
+
 static bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
     enum { FEW_MEMBERS = 256, MANY_CELLS = 8192 };
     for (size_t i = 0; i < predicate->child_count; i++)

@@ -48,5 +48,8 @@ bool is_reducible_aggregate(const char *name);
  * that groups them again, and to `final` for one that need not. */
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
                             Buffer *final);
+/* Appends the FROM clause of the partial groups. Takes `x IS NOT NULL` out of the filters where x
+ * is all that is measured, since its counts then tell the same, and its cells can stay packed. */
+void partials_write_source(const Partials *partials, Terms *filters, Buffer *sql);
 /* Whether the term reads key columns alone. */
 bool partials_cover(const Partials *partials, const Term *term);

@@ -238,7 +238,7 @@ static bool means_item(const Select *select, size_t name, const Term *term, Term
 }
 
 static bool write_source(const Select *select, const Partials *partials, Terms items,
-                         const Term **names, Buffer *sql) {
+                         const Term **names, Terms *filters, Buffer *sql) {
     json_t *written = json_object();
     bool is_written = written;
     buffer_puts(sql, "(SELECT *");
@@ -253,7 +253,8 @@ static bool write_source(const Select *select, const Partials *partials, Terms i
     }
     json_decref(written);
     buffer_append(sql, partials->extras.data, partials->extras.size);
-    buffer_printf(sql, " FROM " PARTIALS_FUNCTION "(%zu))", partials->number);
+    partials_write_source(partials, filters, sql);
+    buffer_puts(sql, ")");
     return is_written && !partials->extras.failed;
 }
 
@@ -294,7 +295,7 @@ static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Par
 }
 
 static bool replace_source(const Rewrite *rewrite, const Select *select, const Partials *partials,
-                           Terms items, const Term **names) {
+                           Terms items, const Term **names, Terms *filters) {
     json_t *from = json_member(select->node, "from_table");
     const char *alias = json_text(from, "alias");
     if (!*alias)
@@ -302,7 +303,7 @@ static bool replace_source(const Rewrite *rewrite, const Select *select, const P
                     ? json_text(json_member(from, "function"), "function_name")
                     : json_text(from, "table_name");
     Buffer sql = {0};
-    bool is_written = write_source(select, partials, items, names, &sql);
+    bool is_written = write_source(select, partials, items, names, filters, &sql);
     json_t *table = json_pack("{s:s,s:s,s:o}", "type", "BASE_TABLE", "alias", alias, "table_name",
                               add_placeholder(rewrite, &sql));
     return replace_node(from, table) && is_written &&
@@ -404,7 +405,7 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
         if (!partials_add_key(partials, *key)) return ST_UNSUPPORTED;
     size_t first_text = json_array_size(rewrite->texts);
     if (!replace_aggregates(rewrite, &select, partials, names + json_array_size(select.names)) ||
-        !replace_source(rewrite, &select, partials, items, names))
+        !replace_source(rewrite, &select, partials, items, names, &plan.scans->filters))
         return ST_UNSUPPORTED;
     TRY(choose_predicate(rewrite, &plan, partials,
                          original != rewrite->root || json_member(original, "having")));

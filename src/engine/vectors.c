@@ -68,9 +68,21 @@ static void own_text(size_t count, duckdb_vector target) {
     }
 }
 
+/* Functions of a time are dear, and the engine works them out once for a constant vector. */
+static void make_constant_time(const int64_t *cells, size_t count, duckdb_vector target) {
+    enum { WORTH_A_VALUE = 256 };
+    if (count < WORTH_A_VALUE || cells[0] != cells[count - 1] ||
+        memcmp(cells, cells + 1, (count - 1) * sizeof *cells) != 0)
+        return;
+    duckdb_value value = duckdb_create_timestamp((duckdb_timestamp){cells[0]});
+    duckdb_vector_reference_value(target, value);
+    duckdb_destroy_value(&value);
+}
+
 void vector_finish(const Vector *vector, Type type, size_t count, duckdb_vector target) {
     if (vector->has_nulls) write_nulls(vector->valid, count, target);
     if (type_is_text(type)) own_text(count, target);
+    if (type == TYPE_TIME && !vector->has_nulls) make_constant_time(vector->data, count, target);
 }
 
 Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, duckdb_vector target,

@@ -57,7 +57,7 @@ static Status summarize(Binding *b, size_t member, const Dataset *dataset, Arena
     for (size_t d = 0; dataset->is_partial && d < summary.schema->dimension_count; d++)
         if (dataset->dimensions[summary.schema->dimensions[d].origin].may_be_longer)
             ((uint64_t *)summary.lengths)[d] = UNSURE_LENGTH;
-    if (dataset->is_partial)
+    if (b->glimpses && dataset->is_partial)
         b->glimpses[member] = (Glimpse){summary, dataset->outline, NULL};
     else
         c->summaries[member] = summary;
@@ -237,7 +237,7 @@ static Status choose_voters(Binding *b, size_t *voters, Error *err) {
     Party *party = NULL;
     const Schema *schema = NULL;
     for (size_t step = 0; step < 2 * c->count; step++) {
-        size_t i = step % c->count;
+        size_t i = step < c->count ? step : step - c->count;
         voters[i] = i;
         if (!c->summaries[i].schema) continue;
         if (c->summaries[i].schema != schema &&

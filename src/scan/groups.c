@@ -30,6 +30,7 @@ GroupTable *group_table_create(const Reduction *reduction) {
     *table = (GroupTable){.reduction = reduction,
                           .segments_lock = PTHREAD_MUTEX_INITIALIZER,
                           .is_final = true,
+                          .cold = {.is_sparse = true},
                           .rows_lock = PTHREAD_MUTEX_INITIALIZER,
                           .tail = &table->first};
     /* Held for a microsecond, so spinning beats sleeping. */
