@@ -35,11 +35,15 @@ typedef struct {
 
 /* A batch's coordinates. A row that lacks one is not kept. */
 typedef struct {
-    uint64_t *keys[MOST_DIMENSIONS];
+    const uint64_t *keys; /* of all rows, for one axis after another */
     uint8_t *kept;
     uint8_t *breaks; /* 1 where a line begins: rows that differ only along the last axis */
     size_t rows;
 } Coordinates;
+
+static const uint64_t *keys_of(const Coordinates *at, size_t axis) {
+    return at->keys + axis * at->rows;
+}
 
 KERNEL static void find_breaks(const Coordinates *at, size_t rank) {
     uint8_t *restrict breaks = at->breaks;
@@ -47,7 +51,7 @@ KERNEL static void find_breaks(const Coordinates *at, size_t rank) {
     size_t rows = at->rows;
     for (size_t row = 1; row < rows; row++) breaks[row] = kept[row] != kept[row - 1];
     for (size_t axis = 0; axis + 1 < rank; axis++) {
-        const uint64_t *keys = at->keys[axis];
+        const uint64_t *keys = keys_of(at, axis);
         for (size_t row = 1; row < rows; row++) breaks[row] |= keys[row] != keys[row - 1];
     }
     breaks[rows] = 1;
@@ -60,17 +64,17 @@ static size_t line_end(const Coordinates *at, size_t row) {
 static Status load_coordinates(const GridWriter *grid, const SpooledBatch *batch, Arena *arena,
                                Coordinates *out, Error *err) {
     arena_reset(arena);
-    *out = (Coordinates){.kept = arena_alloc(arena, batch->rows, 1),
-                         .breaks = arena_alloc(arena, batch->rows + 1, 1),
-                         .rows = batch->rows};
-    if (!out->kept || !out->breaks) return error_nomem(err);
+    out->rows = batch->rows;
+    out->kept = arena_alloc(arena, batch->rows, 1);
+    out->breaks = arena_alloc(arena, batch->rows + 1, 1);
+    uint64_t *keys = arena_alloc(arena, grid->shape.rank * batch->rows, sizeof *keys);
+    out->keys = keys;
+    if (!out->kept || !out->breaks || !keys) return error_nomem(err);
     memset(out->kept, 1, batch->rows);
     for (size_t axis = 0; axis < grid->shape.rank; axis++) {
         Values values;
         TRY(spool_load_column(&grid->spool, batch, grid->columns[axis], arena, &values, err));
-        if (!(out->keys[axis] = arena_alloc(arena, batch->rows, sizeof(uint64_t))))
-            return error_nomem(err);
-        axis_make_keys(&values, out->keys[axis], out->kept);
+        axis_make_keys(&values, keys + axis * batch->rows, out->kept);
     }
     find_breaks(out, grid->shape.rank);
     return ST_OK;
@@ -86,9 +90,9 @@ static Status collect_axes(void *context, size_t item, size_t lane, Error *err) 
     for (size_t row = 0, end; row < at.rows; row = end) {
         end = line_end(&at, row);
         if (!at.kept[row]) continue;
-        for (size_t i = 0; i < last; i++) axis_add(&axes[i], at.keys[i][row]);
-        if (axis_find_all(&axes[last], at.keys[last] + row, end - row)) continue;
-        for (; row < end; row++) axis_add(&axes[last], at.keys[last][row]);
+        for (size_t i = 0; i < last; i++) axis_add(&axes[i], keys_of(&at, i)[row]);
+        if (axis_find_all(&axes[last], keys_of(&at, last) + row, end - row)) continue;
+        for (; row < end; row++) axis_add(&axes[last], keys_of(&at, last)[row]);
     }
     for (size_t i = 0; i <= last; i++) TRY(buffer_status(&axes[i].keys, err));
     return ST_OK;
@@ -135,14 +139,14 @@ static size_t find_stretches(const GridWriter *grid, const Coordinates *at, Stre
         if (!at->kept[row]) continue;
         uint64_t line = 0;
         for (size_t i = 0; i < last; i++)
-            if (axis_find(&axes[i], at->keys[i][row]))
+            if (axis_find(&axes[i], keys_of(at, i)[row]))
                 line = (line + axes[i].last) * axes[i + 1].length;
-        if (axis_find_all(&axes[last], at->keys[last] + row, end - row)) {
+        if (axis_find_all(&axes[last], keys_of(at, last) + row, end - row)) {
             count = add_stretch(out, count, line + axes[last].last, row, end - row);
             continue;
         }
         for (; row < end; row++)
-            if (axis_find(&axes[last], at->keys[last][row]))
+            if (axis_find(&axes[last], keys_of(at, last)[row]))
                 count = add_stretch(out, count, line + axes[last].last, row, 1);
     }
     return count;
