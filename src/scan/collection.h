@@ -42,6 +42,12 @@ typedef struct {
     bool is_skipped;
 } Member;
 
+/* What scans keep to, for a work unit. */
+typedef struct {
+    const uint8_t *chosen;  /* for each member; NULL for all */
+    uint64_t piece, pieces; /* of each of those; no pieces is the whole */
+} Share;
+
 /* Immutable once open, but for the list of what was skipped. */
 typedef struct {
     CollectionOptions options;
@@ -56,6 +62,7 @@ typedef struct {
     Column *columns;
     size_t column_count;
     bool has_filename; /* as the last column */
+    Share share;
 
     Container **containers;
     size_t container_count;

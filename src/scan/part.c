@@ -105,15 +105,35 @@ static Status choose_granule(Block *block, size_t *row_bytes, Error *err) {
     return ST_OK;
 }
 
+static uint64_t granules_along(const Part *part, size_t axis) {
+    return (part->grid.count[axis] - 1) / part->granule[axis] + 1;
+}
+
+/* The cells of an axis that belong to this process. Pieces are whole granules of the first axis
+ * that has enough of them, so they depend on the file and the columns, and never on the filter. */
+static Span own_cells(const Part *part, size_t axis) {
+    Share share = part->plan->collection->share;
+    uint64_t length = part->grid.count[axis];
+    size_t cut = 0;
+    for (size_t d = 1; d < part->grid.rank && granules_along(part, cut) < share.pieces; d++)
+        if (granules_along(part, d) > granules_along(part, cut)) cut = d;
+    if (!share.pieces || axis != cut) return (Span){0, length};
+    __uint128_t granules = granules_along(part, axis);
+    uint64_t start = (uint64_t)(granules * share.piece / share.pieces) * part->granule[axis];
+    uint64_t end = (uint64_t)(granules * (share.piece + 1) / share.pieces) * part->granule[axis];
+    return (Span){start, MIN(end, length) - start};
+}
+
 /* Runs of up to `most` granules that each hold a kept cell, trimmed to the first and last. */
 static Status cut_axis(Part *part, size_t axis, const uint8_t *kept, uint64_t most,
                        uint64_t *longest, Error *err) {
-    uint64_t length = part->grid.count[axis], step = part->granule[axis] * (kept ? 1 : most);
-    if (length / step > MAX_SPANS && !kept)
+    Span own = own_cells(part, axis);
+    uint64_t length = own.start + own.count, step = part->granule[axis] * (kept ? 1 : most);
+    if (own.count / step > MAX_SPANS && !kept)
         return error_set(err, ST_LIMIT, "an axis has more than %d runs of chunks", MAX_SPANS);
     Span *spans = NULL;
     size_t count = 0;
-    for (uint64_t start = 0, joined = 0; start < length; start += step) {
+    for (uint64_t start = own.start, joined = 0; start < length; start += step) {
         uint64_t size = MIN(step, length - start);
         const uint8_t *first = kept ? memchr(kept + start, 1, size) : NULL;
         if (kept && !first) {

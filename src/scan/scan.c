@@ -410,7 +410,8 @@ static Status choose_members(Scan *scan, Error *err) {
     const Collection *c = scan->plan.collection;
     int64_t start = clock_steady();
     if (!(scan->alive = arena_alloc(&scan->arena, c->count, 1))) return error_nomem(err);
-    for (size_t i = 0; i < c->count; i++) scan->alive[i] = c->table.layouts[i] != NULL;
+    for (size_t i = 0; i < c->count; i++)
+        scan->alive[i] = c->table.layouts[i] && (!c->share.chosen || c->share.chosen[i]);
     if (scan->plan.predicate) TRY(prune_members(c, scan->plan.predicate, scan->alive, err));
     size_t alive = 0;
     for (size_t i = 0; i < c->count; i++) alive += scan->alive[i];
