@@ -5,6 +5,7 @@
 #include "array/units.h"
 #include "engine/tree.h"
 #include "engine/twins.h"
+#include "scan/work_units.h"
 
 Call *call_find(const Session *session, const char *arguments) {
     Call *call = session->calls;
@@ -119,7 +120,9 @@ static Status open_call(Call *call, Error *err) {
                                  .counters = &call->counters};
     TRY(read_arguments(session, arguments, &options, err));
     Collection *collection;
-    TRY(collection_open(&options, &collection, err));
+    TRY(json_object_size(session->unit)
+            ? work_unit_open(&options, session->unit, &session->statement_arena, &collection, err)
+            : collection_open(&options, &collection, err));
     if (!session_defer(session, release_collection, collection)) return error_nomem(err);
     TRY(make_offers(call, collection, err));
     call->collection = collection;
@@ -168,6 +171,10 @@ Status call_check_units(const Call *call, uint32_t column, const uint32_t *read,
         }
     }
     return ST_OK;
+}
+
+void session_set_unit(Session *session, const json_t *unit) {
+    session->unit = unit;
 }
 
 ScanTotals session_totals(Session *session) {

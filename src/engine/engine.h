@@ -53,6 +53,12 @@ void session_cancel(Session *session);
 Status session_query(Session *session, const char *sql, Result **out, Error *err);
 /* Binds a statement without running it. The result has its columns and no rows. */
 Status session_describe(Session *session, const char *sql, Result **out, Error *err);
+/* Cuts a query into work units (scan/work_units.h), as an array that the caller owns, also on
+ * failure. Unless it only filters and projects one array source, its one unit is {}: the whole. */
+Status session_list_units(Session *session, const char *sql, uint64_t rows, json_t **out,
+                          Error *err);
+/* Makes the same query give only the rows of one of them. Borrows the unit. */
+void session_set_unit(Session *session, const json_t *unit);
 /* Runs one statement of ours to its end, with text parameters $1.. (NULL for NULL) and no planning
  * of scans. If `rows` is given, it receives an array of rows, each an array of strings and nulls.
  */

@@ -6,8 +6,10 @@
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/token.h"
+#include "engine/tree.h"
 #include "engine/twins.h"
 #include "engine/usage.h"
+#include "scan/work_units.h"
 
 /* A statement is `head`, `query` and `tail` in a row. The head holds any EXPLAIN, COPY (,
  * CREATE ... AS or INSERT INTO. */
@@ -211,6 +213,33 @@ Status session_describe(Session *session, const char *sql, Result **out, Error *
     if (!st) st = result_describe(session, s.prepared, out, err);
     if (st) (void)session_end(session, &(Error){{0}});
     return st;
+}
+
+/* Whether each row of the answer comes from one row of one scan. */
+static bool works_row_by_row(const json_t *node) {
+    if (json_has(node, "type", "LOGICAL_GET"))
+        return json_has(node, "name", ARRAY_FUNCTION) && !json_count(node, "children");
+    return word_is_among(json_text(node, "type"), " LOGICAL_PROJECTION LOGICAL_FILTER ") &&
+           works_row_by_row(json_item(node, "children", 0));
+}
+
+Status session_list_units(Session *session, const char *sql, uint64_t rows, json_t **out,
+                          Error *err) {
+    Statement s = {.session = session, .query = sql};
+    if (!(*out = json_array())) return error_nomem(err);
+    TRY(session_begin(session, sql, err));
+    Status st = bind_query(&s, err);
+    duckdb_destroy_prepare(&s.prepared);
+    TRY(st);
+    json_t *plan = NULL;
+    bool is_divisible = session->calls && !session->calls->next &&
+                        !session_serialize_plan(session, s.query, false, &plan, err) &&
+                        works_row_by_row(plan);
+    json_decref(plan);
+    if (!is_divisible) return json_array_append_new(*out, json_object()) ? error_nomem(err) : ST_OK;
+    s.tree = NULL; /* nothing to reduce */
+    TRY(optimize(&s, &(const char *){NULL}, err));
+    return work_units_list(session->calls->collection, session->calls->predicate, rows, *out, err);
 }
 
 static Status copy_attributes(const Term *term, Arena *arena, Attributes *out, Error *err) {
