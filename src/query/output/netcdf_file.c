@@ -60,26 +60,13 @@ static int put_attribute(const NetcdfFile *file, int variable, const Attribute *
                              strings);
 }
 
-/* Whether an attribute is still true of the decoded values, away from its file's other variables.
- */
-static bool still_holds(const char *name, Attributes all, bool is_number) {
-    bool is_packed = attributes_find(all, "scale_factor") || attributes_find(all, "add_offset") ||
-                     attributes_find(all, "_Unsigned");
-    if (*name == '_' || key_is_among(name, "missing_value scale_factor add_offset")) return false;
-    if (key_is_among(name, "coordinates bounds climatology grid_mapping ancillary_variables "
-                           "cell_measures formula_terms compress sample_dimension "
-                           "instance_dimension"))
-        return false;
-    if (key_is_among(name, "valid_min valid_max valid_range")) return is_number && !is_packed;
-    return is_number || !key_is_among(name, "units calendar actual_range flag_values flag_masks");
-}
-
 static int put_source_attributes(const NetcdfFile *file, int variable) {
     const Output *output = file->spool->output;
     if (!output->attributes) return NC_NOERR;
     Attributes all = output->attributes[variable];
     for (const Attribute *at = all.items; at < all.items + all.count; at++) {
-        if (!still_holds(at->name, all, column_is_number(&output->columns[variable]))) continue;
+        if (!attribute_still_holds(at->name, all, column_is_number(&output->columns[variable])))
+            continue;
         int code = put_attribute(file, variable, at);
         /* Other formats have names and types of attributes that NetCDF has no place for. */
         if (code && code != NC_EBADNAME && code != NC_ENAMEINUSE && code != NC_EBADTYPE)

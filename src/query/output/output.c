@@ -152,8 +152,7 @@ Status output_write(Output *output, Error *err) {
 }
 
 /* Only a SELECT has source variables, so a failure here is left for the statement to report. */
-static const Attributes *find_attributes(Query *query, const char *sql, Arena *arena,
-                                         size_t *count) {
+const Attributes *output_attributes(Query *query, const char *sql, Arena *arena, size_t *count) {
     Buffer translated = {0};
     const Attributes *attributes = NULL;
     Error ignored;
@@ -165,12 +164,24 @@ static const Attributes *find_attributes(Query *query, const char *sql, Arena *a
     return st ? NULL : attributes;
 }
 
+bool attribute_still_holds(const char *name, Attributes all, bool is_number) {
+    bool is_packed = attributes_find(all, "scale_factor") || attributes_find(all, "add_offset") ||
+                     attributes_find(all, "_Unsigned");
+    if (*name == '_' || key_is_among(name, "missing_value scale_factor add_offset")) return false;
+    if (key_is_among(name, "coordinates bounds climatology grid_mapping ancillary_variables "
+                           "cell_measures formula_terms compress sample_dimension "
+                           "instance_dimension"))
+        return false;
+    if (key_is_among(name, "valid_min valid_max valid_range")) return is_number && !is_packed;
+    return is_number || !key_is_among(name, "units calendar actual_range flag_values flag_masks");
+}
+
 Status output_query(Output *output, Query *query, const char *sql, Error *err) {
     TRY(writer_check_options(output->writer, output->options, err));
     Arena arena = {0};
     size_t count = 0;
     const Attributes *attributes =
-        output->writer->wants_attributes ? find_attributes(query, sql, &arena, &count) : NULL;
+        output->writer->wants_attributes ? output_attributes(query, sql, &arena, &count) : NULL;
     output->access = query_access(query);
     Status st = query_start(query, sql, &output->result, err);
     if (!st && output->result) {

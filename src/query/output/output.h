@@ -59,6 +59,11 @@ struct Output {
     Buffer preamble; /* goes out with the next bytes, so that an early failure sends nothing */
 };
 
+/* The attributes of each column of a query, or NULL. They die with the arena. */
+const Attributes *output_attributes(Query *query, const char *sql, Arena *arena, size_t *count);
+/* Whether an attribute is still true of decoded values, away from its file's other variables. */
+bool attribute_still_holds(const char *name, Attributes all, bool is_number);
+
 /* Starts a statement, and writes its result if it has one. */
 Status output_query(Output *output, Query *query, const char *sql, Error *err);
 /* Writes a result that has been started. With none, writes one that has no columns. */
