@@ -19,6 +19,7 @@ function(lazy_library name library header)
     target_include_directories(libraries SYSTEM INTERFACE ${${name}_INCLUDE})
     execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${${name}_LIBRARY} OUTPUT_VARIABLE dump)
     string(REGEX MATCH "SONAME +([^\n]+)" match "${dump}")
+    set(LAZY_LIBRARIES ${LAZY_LIBRARIES} ${${name}_LIBRARY} PARENT_SCOPE)
     set(SONAMES "${SONAMES}#define SONAME_${name} \"${CMAKE_MATCH_1}\"\n" PARENT_SCOPE)
 endfunction()
 

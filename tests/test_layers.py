@@ -6,7 +6,7 @@ from harness import CHECKOUT
 
 # Lowest first. A layer may include itself and those before it.
 LAYERS = """base store codec array wire format index convert scan engine remote catalog query
-            ingest server cli"""
+            ingest server library cli"""
 RANK = {layer: rank for rank, layer in enumerate(LAYERS.split())}
 SOURCES = CHECKOUT / "src"
 FILES = sorted(SOURCES.rglob("*.[ch]"))

@@ -1,0 +1,22 @@
+# Run on install: copies the linked and the lazily loaded libraries, and all that they need.
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAM} MODULES ${LAZY_LIBRARIES}
+     RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX twice
+     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread|resolv|util)\\.so")
+# One file may be reached by several spellings of its folder.
+foreach(name ${twice_FILENAMES})
+    list(GET twice_${name} 0 first)
+    list(APPEND needed ${first})
+endforeach()
+
+# Each goes under its SONAME alone, since a wheel can hold no links.
+set(folder "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${PRIVATE_LIBRARIES}")
+file(REMOVE_RECURSE "${folder}")
+file(MAKE_DIRECTORY "${folder}")
+foreach(library ${needed} ${LAZY_LIBRARIES})
+    execute_process(COMMAND ${CMAKE_OBJDUMP} -p "${library}" OUTPUT_VARIABLE dump)
+    get_filename_component(name "${library}" NAME)
+    if(dump MATCHES "SONAME +([^\n]+)")
+        set(name ${CMAKE_MATCH_1})
+    endif()
+    file(COPY_FILE "${library}" "${folder}/${name}")
+endforeach()
