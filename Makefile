@@ -3,9 +3,10 @@ TEST_ENV := $(CURDIR)/.deps/test
 PYTHON := $(TEST_ENV)/bin/python
 WITH_TOOLS := PATH="$(BUILD_ENV)/bin:$$PATH"
 CONFIGURE := $(WITH_TOOLS) cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(BUILD_ENV)"
-C_FILES = $(shell find src tests/unit -name '*.[ch]')
+PREFIX ?= /usr/local
+C_FILES = $(shell find include src tests/unit -name '*.[ch]')
 
-.PHONY: all sanitized run test test-sanitized lint bench clean
+.PHONY: all sanitized run test test-sanitized test-packages package install lint bench clean
 
 all: build/build.ninja
 	@$(WITH_TOOLS) ninja -C build
@@ -42,6 +43,16 @@ lint: build/build.ninja .deps/test.done
 # As in: make bench ARGS="grids.daily_mean --pharos-only". See ARGS=--help.
 bench: all .deps/test.done
 	@"$(PYTHON)" -m bench $(ARGS)
+
+install: all
+	@$(WITH_TOOLS) cmake --install build --strip --prefix "$(PREFIX)"
+
+package: all
+	@$(WITH_TOOLS) python3 packaging/backend.py build
+
+# Installs each package, and builds with no conda tool, outside the checkout. It takes the last commit.
+test-packages: .deps/test.done
+	@"$(PYTHON)" -m pytest tests/packages.py $(ARGS)
 
 clean:
 	rm -rf build

@@ -8,6 +8,7 @@ dependencies:
   - ninja
   - pkg-config
   - nodejs
+  - python
   - cmocka
   - libduckdb=1.5.1
   - duckdb-extension-httpfs=1.5.1

@@ -26,6 +26,8 @@ dependencies:
   - geopandas
   - scipy
   - requests
+  - pyspark=4.1
+  - openjdk=17
   - ruff
   - mypy
   - types-requests

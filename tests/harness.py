@@ -18,6 +18,15 @@ SAMPLES = Path(os.environ.get("PHAROS_SAMPLES", CHECKOUT.parent / "shared" / "da
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no folder of real sample files")
 
 
+def use_library():
+    """Lets a module import `pharos`, over the library beside the program and with no state."""
+    library = PHAROS.with_name("libpharos.so")
+    if PHAROS.parent.name == "sanitized":
+        pytest.skip("Python cannot load a sanitized library", allow_module_level=True)
+    os.environ["PHAROS_LIBRARY"] = str(library)
+    os.environ["BEACON_DATA_DIR"] = environment()["BEACON_DATA_DIR"]
+
+
 def environment(**settings):
     """This process's environment with only the given settings, and no state unless they name it."""
     ours = ("BEACON_", "PHAROS_", "AWS_", "AZURE_", "GCS_")
