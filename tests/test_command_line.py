@@ -189,3 +189,10 @@ def test_memory_is_bounded_and_a_sort_spills():
     done = run("query", "-f", "arrows", f"{rows} ORDER BY -i", **small)
     assert pa.ipc.open_stream(done.stdout).read_all()["i"].to_pylist() == list(range(800000))[::-1]
     assert b"Out of Memory" in run("query", f"SELECT list(s)[5] FROM ({rows})", **small).stderr
+
+
+def test_a_failure_on_another_thread_keeps_its_cause():
+    """The engine reports about one in thirty of these as a mere interruption."""
+    sql = "SELECT CASE WHEN i < 200000 THEN i ELSE error('late') END FROM range(1000000) t(i)"
+    for _ in range(30):
+        assert b"late" in run("query", "-f", "arrow", sql, BEACON_WORKER_THREADS=4).stderr

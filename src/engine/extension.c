@@ -10,8 +10,7 @@
 FORMATS(AS_DECLARATION)
 extern const Extension extension_tabular, extension_parquet, extension_csv, extension_arrow;
 extern const Extension extension_datasets, extension_units, extension_statistics;
-extern const Extension __attribute__((weak)) extension_dialect, extension_functions,
-    extension_spatial;
+extern const Extension extension_dialect, extension_functions, extension_spatial;
 
 #define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
 static const Extension *const extensions[] = {
@@ -27,7 +26,7 @@ static Status install(Engine *engine, unsigned wanted, Error *err) {
     pthread_mutex_lock(&engine->install_lock);
     for (size_t i = 0; !st && i < COUNT_OF(extensions); i++) {
         if (!(wanted & ~engine->installed & 1u << i)) continue;
-        if (extensions[i]) st = extensions[i]->install(engine, engine->installer, err);
+        st = extensions[i]->install(engine, engine->installer, err);
         if (!st) engine->installed |= 1u << i;
     }
     pthread_mutex_unlock(&engine->install_lock);
@@ -60,8 +59,7 @@ bool sql_names_any(const char *const *names, const char *sql) {
 Status engine_require(Engine *engine, const char *sql, Error *err) {
     unsigned wanted = 0;
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        if (!(engine->installed & 1u << i) && extensions[i] &&
-            sql_names_any(extensions[i]->names, sql))
+        if (!(engine->installed & 1u << i) && sql_names_any(extensions[i]->names, sql))
             wanted |= 1u << i;
     return install(engine, wanted, err);
 }

@@ -36,7 +36,7 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     if (!file->key.data) return error_nomem(err);
     if (source_is_remote(source)) return ST_OK;
     const char *path;
-    TRY(store_local_path(session_access(call->session), &file->entry, NULL, arena, &path, err));
+    TRY(store_local_path(session_access(call->session), &file->entry, arena, &path, err));
     /* The engine would expand these, and might read other files. */
     if (!strpbrk(path, "*?[\\") && text_is_utf8(path, strlen(path))) file->local_path = path;
     return ST_OK;

@@ -118,13 +118,35 @@ const ArrowSchema *result_schema(const Result *result) {
     return &result->schema;
 }
 
+/* A failure on one of the engine's threads interrupts the others, and now and then that is all that
+ * the reader of a stream is told. Only running the query again shows the cause. */
+static Status explain_failure(Result *result, Error *err) {
+    Session *session = result->session;
+    Status st = session_failure(session, duckdb_result_error(&result->rows), err);
+    for (int tries = 0; tries < 3 && st == ST_INVALID && strstr(err->text, "INTERRUPT Error");
+         tries++) {
+        duckdb_result again = {0};
+        Error cause;
+        (void)session_end(session, &cause);
+        Status repeated = session_run(session, result->statement, true, &again, &cause);
+        for (duckdb_data_chunk chunk; !repeated && (chunk = duckdb_fetch_chunk(again));)
+            duckdb_destroy_data_chunk(&chunk);
+        if (!repeated && duckdb_result_error(&again))
+            repeated = session_failure(session, duckdb_result_error(&again), &cause);
+        duckdb_destroy_result(&again);
+        if (!repeated) break;
+        st = repeated;
+        *err = cause;
+    }
+    return st;
+}
+
 Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
     TRY(access_check_cancelled(result->session->access, err));
     if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
     result->is_streaming = false;
-    const char *message = duckdb_result_error(&result->rows);
-    if (message) return session_failure(result->session, message, err);
+    if (duckdb_result_error(&result->rows)) return explain_failure(result, err);
     return access_check_cancelled(result->session->access, err);
 }
 

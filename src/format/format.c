@@ -2,16 +2,16 @@
 
 #include <strings.h>
 
-#define AS_DECLARATION(name, reader) extern const Format __attribute__((weak)) format_##name;
+#define AS_DECLARATION(name, reader) extern const Format format_##name;
 FORMATS(AS_DECLARATION)
 
 #define AS_ROW(name, reader) &format_##name,
 const Format *const formats[] = {FORMATS(AS_ROW) NULL};
 
 const Format *format_named(const char *name) {
-    for (size_t i = 0; i + 1 < COUNT_OF(formats); i++)
-        if (formats[i] && !strcmp(formats[i]->name, name)) return formats[i];
-    return NULL;
+    const Format *const *format = formats;
+    while (*format && strcmp((*format)->name, name) != 0) format++;
+    return *format;
 }
 
 static bool ends_with_any(const char *path, size_t length, const char *const *endings) {
@@ -25,13 +25,11 @@ static bool ends_with_any(const char *path, size_t length, const char *const *en
 const Format *format_of_path(const char *path) {
     size_t length = strlen(path);
     while (length && path[length - 1] == '/') length--;
-    for (size_t i = 0; i + 1 < COUNT_OF(formats); i++) {
-        const Selector *selector = formats[i] ? &formats[i]->selector : NULL;
-        if (selector && (ends_with_any(path, length, selector->extensions) ||
-                         ends_with_any(path, length, selector->markers)))
-            return formats[i];
-    }
-    return NULL;
+    const Format *const *format = formats;
+    while (*format && !ends_with_any(path, length, (*format)->selector.extensions) &&
+           !ends_with_any(path, length, (*format)->selector.markers))
+        format++;
+    return *format;
 }
 
 bool format_uses_library(const Format *format, const Settings *settings) {

@@ -116,9 +116,8 @@ Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out,
     return st;
 }
 
-Status store_local_path(Access *access, const Entry *entry, const char *unused, Arena *arena,
-                        const char **out, Error *err) {
-    (void)unused;
+Status store_local_path(Access *access, const Entry *entry, Arena *arena, const char **out,
+                        Error *err) {
     Place place;
     TRY(place_resolve_file(access, entry->path, &place, err));
     if (place.backend != &backend_local) return error_set(err, ST_UNSUPPORTED, "not a local file");

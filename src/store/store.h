@@ -93,8 +93,8 @@ Status store_stat(Access *access, const char *path, Arena *arena, Entry *out, Er
  */
 Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out, Error *err);
 /* The absolute path of a local entry, for libraries that open files themselves. */
-Status store_local_path(Access *access, const Entry *entry, const char *unused, Arena *arena,
-                        const char **out, Error *err);
+Status store_local_path(Access *access, const Entry *entry, Arena *arena, const char **out,
+                        Error *err);
 
 /* Copies the finished local `file` to `path`, making folders as needed. Readers see the old file or
  * the new one, never a part, and on success it is durable. ST_EXISTS if something is there and

@@ -159,7 +159,7 @@ static void nothing_outside_the_root_is_reached(void **state) {
         assert_int_equal(store_read(&fenced, paths[i], 100, &bytes, &err), ST_DENIED);
         assert_int_equal(store_stat(&unfenced, paths[i], &arena, &entry, &err), ST_OK);
         assert_int_equal(source_open(&fenced, &entry, &source, &err), ST_DENIED);
-        assert_int_equal(store_local_path(&fenced, &entry, NULL, &arena, &local, &err), ST_DENIED);
+        assert_int_equal(store_local_path(&fenced, &entry, &arena, &local, &err), ST_DENIED);
     }
     Entry entry;
     assert_int_equal(store_stat(&fenced, "links/away/absent", &arena, &entry, &err), ST_DENIED);

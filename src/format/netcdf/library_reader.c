@@ -45,7 +45,7 @@ static Status open_by_descriptor(OpenFile *file, const char *path, Error *err) {
 static Status open_local(OpenFile *file, Reader *reader, Error *err) {
     Arena arena = {0};
     const char *path;
-    Status st = store_local_path(reader->access, reader->entry, NULL, &arena, &path, err);
+    Status st = store_local_path(reader->access, reader->entry, &arena, &path, err);
     if (!st) st = open_by_descriptor(file, path, err);
     arena_free(&arena);
     return st;
