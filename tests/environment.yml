@@ -17,6 +17,7 @@ dependencies:
   - pyarrow
   - libarrow-flight
   - openssl
+  - python-duckdb=1.5.1
   - cftime
   - cdo
   - minio-server

@@ -251,7 +251,6 @@ FAILURES = {
     "SELECT map_c17('x')": "map_c17 is not supported",
     "FROM read_delta('x')": "read_delta is not supported",
     "SHOW EXTENSIONS FOR t": "not supported",
-    "ATTACH 'beacon://host' AS other": "ATTACH is not supported",
     "CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION 'x'": "ICEBERG is not supported",
     "SELECT arrow_cast(1, 'Int3')": "'Int3' is not supported",
     "SELECT " + "(SELECT 1.5 * " * 30 + "1" + ")" * 30: "nested too deeply",

@@ -22,7 +22,6 @@
     X(NUMBER, flight_sql_prepared_statement_ttl_secs, "BEACON_FLIGHT_SQL_PREPARED_STATEMENT_TTL_SECS", "900", "Life of a prepared statement after its last use") \
     X(TEXT, tls_certificate, "PHAROS_TLS_CERTIFICATE", "", "PEM file of the server's certificate chain; HTTP and Flight SQL then speak only TLS") \
     X(TEXT, tls_key, "PHAROS_TLS_KEY", "", "PEM file of its private key") \
-    X(TEXT, tls_authorities, "PHAROS_TLS_AUTHORITIES", "", "PEM file of the authorities that vouch for other servers, if not the system's") \
     X(TEXT, data_dir, "BEACON_DATA_DIR", "./data", "Folder of the server's datasets and state") \
     X(TEXT, log_level, "BEACON_LOG_LEVEL", "info", "trace, debug, info, warn, error or off") \
     X(NUMBER, worker_threads, "BEACON_WORKER_THREADS", "0", "Threads for queries; 0 is one per processor") \

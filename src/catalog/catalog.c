@@ -10,8 +10,8 @@
 /* Raise it when a record or a table changes shape, and convert the older ones in load. */
 #define FORMAT_VERSION "1"
 
-static const char *const kind_names[RECORD_KINDS] = {"table", "crawler", "user",
-                                                     "role",  "secret",  "password"};
+static const char *const kind_names[RECORD_KINDS] = {"table",  "crawler",  "user",   "role",
+                                                     "secret", "password", "catalog"};
 
 struct Catalog {
     Access access;

@@ -14,6 +14,7 @@ typedef enum {
     RECORD_ROLE,
     RECORD_SECRET,
     RECORD_PASSWORD, /* the one that was made for the admin */
+    RECORD_ATTACHED, /* another server's catalog */
     RECORD_KINDS,
 } RecordKind;
 

@@ -214,7 +214,7 @@ Status external_query(json_t *table, Buffer *sql, Error *err) {
     if (remote_opener(name)) return remote_query(table, sql, err);
     const FileType *type = file_types, *end = type + COUNT_OF(file_types);
     while (type < end && !words_have(type->names, name)) type++;
-    if (words_have("DELTA ICEBERG ICECHUNK POSTGRES* MYSQL ODBC REMOTE", name))
+    if (words_have("DELTA ICEBERG ICECHUNK POSTGRES* MYSQL ODBC", name))
         return error_set(err, ST_UNSUPPORTED, "STORED AS %s is not supported", name);
     if (type == end)
         return error_set(err, ST_INVALID,

@@ -10,6 +10,7 @@ typedef struct ForeignCall {
     Session *session;
     const char *argument;
     ForeignTable *table;
+    const char **names; /* of its columns, as the engine sees them */
     const char
         *condition; /* in the remote's SQL; holds for each row that any scan needs; or NULL */
     Buffer sent;    /* a line for each statement; the session's lock guards it */

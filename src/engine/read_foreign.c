@@ -1,9 +1,11 @@
 /* The table function behind every table in another system. */
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "engine/arrow_vectors.h"
 #include "engine/foreign_call.h"
 #include "engine/tabular_scan.h"
+#include "engine/twins.h"
 
 /* Taken for a table of unknown size. Joins then build on files of a known, smaller one. */
 enum { GUESSED_ROWS = 100000 };
@@ -37,6 +39,38 @@ static void close_call(void *state) {
     buffer_free(&call->sent);
 }
 
+static Status mark_twin(ForeignCall *call, size_t column, Error *err) {
+    const char *name = call->table->columns[column].field.schema.name;
+    if (call->names[column] != name) return ST_OK;
+    if (!(call->names[column] = twin_name(name, &call->session->statement_arena)))
+        return error_nomem(err);
+    return twins_offer(call->session, name, err);
+}
+
+static Status name_column(ForeignCall *call, size_t column, Map *folded, Error *err) {
+    const char **name = &call->names[column];
+    char *key = arena_strdup(&call->session->statement_arena,
+                             *name = call->table->columns[column].field.schema.name);
+    for (char *at = key; at && *at; at++) *at = (char)tolower((unsigned char)*at);
+    MapSlot *slot = key ? map_put(folded, NULL, key, strlen(key)) : NULL;
+    if (!slot) return error_nomem(err);
+    const char **earlier = slot->value;
+    slot->value = name;
+    if (earlier) TRY(mark_twin(call, (size_t)(earlier - call->names), err));
+    return earlier ? mark_twin(call, column, err) : ST_OK;
+}
+
+static Status name_columns(ForeignCall *call, Error *err) {
+    Map folded = {0};
+    call->names =
+        ARENA_NEW(&call->session->statement_arena, const char *, call->table->column_count);
+    Status st = call->names ? ST_OK : error_nomem(err);
+    for (size_t i = 0; !st && i < call->table->column_count; i++)
+        st = name_column(call, i, &folded, err);
+    map_free(&folded);
+    return st;
+}
+
 static Status open_call(Session *session, duckdb_bind_info info, ForeignCall **out, Error *err) {
     Engine *engine = session->engine;
     Arena *arena = &session->statement_arena;
@@ -50,7 +84,7 @@ static Status open_call(Session *session, duckdb_bind_info info, ForeignCall **o
     *call = (ForeignCall){session->foreign_calls, session, .argument = *arguments};
     TRY(engine->foreign(*arguments, session->access, &call->table, err));
     session->foreign_calls = call;
-    return session_defer(session, close_call, call) ? ST_OK : error_nomem(err);
+    return session_defer(session, close_call, call) ? name_columns(call, err) : error_nomem(err);
 }
 
 static Status bind_call(Session *session, duckdb_bind_info info, Error *err) {
@@ -62,7 +96,7 @@ static Status bind_call(Session *session, duckdb_bind_info info, Error *err) {
         const IpcField *field = &table->columns[i].field;
         duckdb_logical_type type = arrow_logical_type(field);
         if (!type) return error_nomem(err);
-        duckdb_bind_add_result_column(info, field->schema.name, type);
+        duckdb_bind_add_result_column(info, call->names[i], type);
         duckdb_destroy_logical_type(&type);
     }
     duckdb_bind_set_cardinality(info, table->rows ? table->rows : GUESSED_ROWS, false);

@@ -56,11 +56,13 @@ struct Query {
     Result *result;
     const char *sql; /* as the user wrote it */
     Arena arena;
-    json_t *kept;           /* released on close */
-    const json_t *defining; /* a table or view whose definition is being read */
-    bool has_other_root;    /* it is relayed from a command line with other datasets */
-    bool only_describes;    /* its answer is bound, and not run */
-    bool lists_columns;     /* information_schema.columns is being made */
+    json_t *kept;                   /* released on close */
+    const json_t *defining;         /* a table or view whose definition is being read */
+    bool has_other_root;            /* it is relayed from a command line with other datasets */
+    bool only_describes;            /* its answer is bound, and not run */
+    bool lists_columns;             /* information_schema.columns is being made */
+    const struct Remote *delegated; /* a statement that runs on another server, */
+    struct ForeignTable *opened;    /* and its table until the engine takes that */
     ConvertProgress converting;
     IndexProgress indexing;
     atomic_bool is_indexing;
@@ -98,6 +100,8 @@ typedef struct {
 /* Authorizes a query and appends it in the engine's dialect, with each table in its place as a
  * subquery. `reads` may be NULL; its arrays last until query_close. */
 Status translate_query(Query *query, const char *sql, Buffer *out, Reads *reads, Error *err);
+/* The same for a query whose rows go to the caller, so that another server may run all of it. */
+Status translate_answer(Query *query, const char *sql, Buffer *out, Error *err);
 /* Appends a table's query in the users' dialect, or for stored rows in the engine's. */
 Status table_query(json_t *table, Buffer *out, Error *err);
 bool table_is_stored(const json_t *table);

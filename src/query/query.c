@@ -7,6 +7,7 @@
 
 #include "query/dialect/dialect.h"
 #include "query/relay.h"
+#include "query/remotes.h"
 #include "query/statements/statements.h"
 
 const char *path_within(const char *folder, const char *path) {
@@ -83,6 +84,7 @@ void query_close(Query *query) {
     if (!query) return;
     result_close(query->result);
     session_close(query->session);
+    remotes_delegate(query, NULL, NULL);
     if (query->relay_socket >= 0) close(query->relay_socket);
     rules_free(&query->rules);
     json_decref(query->kept);

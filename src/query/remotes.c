@@ -40,7 +40,7 @@ static Status gather_options(Query *query, const json_t *record, json_t *options
                   : record_missing(RECORD_SECRET, name, err);
 }
 
-static Status describe_remote(Query *query, const json_t *record, Remote *out, Error *err) {
+Status remotes_describe(Query *query, const json_t *record, Remote *out, Error *err) {
     json_t *options = query_keep(query, json_object());
     *out = (Remote){json_text(record, "name"), json_text(record, "location"), options,
                     .settings = query->lake->settings, .access = &query->access};
@@ -48,16 +48,33 @@ static Status describe_remote(Query *query, const json_t *record, Remote *out, E
     return ST_OK;
 }
 
+void remotes_delegate(Query *query, const Remote *remote, ForeignTable *table) {
+    if (query->opened) query->opened->driver->close(query->opened);
+    query->delegated = remote;
+    query->opened = table;
+}
+
+static Status open_delegated(Query *query, ForeignTable **out, Error *err) {
+    *out = query->opened;
+    query->opened = NULL;
+    return *out ? ST_OK : flight_open(query->delegated, out, err);
+}
+
 Status remotes_lookup(const char *argument, Access *access, ForeignTable **out, Error *err) {
     Query *query = access->context;
     const json_t *wanted = query_keep(query, json_loads(argument, 0, NULL));
-    const char *name = json_text(wanted, "table");
+    if (query->delegated && !json_object_size(wanted)) return open_delegated(query, out, err);
+    bool is_attached = json_member(wanted, "catalog");
+    RecordKind kind = is_attached ? RECORD_ATTACHED : RECORD_TABLE;
+    const char *name = json_text(wanted, is_attached ? "catalog" : "table");
     json_t *record = (json_t *)query->defining;
-    if (!json_has(record, "name", name)) TRY(query_record(query, RECORD_TABLE, name, &record, err));
-    RemoteOpen *open = remote_opener(json_text(record, "file_type"));
-    if (!open) return record_missing(RECORD_TABLE, name, err);
+    if (is_attached || !json_has(record, "name", name))
+        TRY(query_record(query, kind, name, &record, err));
+    RemoteOpen *open = is_attached ? flight_open : remote_opener(json_text(record, "file_type"));
+    if (!record || !open) return record_missing(kind, name, err);
     Remote *remote = ARENA_NEW(&query->arena, Remote, 1);
     if (!remote) return error_nomem(err);
-    TRY(describe_remote(query, record, remote, err));
+    TRY(remotes_describe(query, record, remote, err));
+    if (is_attached) remote->from = json_text(wanted, "from");
     return open(remote, out, err);
 }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "catalog/external.h"
 #include "engine/datasets.h"
+#include "query/delegate.h"
 #include "query/describe.h"
 #include "query/dialect/dialect.h"
 #include "query/permit.h"
@@ -24,6 +25,8 @@ typedef struct {
     Query *query;
     Edits edits;
     Reads reads;
+    Reach reach;
+    bool may_delegate;
     const json_t *outermost; /* query */
     const char *text;        /* that the current tree was parsed from */
     const char *through;     /* the table that the caller named, while inside it */
@@ -163,10 +166,37 @@ static Status resolve_table(Translation *t, json_t *source, const char *name) {
         (made_from && (json_array_extend(t->reads.tables, made_from) ||
                        json_array_extend(t->reads.paths, json_object_get(table, "reads_paths")))))
         return error_nomem(t->err);
+    reach_add_table(query, &t->reach, table);
     return expand(t, source, table);
 }
 
+/* The login to the other server may be its super-user's, whose tables a reader may not see. */
+static Status resolve_attached(Translation *t, json_t *source, const json_t *catalog,
+                               const char *schema, const char *name) {
+    Query *query = t->query;
+    const char *whole =
+        arena_printf(&query->arena, "%s.%s.%s", json_text(catalog, "name"), schema, name);
+    if (!whole) return error_nomem(t->err);
+    bool is_granted =
+        rules_grant_table(&query->rules, whole) &&
+        (query->caller.kind != CALLER_READER || !words_have("system information_schema", schema));
+    if (rules_deny_table(&query->rules, whole) || (!t->through && !is_granted))
+        return error_set(t->err, ST_NOT_FOUND, "permission denied: you may not read table '%s'",
+                         t->through ? t->through : whole);
+    reach_add_attached(&t->reach, catalog);
+    Buffer from = {0}, sql = {0};
+    buffer_quote(&from, '"', schema);
+    buffer_puts(&from, ".");
+    buffer_quote(&from, '"', name);
+    buffer_puts(&sql, "SELECT *");
+    external_write_foreign(&sql, json_pack("{s:s,s:s}", "catalog", json_text(catalog, "name"),
+                                           "from", buffer_text(&from)));
+    buffer_free(&from);
+    return become_engine_query(t, source, &sql, ST_OK);
+}
+
 static Status resolve_call(Translation *t, json_t *call) {
+    t->reach.is_local |= !t->through;
     if (!t->through) TRY(permit_table_function(t->query, call, t->err));
     if (!call_takes_paths(call)) return ST_OK;
     size_t known = json_array_size(t->reads.paths);
@@ -197,10 +227,19 @@ static Status resolve_name(Translation *t, json_t *source, const Scope *scope) {
     size_t at = (size_t)json_integer_value(json_object_get(source, "query_location"));
     if (json_is_object(json_object_get(source, "at_clause")))
         return error_set(t->err, ST_UNSUPPORTED, "AT (...) is not supported");
-    if (!*schema && !*catalog && in_scope(scope, name)) return ST_OK;
+    if (!*schema && !*catalog && in_scope(scope, name)) {
+        t->reach.has_ctes = true;
+        return ST_OK;
+    }
     if (!*schema && (strpbrk(name, "/*.") || (strnlen(t->text, at) == at && t->text[at] == '\'')))
         return resolve_path(t, source, name);
     if (!*json_text(source, "alias")) node_set(&t->edits, source, "alias", json_string(name));
+    json_t *attached = NULL;
+    if (*schema)
+        TRY(query_record(t->query, RECORD_ATTACHED, *catalog ? catalog : schema, &attached,
+                         t->err));
+    if (attached) return resolve_attached(t, source, attached, *catalog ? schema : "public", name);
+    t->reach.is_local |= *schema != '\0'; /* the other server would not find it under that name */
     bool is_ours = !*catalog || !strcmp(catalog, "beacon");
     if (is_ours && (!*schema || !strcmp(schema, "public"))) return resolve_table(t, source, name);
     if (is_ours && !system_has_schema(schema)) {
@@ -331,6 +370,10 @@ static Status translate(Translation *t, const char *sql, Buffer *text, Buffer *o
     json_t *tree;
     TRY(parse_and_resolve(t, sql, text, &tree));
     TRY(open_access(t));
+    size_t start = out->size;
+    if (t->may_delegate && !json_array_size(t->described))
+        TRY(delegate_query(t->query, &t->reach, sql, out, t->err));
+    if (out->size > start) return ST_OK;
     for (size_t i = 0; i < json_array_size(t->described); i++)
         TRY(expand_described(t, json_array_get(t->described, i)));
     if (t->edits.changed) return unparse(t, tree, out);
@@ -338,17 +381,27 @@ static Status translate(Translation *t, const char *sql, Buffer *text, Buffer *o
     return buffer_status(out, t->err);
 }
 
-Status translate_query(Query *query, const char *sql, Buffer *out, Reads *reads, Error *err) {
+static Status run_translation(Query *query, const char *sql, bool may_delegate, Buffer *out,
+                              Reads *reads, Error *err) {
     json_t *lists = query_keep(query, json_pack("[[],[],[],[]]"));
     if (!lists) return error_nomem(err);
     Translation t = {.query = query,
                      .reads = {json_array_get(lists, 0), json_array_get(lists, 1)},
                      .own_calls = json_array_get(lists, 2),
                      .described = json_array_get(lists, 3),
+                     .may_delegate = may_delegate,
                      .err = err};
     Buffer text = {0};
     Status st = translate(&t, sql, &text, out);
     if (reads) *reads = t.reads;
     buffer_free(&text);
     return st;
+}
+
+Status translate_query(Query *query, const char *sql, Buffer *out, Reads *reads, Error *err) {
+    return run_translation(query, sql, false, out, reads, err);
+}
+
+Status translate_answer(Query *query, const char *sql, Buffer *out, Error *err) {
+    return run_translation(query, sql, true, out, NULL, err);
 }

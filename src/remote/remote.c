@@ -7,6 +7,7 @@ RemoteOpen *remote_opener(const char *kind) {
         const char *names;
         RemoteOpen *open;
     } kinds[] = {
+        {" REMOTE ", flight_open},
         {NULL, NULL},
     };
     size_t i = 0;

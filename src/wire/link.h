@@ -11,8 +11,8 @@ typedef struct Tls Tls;
 
 /* Both are PEM files; the first may hold a chain. Here and below, free *out also on failure. */
 Status tls_identity(const char *certificate, const char *key, Tls **out, Error *err);
-/* `authorities` is a PEM file, or NULL for those of the system. */
-Status tls_trust(const char *authorities, Tls **out, Error *err);
+/* Those in the file that SSL_CERT_FILE names, or else the system's. */
+Status tls_trust(Tls **out, Error *err);
 /* The contents of an identity's files. */
 char *tls_certificate_text(const Tls *tls);
 char *tls_key_text(const Tls *tls);

@@ -9,7 +9,7 @@ enum { MAX_STATEMENT_BYTES = 16 << 20 };
 
 /* Frees the buffer. */
 static Status answer_query(Query *query, Buffer *prefix, const char *sql, Error *err) {
-    Status st = translate_query(query, sql, prefix, NULL, err);
+    Status st = translate_answer(query, sql, prefix, err);
     if (!st) return query_answer(query, prefix, err);
     buffer_free(prefix);
     return st;
@@ -138,6 +138,8 @@ static const struct {
     {"DROP PERSISTENT SECRET", drop_secret, true},
     {"DROP TEMPORARY SECRET", drop_secret, true},
     {"SHOW SECRETS", show_secrets, false},
+    {"ATTACH", attach_catalog, true},
+    {"DETACH", detach_catalog, true},
     {"CREATE USER", create_user, true},
     {"DROP USER", drop_user, true},
     {"CREATE ROLE", create_role, true},
@@ -159,7 +161,7 @@ static const struct {
 
 /* The first words of statements that are in neither the table nor a slip of the pen. */
 #define OTHER_STATEMENTS                                                                         \
-    "CREATE DROP ALTER INSERT DELETE SHOW SET RESET ATTACH DETACH PRAGMA CALL INSTALL LOAD USE " \
+    "CREATE DROP ALTER INSERT DELETE SHOW SET RESET PRAGMA CALL INSTALL LOAD USE "               \
     "EXPORT IMPORT BEGIN START COMMIT ROLLBACK PREPARE EXECUTE DEALLOCATE ANALYZE VACUUM MERGE " \
     "CHECKPOINT FORCE TRUNCATE COMMENT"
 

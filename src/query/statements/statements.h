@@ -22,6 +22,8 @@ Statement create_user, drop_user, create_role, drop_role, grant_role, revoke_rol
     deny_read, revoke_read;
 /* secrets.c */
 Statement create_secret, create_persistent_secret, drop_secret, show_secrets;
+/* attach.c */
+Statement attach_catalog, detach_catalog;
 /* crawlers.c */
 Statement create_crawler, run_crawler, drop_crawler, show_crawlers;
 /* copy.c */
