@@ -23,6 +23,7 @@ dependencies:
   - minio-server
   - postgresql
   - mosquitto
+  - librdkafka
   - s3fs
   - geopandas
   - scipy

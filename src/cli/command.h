@@ -16,6 +16,8 @@ typedef struct {
 int command_query(const Arguments *arguments);
 int command_serve(const Arguments *arguments);
 int command_convert(const Arguments *arguments);
+int command_command(const Arguments *arguments);
+int command_helper(const Arguments *arguments);
 int command_settings(const Arguments *arguments);
 
 /* Prints the message of a failure, and gives the exit status for either outcome. */

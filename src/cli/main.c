@@ -45,6 +45,13 @@ static const Command commands[] = {
      {OPTION(datasets, NULL, "DIR", "Folder or bucket that paths are relative to (default .)"),
       OPTION(to, NULL, "FORMAT", "atlas or bbf"),
       OPTION(replace, NULL, "", "Overwrite OUT if it exists")}},
+    {.name = "command",
+     "Run an ingestion command on the server that has this data-dir",
+     command_command,
+     {"COMMAND"}},
+    {.name = "helper",
+     "Load rows for a server, which starts it (see `run helpers`)",
+     command_helper},
     {.name = "settings", "Print the settings as a Markdown table", command_settings},
 };
 

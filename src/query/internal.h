@@ -43,8 +43,14 @@ typedef struct Intake {
     Status (*command)(const struct Intake *intake, const char *text, Buffer *out, Error *err);
 } Intake;
 
+/* A file in the folder of ingestion, which is there unless a server has stopped with all rows
+ * loaded. */
+#define UNLOADED_MARK "unloaded"
+
 /* Call it before a table's record or rows are read, and never under a change's lock. */
 Status lake_load_pending(Lake *lake, const char *table, Error *err);
+/* Stops the lake's own threads, which may be using the intake, and forgets it. */
+void lake_end_intake(Lake *lake);
 
 struct Query {
     Lake *lake;

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -213,7 +214,22 @@ void lake_close(Lake *lake) {
 
 Status lake_load_pending(Lake *lake, const char *table, Error *err) {
     const Intake *intake = lake->intake;
-    return intake && (!table || strchr(table, '.')) ? intake->load(intake, table, err) : ST_OK;
+    if (table && !strchr(table, '.')) return ST_OK;
+    if (intake) return intake->load(intake, table, err);
+    char mark[PATH_MAX];
+    snprintf(mark, sizeof mark, "%s/" UNLOADED_MARK, lake->ingest);
+    if (!table || access(mark, F_OK) || (!lake->is_server && relay_is_listening(lake)))
+        return ST_OK;
+    return error_set(err, ST_IO,
+                     "rows of '%s' may wait in the journal; a running server loads them", table);
+}
+
+void lake_end_intake(Lake *lake) {
+    schedule_stop(lake->schedule);
+    relay_stop(lake->relay);
+    lake->schedule = NULL;
+    lake->relay = NULL;
+    lake->intake = NULL;
 }
 
 const char *lake_temporary(const Lake *lake) {

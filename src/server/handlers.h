@@ -26,6 +26,9 @@ Handler admit_upload, handle_upload, admit_form_upload, handle_form_upload, hand
     admit_part, handle_part, handle_complete_upload, handle_abort_upload;
 /* monitor.c */
 Handler handle_health, handle_info, handle_prometheus;
+/* node.c */
+Handler admit_rows, handle_rows, handle_message, handle_command;
+bool request_has_command(const Request *request), request_has_message(const Request *request);
 /* openapi.c */
 Handler handle_openapi;
 /* pages.c */

@@ -35,6 +35,13 @@ typedef struct {
     atomic_uint_fast64_t files_read, bytes_read, result_rows, result_bytes;
 } Counters;
 
+enum { MOST_PORTS = 8 };
+
+typedef struct {
+    int socket; /* until the daemon has it */
+    struct MHD_Daemon *daemon;
+} Port;
+
 struct Server {
     const Settings *settings;
     Lake *lake;
@@ -44,9 +51,10 @@ struct Server {
     Arena arena;
     Counters counters;
 
-    int socket; /* until the daemon has it */
+    struct Ingest *ingest;
+    Port ports[MOST_PORTS]; /* the settings' own, then those of `run rest server` */
+    size_t port_count;
     int flight_socket;
-    struct MHD_Daemon *daemon;
     struct Tls *tls; /* NULL without a certificate */
     struct Listener *flight;
     struct Handles *handles;

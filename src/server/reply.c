@@ -138,7 +138,7 @@ void reply_failure(Request *request, Status status, const Error *err) {
     reply_init(request);
     reply->status = code;
     if (code == 401 || code == 403) return;
-    if (code == 429) reply_header(request, "Retry-After", "1");
+    if (code == 429 || code == 503) reply_header(request, "Retry-After", "1");
     Error ignored;
     if (request->route && request->route->has_json_errors)
         (void)reply_json(request, json_from_bytes(err->text), &ignored);

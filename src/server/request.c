@@ -112,13 +112,23 @@ Status request_open_spool(Request *request, Error *err) {
 
 static Status admit(Request *request, Error *err) {
     TRY(request->route->admit(request, err));
-    return request_open_spool(request, err);
+    return request->route->body == BODY_FILE ? request_open_spool(request, err) : ST_OK;
+}
+
+static uint64_t declared_size(const Request *request, uint64_t otherwise) {
+    const char *length = request_header(request, "Content-Length");
+    return length ? strtoull(length, NULL, 10) : otherwise;
+}
+
+static bool needs_admitting(const Request *request) {
+    const Route *route = request->route;
+    return route && route->admit &&
+           (route->body == BODY_FILE || declared_size(request, UINT64_MAX) > MOST_JSON_BYTES);
 }
 
 /* Before the body: the last moment at which a reply can spare the client from sending it. */
 static enum MHD_Result begin_body(Request *request) {
-    const char *length = request_header(request, "Content-Length");
-    uint64_t size = length ? strtoull(length, NULL, 10) : 0;
+    uint64_t size = declared_size(request, 0);
     request->stage = STAGE_RECEIVING;
     if (!request->reply.status && size > request->body_limit) refuse_size(request);
     bool spares = size > MOST_DISCARDED_BYTES || request_header(request, "Expect");
@@ -137,8 +147,7 @@ static enum MHD_Result begin(Request *request, const char *url, const char *meth
         request->reply.status = 200; /* a browser's question, which the CORS headers answer */
     else
         request_route(request, url);
-    if (request->route && request->route->body == BODY_FILE && request_dispatch(request, admit))
-        return MHD_YES;
+    if (needs_admitting(request) && request_dispatch(request, admit)) return MHD_YES;
     return begin_body(request);
 }
 
@@ -150,7 +159,8 @@ static enum MHD_Result receive(Request *request, const char *bytes, size_t size)
         return request->discarded > MOST_DISCARDED_BYTES ? MHD_NO : MHD_YES;
     }
     Error err;
-    if (request->route->body == BODY_JSON) buffer_append(&request->body, bytes, size);
+    if (request->route->body == BODY_JSON || request->route->body == BODY_TEXT)
+        buffer_append(&request->body, bytes, size);
     if (request->route->body == BODY_FILE && file_write_all(request->spool, bytes, size, &err))
         reply_failure(request, ST_IO, &err);
     return MHD_YES;

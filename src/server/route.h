@@ -19,7 +19,7 @@ typedef enum {
     FOR_ADMIN,
 } Audience;
 
-typedef enum { BODY_NONE, BODY_JSON, BODY_FILE } BodyKind;
+typedef enum { BODY_NONE, BODY_JSON, BODY_TEXT, BODY_FILE } BodyKind;
 
 typedef struct {
     const char *method;
@@ -29,9 +29,11 @@ typedef struct {
     const char *summary;    /* for /openapi.json, which leaves out routes that have none */
     const char *parameters; /* with spaces between; a final ? marks an optional one */
     BodyKind body;
-    /* For BODY_FILE: may refuse before the body is read, and sets request->body_limit. */
+    /* For BODY_FILE: may refuse before the body is read, and sets request->body_limit. For
+     * BODY_TEXT it is called only if the body may be larger than any route takes. */
     Handler *admit;
-    const char *example;  /* of a BODY_JSON */
+    bool (*claims)(const Request *request); /* if it is set and says no, a later row may fit */
+    const char *example;                    /* of a BODY_JSON */
     unsigned failure;     /* the status of the handler's failures; 0 goes by their kind */
     bool is_query;        /* waits its turn, can be cancelled, and has a time limit */
     bool is_instant;      /* never blocks */
@@ -85,6 +87,7 @@ struct Request {
     const char *captured; /* what stands for the route's {name} */
     json_t *parameters;   /* of the URL, as strings */
     json_t *json;         /* a BODY_JSON, which is an object */
+    Buffer body;          /* a BODY_TEXT */
     char *spool_path;     /* a BODY_FILE, which is removed with the request */
     int spool;
     uint64_t body_size, body_limit;
@@ -96,7 +99,6 @@ struct Request {
     /* The rest is not for handlers. */
     struct MHD_Connection *connection;
     int socket;
-    Buffer body;
     uint64_t discarded;
     Stage stage;
     Handler *step;

@@ -103,6 +103,13 @@ const Route routes[] = {
     {"DELETE", "/api/admin/delete-table", handle_drop_table, FOR_ADMIN, "Drops a table",
      .parameters = "table_name"},
 
+    /* AnyLog's. The two that take rows check the login by themselves, and open no query. */
+    {"PUT", "/", handle_rows, FOR_ANYONE, .body = BODY_TEXT, .admit = admit_rows},
+    {"POST", "/", handle_message, FOR_ANYONE, .body = BODY_TEXT, .admit = admit_rows,
+     .claims = request_has_message},
+    {"POST", "/", handle_command, FOR_READERS, .body = BODY_TEXT, .is_query = true},
+    {"GET", "/", handle_command, FOR_READERS, .claims = request_has_command, .is_query = true},
+
     {"GET", "/", handle_home, FOR_ANYONE, .is_instant = true},
     {"GET", "/openapi.json", handle_openapi, FOR_ANYONE, .is_instant = true},
     {"GET", "/swagger", handle_viewer, FOR_ANYONE, .is_instant = true},
@@ -159,7 +166,8 @@ void request_route(Request *request, const char *url) {
     if (request->needs_admin) path += strlen("/admin");
     for (const Route *route = routes; path && route->path; route++) {
         Bytes captured = {(const uint8_t *)"", 0};
-        if (!match(route->path, path, &captured)) continue;
+        if (!match(route->path, path, &captured) || (route->claims && !route->claims(request)))
+            continue;
         if (!strcmp(method, route->method)) {
             request->captured =
                 arena_strndup(&request->arena, (const char *)captured.data, captured.size);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "ingest/ingest.h"
 #include "server/flight/handles.h"
 #include "server/flight/rpc.h"
 
@@ -85,7 +86,7 @@ static Status open_sockets(Server *server, Error *err) {
                     server->base_path};
     Address flight = {"BEACON_FLIGHT_SQL", server->tls ? "grpc+tls" : "grpc",
                       settings->flight_sql_host, settings->flight_sql_port, ""};
-    TRY(open_socket(server, http, &server->socket, &server->url, err));
+    TRY(open_socket(server, http, &server->ports->socket, &server->url, err));
     if (!settings->flight_sql_enable) return ST_OK;
     TRY(nghttp2_load(err));
     return open_socket(server, flight, &server->flight_socket, &server->flight_url, err);
@@ -109,30 +110,7 @@ void server_yield_priority(void) {
     has_yielded = true;
 }
 
-typedef struct {
-    LakeOptions options;
-    Lake **lake;
-    Status status;
-    Error *err;
-} Opening;
-
-static void *open_lake_yielding(void *context) {
-    Opening *opening = context;
-    server_yield_priority();
-    opening->status = lake_open(&opening->options, opening->lake, opening->err);
-    return NULL;
-}
-
-/* On a thread of its own, whose priority the engine's threads inherit. */
-static Status open_lake(Server *server, const char *datasets, Error *err) {
-    Opening opening = {{server->settings, datasets, .is_server = true}, &server->lake, ST_OK, err};
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, open_lake_yielding, &opening)) return error_nomem(err);
-    pthread_join(thread, NULL);
-    return opening.status;
-}
-
-static Status start_daemon(Server *server, Error *err) {
+static Status start_daemon(Server *server, Port *port, Error *err) {
     unsigned threads = (unsigned)server->settings->api_threads;
     const Tls *tls = server->tls;
     struct MHD_OptionItem secure[] = {
@@ -142,11 +120,11 @@ static Status start_daemon(Server *server, Error *err) {
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:" TLS_OLD_VERSIONS_OFF},
         {MHD_OPTION_END, 0, NULL}};
     // clang-format off
-    server->daemon = microhttpd.MHD_start_daemon(
+    port->daemon = microhttpd.MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0),
         0, NULL, NULL, request_advance, server,
         MHD_OPTION_NOTIFY_COMPLETED, request_complete, server,
-        MHD_OPTION_LISTEN_SOCKET, server->socket,
+        MHD_OPTION_LISTEN_SOCKET, port->socket,
         MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -154,9 +132,52 @@ static Status start_daemon(Server *server, Error *err) {
         MHD_OPTION_ARRAY, secure,
         MHD_OPTION_END);
     // clang-format on
-    if (!server->daemon) return error_set(err, ST_IO, "cannot start the HTTP server");
-    server->socket = -1;
+    if (!port->daemon) return error_set(err, ST_IO, "cannot start the HTTP server");
+    port->socket = -1;
     return ST_OK;
+}
+
+/* One that is added while the server starts waits for the first, since nothing is ready before. */
+static Status add_port(void *context, const char *host, unsigned number, Error *err) {
+    Server *server = context;
+    if (server->port_count == MOST_PORTS)
+        return error_set(err, ST_INVALID, "a server has at most %d ports", MOST_PORTS);
+    Port *port = &server->ports[server->port_count];
+    const char *url;
+    *port = (Port){.socket = -1};
+    if (open_socket(server, (Address){"EXTERNAL", "", host ? host : "0.0.0.0", number, ""},
+                    &port->socket, &url, err))
+        return ST_INVALID;
+    server->port_count++;
+    return server->ports->daemon ? start_daemon(server, port, err) : ST_OK;
+}
+
+typedef struct {
+    Server *server;
+    const char *datasets;
+    Status status;
+    Error *err;
+} Opening;
+
+static void *open_lake_yielding(void *context) {
+    Opening *opening = context;
+    Server *server = opening->server;
+    server_yield_priority();
+    LakeOptions options = {server->settings, opening->datasets, .is_server = true};
+    IngestHost host = {strstr(server->url, "://") + strlen("://"), add_port, server};
+    opening->status = lake_open(&options, &server->lake, opening->err);
+    if (!opening->status)
+        opening->status = ingest_start(server->lake, &host, &server->ingest, opening->err);
+    return NULL;
+}
+
+/* On a thread of its own, whose priority those of the engine and of ingestion inherit. */
+static Status open_lake(Server *server, const char *datasets, Error *err) {
+    Opening opening = {server, datasets, ST_OK, err};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, open_lake_yielding, &opening)) return error_nomem(err);
+    pthread_join(thread, NULL);
+    return opening.status;
 }
 
 static Status start(Server *server, const char *datasets, Error *err) {
@@ -177,7 +198,7 @@ static Status start(Server *server, const char *datasets, Error *err) {
     server->queries = pool_create(settings->max_queries);
     server->chores = pool_create(CHORE_THREADS);
     if (!server->queries || !server->chores) return error_nomem(err);
-    TRY(start_daemon(server, err));
+    for (size_t i = server->port_count; i--;) TRY(start_daemon(server, &server->ports[i], err));
     if (!settings->flight_sql_enable) return ST_OK;
     if (!(server->handles = handles_create(settings))) return error_nomem(err);
     return listener_start(server, &server->flight, err);
@@ -188,7 +209,8 @@ Status server_start(const Settings *settings, const char *datasets, Server **out
     if (!server) return error_nomem(err);
     *server = (Server){.settings = settings,
                        .started = clock_now(),
-                       .socket = -1,
+                       .ports = {{.socket = -1}},
+                       .port_count = 1,
                        .flight_socket = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     Status st = start(server, datasets, err);
@@ -249,12 +271,12 @@ static void drain(Server *server) {
 }
 
 void server_stop(Server *server) {
-    if (server->daemon) {
-        drain(server);
-        microhttpd.MHD_stop_daemon(server->daemon);
+    drain(server);
+    for (Port *port = server->ports; port < server->ports + server->port_count; port++) {
+        if (port->daemon) microhttpd.MHD_stop_daemon(port->daemon);
+        if (port->socket >= 0) close(port->socket);
     }
     listener_stop(server->flight);
-    if (server->socket >= 0) close(server->socket);
     if (server->flight_socket >= 0) close(server->flight_socket);
     pool_destroy(server->queries);
     pool_destroy(server->chores);
@@ -262,6 +284,7 @@ void server_stop(Server *server) {
     handles_destroy(server->handles);
     tls_free(server->tls);
     history_close(server->history);
+    ingest_stop(server->ingest);
     lake_close(server->lake);
     arena_free(&server->arena);
     free(server);

@@ -263,6 +263,10 @@ Status alter_table(Parser *parser, Error *err) {
 }
 
 static Status add_index(Query *query, json_t *indexes, Alteration *how, Error *err) {
+    if (strchr(how->table, '.'))
+        return error_set(err, ST_UNSUPPORTED,
+                         "'%s' takes in rows, and an index would keep it from widening",
+                         how->table);
     if (!how->index) how->index = arena_printf(&query->arena, "%s_%s_idx", how->table, how->column);
     if (how->index && json_object_get(indexes, how->index))
         return how->is_optional

@@ -1,0 +1,271 @@
+/* The built-in broker: a real Mosquitto, which is started again whenever it ends. Devices log in at
+ * its port and may only publish. Subscriptions read at a socket in its folder. */
+#include <fcntl.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/folder.h"
+#include "ingest/child.h"
+#include "ingest/subscription.h"
+
+enum { TICK_MILLISECONDS = 20, START_TICKS = 250, RESTART_TICKS = 25 };
+
+typedef struct Broker {
+    Ingest *ingest;
+    json_t *options;
+    unsigned port;
+    const char *folder, *program, *configuration, *log;
+    int folder_handle;
+    BrokerLogin login;
+    Arena arena;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool is_stopping, is_up, has_failed;
+    _Atomic pid_t process;
+} Broker;
+
+/* conda keeps Mosquitto's programs beside its library, and Debian its server outside a user's PATH.
+ */
+static const char *find_program(Broker *broker, const char *folder, const char *name) {
+    Span library = mqtt_library_folder();
+    const char *places[] = {
+        arena_printf(&broker->arena, "%.*s../%s/%s", (int)library.size, library.at, folder, name),
+        arena_printf(&broker->arena, "/usr/%s/%s", folder, name)};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i] && !access(places[i], X_OK)) return places[i];
+    return name;
+}
+
+/* Mosquitto's files have no way to quote. */
+static const char *plain_text(Command *command, const char *key, const char *text,
+                              const char *barred) {
+    if (strpbrk(text, barred) || strpbrk(text, "\r\n"))
+        option_fail(command, key, "a value without line ends, and a name without spaces or :#+");
+    return text;
+}
+
+static Status store_and_free(Broker *broker, const char *name, Buffer *text, Error *err) {
+    Status st = buffer_status(text, err);
+    if (!st) st = file_store(broker->folder, name, buffer_span(text), err);
+    buffer_free(text);
+    return st;
+}
+
+static Status write_logins(Command *command, Broker *broker, Error *err) {
+    json_t *users = option_values(command, command->options, "user"),
+           *passwords = option_values(command, command->options, "password");
+    if (json_array_size(users) != json_array_size(passwords) ||
+        (!json_array_size(users) && !json_object_get(command->options, "users_ca")))
+        return error_set(
+            err, ST_INVALID,
+            "devices need a login: give user and password, as often as needed, or users_ca");
+    Buffer logins = {0};
+    buffer_printf(&logins, BROKER_USER ":%s\n", broker->login.password);
+    for (size_t i = 0; i < json_array_size(users); i++) {
+        const char *user =
+                       plain_text(command, "user", string_text(json_array_get(users, i)), " :#+"),
+                   *password = string_text(json_array_get(passwords, i));
+        if (!*user || !*password || !strcmp(user, BROKER_USER))
+            option_fail(command, "user", "a password, and a name other than " BROKER_USER);
+        buffer_printf(&logins, "%s:%s\n", user, plain_text(command, "password", password, ""));
+    }
+    TRY(store_and_free(broker, "logins", &logins, err));
+    TRY(command->status);
+    TRY(file_store(broker->folder, "rights",
+                   span_of("pattern write #\nuser " BROKER_USER "\ntopic read #\n"), err));
+    const char *arguments[] = {find_program(broker, "bin", "mosquitto_passwd"), "-U",
+                               arena_printf(&broker->arena, "%s/logins", broker->folder), NULL};
+    pid_t child;
+    TRY(child_start(&(ChildOptions){arguments, -1, -1, true}, &child, err));
+    return child_wait(child)
+               ? error_set(err, ST_INVALID, "%s failed; is Mosquitto installed?", arguments[0])
+               : ST_OK;
+}
+
+/* Its queue for a subscription has no limit and is saved each second, since it has acknowledged
+ * those messages. A subscription holds back its own acknowledgements, so many must be in flight. */
+static Status write_configuration(Command *command, Broker *broker, Address address, Error *err) {
+    const json_t *options = command->options;
+    const char *folder = broker->folder;
+    const struct passwd *self = getpwuid(geteuid());
+    Buffer text = {0};
+    buffer_printf(&text,
+                  "allow_anonymous false\npassword_file %s/logins\nacl_file %s/rights\npersistence "
+                  "true\npersistence_location %s/\nautosave_interval 1\n"
+                  "max_queued_messages 0\nmax_inflight_messages 8192\nset_tcp_nodelay "
+                  "true\nlog_dest stderr\nlog_type error\nlog_timestamp false\nuser %s\n"
+                  "listener 0 /proc/self/fd/0/socket\nlistener %u %s\n",
+                  folder, folder, folder, self ? self->pw_name : "root", address.port,
+                  plain_text(command, "external_ip", address.host ? address.host : "", " "));
+    bool has_authority = json_object_get(options, "users_ca");
+    if (option_switch(command, options, "enable_tls", has_authority))
+        buffer_printf(
+            &text, "certfile %s\nkeyfile %s\n",
+            plain_text(command, "tls_cert", option_text(command, options, "tls_cert", NULL), ""),
+            plain_text(command, "tls_key", option_text(command, options, "tls_key", NULL), ""));
+    if (has_authority)
+        buffer_printf(
+            &text, "cafile %s\nrequire_certificate true\nuse_identity_as_username true\n",
+            plain_text(command, "users_ca", option_text(command, options, "users_ca", NULL), ""));
+    TRY(store_and_free(broker, "mosquitto.conf", &text, err));
+    return command->status;
+}
+
+static bool is_listening(const Broker *broker) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", broker->login.socket);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool listens = probe >= 0 && !connect(probe, (struct sockaddr *)&address, sizeof address);
+    if (probe >= 0) close(probe);
+    return listens;
+}
+
+static void describe_failure(const Broker *broker, Error *err) {
+    Buffer log = {0};
+    (void)path_load(broker->log, sizeof err->text, &log, err);
+    Span said = span_trim(buffer_span(&log));
+    error_format(err, "Mosquitto ended%s%.*s", said.size ? ": " : "", (int)said.size, said.at);
+    buffer_free(&log);
+}
+
+static void nap(void) {
+    usleep(TICK_MILLISECONDS * 1000);
+}
+
+/* A socket's path may be only 107 bytes long, so the folder is the broker's standard input. */
+static void run_once(Broker *broker) {
+    const char *arguments[] = {broker->program, "-c", broker->configuration, NULL};
+    int log = open(broker->log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    pid_t child;
+    Error err;
+    Status st =
+        child_start(&(ChildOptions){arguments, broker->folder_handle, log, true}, &child, &err);
+    if (log >= 0) close(log);
+    if (!st) broker->process = child;
+    for (bool was_listening = false; !st && !waitpid(child, NULL, WNOHANG); nap()) {
+        if (broker->is_stopping) kill(child, SIGTERM);
+        /* The port is opened after the socket, and may be taken. */
+        broker->is_up = was_listening;
+        was_listening = was_listening || is_listening(broker);
+    }
+    broker->process = 0;
+    broker->is_up = false;
+    if (broker->is_stopping) return;
+    if (!st) describe_failure(broker, &err);
+    ingest_log_error(broker->ingest, "Broker", "%s", err.text);
+    broker->has_failed = true;
+}
+
+static void *supervise(void *context) {
+    Broker *broker = context;
+    while (!broker->is_stopping) {
+        run_once(broker);
+        for (int i = 0; i < RESTART_TICKS && !broker->is_stopping; i++) nap();
+    }
+    return NULL;
+}
+
+static void set_broker(Ingest *ingest, Broker *broker) {
+    pthread_mutex_lock(&ingest->lock);
+    ingest->broker = broker;
+    pthread_mutex_unlock(&ingest->lock);
+}
+
+static void broker_free(Broker *broker) {
+    broker->is_stopping = true;
+    if (broker->has_thread) pthread_join(broker->thread, NULL);
+    if (broker->folder_handle >= 0) close(broker->folder_handle);
+    json_decref(broker->options);
+    arena_free(&broker->arena);
+    free(broker);
+}
+
+void broker_stop(Ingest *ingest) {
+    Broker *broker = ingest->broker;
+    set_broker(ingest, NULL);
+    if (broker) broker_free(broker);
+}
+
+static Status prepare(Command *command, Broker *broker, Address address, Error *err) {
+    Arena *arena = &broker->arena;
+    const char *folder = broker->folder =
+        arena_printf(arena, "%s/broker", command->ingest->lake->ingest);
+    if (!folder || !(broker->configuration = arena_printf(arena, "%s/mosquitto.conf", folder)) ||
+        !(broker->log = arena_printf(arena, "%s/log", folder)))
+        return error_nomem(err);
+    TRY_IN(folder_make(folder, err), err, "%s", folder);
+    if (chmod(folder, 0700) ||
+        (broker->folder_handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_from_errno(err);
+    unsigned char secret[sizeof broker->login.password / 2];
+    randombytes_buf(secret, sizeof secret);
+    sodium_bin2hex(broker->login.password, sizeof broker->login.password, secret, sizeof secret);
+    snprintf(broker->login.socket, sizeof broker->login.socket, "/proc/self/fd/%d/socket",
+             broker->folder_handle);
+    broker->program = find_program(broker, "sbin", "mosquitto");
+    TRY(write_logins(command, broker, err));
+    return write_configuration(command, broker, address, err);
+}
+
+/* After a crash the last one may still be saving its queue, so a stored command keeps trying. */
+static Status start(Command *command, Broker *broker, Error *err) {
+    if (!(broker->has_thread = !pthread_create(&broker->thread, NULL, supervise, broker)))
+        return error_nomem(err);
+    for (int i = 0; i < START_TICKS && !broker->is_up && !broker->has_failed; i++) nap();
+    if (broker->is_up || command->source == FROM_STATE) return ST_OK;
+    describe_failure(broker, err);
+    return ST_INVALID;
+}
+
+Status run_broker(Command *command, Error *err) {
+    Ingest *ingest = command->ingest;
+    Address address = option_address(command);
+    TRY(command->status);
+    TRY(mqtt_load(err));
+    if (ingest->broker && json_equal(ingest->broker->options, command->options)) return ST_OK;
+    broker_stop(ingest);
+    Broker *broker = malloc(sizeof *broker);
+    if (!broker) return error_nomem(err);
+    *broker = (Broker){ingest, json_incref(command->options), address.port, .folder_handle = -1};
+    Status st = prepare(command, broker, address, err);
+    if (!st) st = start(command, broker, err);
+    if (st) {
+        broker_free(broker);
+        return st;
+    }
+    set_broker(ingest, broker);
+    return command_remember(command, "broker", "", err);
+}
+
+Status exit_broker(Command *command, Error *err) {
+    broker_stop(command->ingest);
+    return state_put(command, "broker", "", NULL, err);
+}
+
+bool broker_login(Ingest *ingest, const char *host, unsigned port, BrokerLogin *out) {
+    pthread_mutex_lock(&ingest->lock);
+    const Broker *broker = ingest->broker;
+    bool is_ours =
+        broker && (!strcasecmp(host, "local") ||
+                   (port == broker->port && (json_has(broker->options, "external_ip", host) ||
+                                             json_has(broker->options, "internal_ip", host))));
+    if (is_ours) *out = broker->login;
+    pthread_mutex_unlock(&ingest->lock);
+    return is_ours;
+}
+
+json_t *broker_details(Ingest *ingest) {
+    const Broker *broker = ingest->broker;
+    return broker
+               ? json_sprintf("%s on port %u, process %d", broker->is_up ? "Listening" : "Starting",
+                              broker->port, (int)broker->process)
+               : NULL;
+}
