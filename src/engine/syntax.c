@@ -96,7 +96,10 @@ static Status call_function(Session *session, const char *function, const char *
     session->caught = NULL;
     duckdb_destroy_prepare(&statement);
     buffer_free(&sql);
-    return st || *out ? st : error_nomem(err);
+    if (!st) return *out ? ST_OK : error_nomem(err);
+    duckdb_free(*out);
+    *out = NULL;
+    return st;
 }
 
 static Status take_first(json_t *reply, const char *member, json_t **out, Error *err) {
