@@ -8,11 +8,7 @@
 #include <zstd.h>
 
 #include "base/library.h"
-
-/* The C library's. Conda's <iconv.h> would rename them to those of another library. */
-void *iconv_open(const char *to, const char *from);
-size_t iconv(void *converter, char **in, size_t *in_left, char **out, size_t *out_left);
-int iconv_close(void *converter);
+#include "base/recode.h"
 
 #define SYMBOLS(X) X(inflateInit2_) X(inflate) X(inflateReset) X(inflateEnd)
 LIBRARY_DEFINE(zlib, SYMBOLS)
