@@ -32,6 +32,8 @@ dependencies:
   - udunits2
   - libzip
   - libpq
+  - mariadb-connector-c
+  - unixodbc
   - libsqlite
   - mosquitto
   - librdkafka

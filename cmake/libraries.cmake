@@ -14,8 +14,8 @@ target_link_libraries(libraries INTERFACE PkgConfig::linked ${DUCKDB_LIBRARY} Th
 target_link_options(libraries INTERFACE -Wl,--disable-new-dtags)
 
 function(lazy_library name library header)
-    find_library(${name}_LIBRARY ${library} REQUIRED)
-    find_path(${name}_INCLUDE ${header} PATH_SUFFIXES postgresql REQUIRED)
+    find_library(${name}_LIBRARY ${library} PATH_SUFFIXES mariadb REQUIRED)
+    find_path(${name}_INCLUDE ${header} PATH_SUFFIXES postgresql mariadb REQUIRED)
     target_include_directories(libraries SYSTEM INTERFACE ${${name}_INCLUDE})
     execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${${name}_LIBRARY} OUTPUT_VARIABLE dump)
     string(REGEX MATCH "SONAME +([^\n]+)" match "${dump}")
@@ -37,9 +37,15 @@ lazy_library(libtiff tiff tiffio.h)
 lazy_library(udunits udunits2 udunits2.h)
 lazy_library(libzip zip zip.h)
 lazy_library(libpq pq libpq-fe.h)
+lazy_library(mariadb mariadb mariadb_version.h)
+lazy_library(odbc odbc sqlext.h)
 lazy_library(libmosquitto mosquitto mosquitto.h)
 lazy_library(rdkafka rdkafka librdkafka/rdkafka.h)
 lazy_library(sqlite sqlite3 sqlite3.h)
 lazy_library(zlib z zlib.h)
+
+# conda-forge keeps the connector in a folder of its own.
+cmake_path(GET mariadb_LIBRARY PARENT_PATH mariadb_folder)
+target_link_options(libraries INTERFACE -Wl,-rpath,${mariadb_folder})
 
 file(CONFIGURE OUTPUT generated/sonames.h CONTENT "#pragma once\n${SONAMES}")

@@ -22,6 +22,8 @@ dependencies:
   - cdo
   - minio-server
   - postgresql
+  - psqlodbc
+  - mysql-server
   - mosquitto
   - librdkafka
   - s3fs

@@ -214,12 +214,12 @@ Status external_query(json_t *table, Buffer *sql, Error *err) {
     if (remote_opener(name)) return remote_query(table, sql, err);
     const FileType *type = file_types, *end = type + COUNT_OF(file_types);
     while (type < end && !words_have(type->names, name)) type++;
-    if (words_have("DELTA ICEBERG ICECHUNK POSTGRES* MYSQL ODBC", name))
+    if (words_have("DELTA ICEBERG ICECHUNK", name))
         return error_set(err, ST_UNSUPPORTED, "STORED AS %s is not supported", name);
     if (type == end)
         return error_set(err, ST_INVALID,
                          "STORED AS %s: expected NC, HDF5, ZARR, TIFF, ODV, ATLAS, BBF, PARQUET, "
-                         "GEOPARQUET, ARROW or CSV",
+                         "GEOPARQUET, ARROW, CSV, POSTGRES, MYSQL, ODBC or REMOTE",
                          name);
     buffer_puts(sql, "SELECT ");
     write_columns(sql, table);

@@ -9,6 +9,9 @@ enum { NONCE = crypto_secretbox_NONCEBYTES, TAG = crypto_secretbox_MACBYTES };
 enum { BASE64 = sodium_base64_VARIANT_ORIGINAL };
 
 #define STORE_KEYS "key_id secret region session_token endpoint account_name account_key"
+#define DATABASE_KEYS                                                               \
+    "host port user username password database sslmode sslrootcert sslcert sslkey " \
+    "connection_string"
 
 static const struct SecretType {
     const char *name, *urls, *keys;
@@ -18,6 +21,9 @@ static const struct SecretType {
     {"azure", "az://* azure://* abfs://* abfss://*", STORE_KEYS},
     {"http", "http://* https://*", STORE_KEYS},
     {"beacon", "beacon://* grpc://*", "username password token"},
+    {"postgres", "", DATABASE_KEYS},
+    {"mysql", "", DATABASE_KEYS},
+    {"odbc", "", "dsn user username password connection_string"},
 };
 
 static const struct SecretType *type_named(const char *name) {
@@ -97,7 +103,9 @@ Status secret_make(const SecretKeys *keys, const char *name, json_t *options, bo
                    json_t **out, Error *err) {
     const struct SecretType *type = type_named(json_text(options, "type"));
     if (!type)
-        return error_set(err, ST_INVALID, "a secret needs TYPE S3, GCS, AZURE, HTTP or BEACON");
+        return error_set(
+            err, ST_INVALID,
+            "a secret needs TYPE S3, GCS, AZURE, HTTP, BEACON, POSTGRES, MYSQL or ODBC");
     if (is_persistent && !keys->has_lasting)
         return error_set(err, ST_INVALID, "a persistent secret needs BEACON_SECRETS_KEY");
     Arena arena = {0};

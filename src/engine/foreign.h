@@ -32,6 +32,7 @@ typedef struct {
     IpcField field;
     /* In the remote's SQL. The second is NULL if no filter on it may be sent, IS NULL included. */
     const char *selected, *compared;
+    bool gains_nulls; /* some of its values are NULL only here, so IS NULL is not sent */
 } ForeignColumn;
 
 /* Borrowed until the stream's next call. No array has an offset, and text is valid UTF-8. */

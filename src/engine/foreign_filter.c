@@ -151,6 +151,8 @@ static bool write_term(const ForeignTable *table, const Term *term, bool is_nega
         return is_written;
     }
     if (term->kind == TERM_IS_NULL && compared_name(table, children[0])) {
+        if (!is_negated && table->columns[plain_column(children[0])->column].gains_nulls)
+            return false;
         buffer_printf(sql, "(%s IS %sNULL)", compared_name(table, children[0]),
                       is_negated ? "NOT " : "");
         return true;

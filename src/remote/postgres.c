@@ -16,32 +16,29 @@ static Status failure(const char *message, Status status, Error *err) {
 Status postgres_connect(const PostgresLogin *login, PGconn **out, Error *err) {
     *out = NULL;
     TRY(libpq_load(err));
-    const char *const keys[] = {"host",
-                                "port",
-                                "user",
-                                "password",
-                                "dbname",
-                                "sslmode",
-                                "application_name",
-                                "client_encoding",
-                                "connect_timeout",
-                                "tcp_user_timeout",
-                                "options",
-                                NULL};
-    const char *const values[] = {
-        login->host,
-        login->port,
-        login->user,
-        login->password,
-        login->database,
-        login->sslmode,
-        "pharos",
-        "UTF8",
-        "10",
-        "60000",
-        "-c TimeZone=UTC -c DateStyle=ISO -c standard_conforming_strings=on",
-        NULL};
-    PGconn *connection = libpq.PQconnectdbParams(keys, values, 0);
+    /* libpq expands the first dbname if asked to, and lets the later keys override it. */
+    const char *const pairs[][2] = {
+        {"dbname", login->connection_string},
+        {"host", login->host},
+        {"port", login->port},
+        {"user", login->user},
+        {"password", login->password},
+        {"dbname", login->database},
+        {"sslmode", login->sslmode},
+        {"sslrootcert", login->sslrootcert},
+        {"sslcert", login->sslcert},
+        {"sslkey", login->sslkey},
+        {"application_name", "pharos"},
+        {"client_encoding", "UTF8"},
+        {"connect_timeout", "10"},
+        {"tcp_user_timeout", "60000"},
+        {"options", "-c TimeZone=UTC -c DateStyle=ISO -c standard_conforming_strings=on"}};
+    const char *keys[COUNT_OF(pairs) + 1] = {0}, *values[COUNT_OF(pairs) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        keys[i] = pairs[i][0];
+        values[i] = pairs[i][1];
+    }
+    PGconn *connection = libpq.PQconnectdbParams(keys, values, login->connection_string != NULL);
     if (libpq.PQstatus(connection) != CONNECTION_OK) {
         Status st = failure(libpq.PQerrorMessage(connection), ST_IO, err);
         libpq.PQfinish(connection);

@@ -10,13 +10,16 @@
     X(PQconnectdbParams) X(PQfinish) X(PQstatus) X(PQerrorMessage) X(PQsetNoticeProcessor) \
     X(PQexec) X(PQexecParams) X(PQgetResult) X(PQclear) X(PQresultStatus) X(PQresultErrorField) \
     X(PQntuples) X(PQnfields) X(PQfname) X(PQftype) X(PQgetvalue) X(PQgetisnull) \
-    X(PQputCopyData) X(PQputCopyEnd)
+    X(PQputCopyData) X(PQputCopyEnd) X(PQgetCopyData) X(PQfreemem) X(PQfmod) X(PQsocket) \
+    X(PQserverVersion) X(PQparameterStatus) X(PQconninfoParse) X(PQconninfoFree)
 // clang-format on
 LIBRARY_DECLARE(libpq, LIBPQ_SYMBOLS)
 
 /* Any of them may be NULL, for libpq's own default. */
 typedef struct {
     const char *host, *port, *user, *password, *database, *sslmode;
+    const char *sslrootcert, *sslcert, *sslkey;
+    const char *connection_string; /* for what the others leave open */
 } PostgresLogin;
 
 /* A session in UTF-8, UTC and ISO dates. The caller ends it with PQfinish. */

@@ -1,6 +1,7 @@
 #include "remote/remote.h"
 
 #include "engine/tree.h"
+#include "remote/database.h"
 
 RemoteOpen *remote_opener(const char *kind) {
     static const struct {
@@ -8,6 +9,9 @@ RemoteOpen *remote_opener(const char *kind) {
         RemoteOpen *open;
     } kinds[] = {
         {" REMOTE ", flight_open},
+        {" POSTGRES POSTGRESQL ", postgres_open},
+        {" MYSQL MARIADB ", mysql_open},
+        {" ODBC ", odbc_open},
         {NULL, NULL},
     };
     size_t i = 0;
