@@ -3,6 +3,7 @@
 import base64
 import os
 import random
+import re
 import signal
 import socket
 import time
@@ -443,7 +444,7 @@ def test_tls_is_verified_beyond_this_machine(lake, kind):
         {"host": MISNAMED_HOST, "sslrootcert": certificate},
         {"sslmode": "verify-full"},
     ]:
-        assert "certificate" in lake.refusal(kind, "mixed", **options).lower(), options
+        assert re.search("certificate|Hostname", lake.refusal(kind, "mixed", **options)), options
     for options in {"sslrootcert": certificate}, {"sslmode": "require"}, {"sslmode": "DISABLED"}:
         lake.create(kind, "mixed", host=FAR_HOST, **options)
         assert lake.rows("SELECT min(id) FROM t") == [(0,)]

@@ -276,7 +276,9 @@ static Status fetch_rows(RowReader *reader, MYSQL_STMT *statement, const MYSQL_B
         }
         TRY(feed_end_row(reader, size, err));
     }
-    return fetched == MYSQL_NO_DATA ? ST_OK : failure(mariadb.mysql_stmt_error(statement), err);
+    if (fetched == MYSQL_NO_DATA) return ST_OK;
+    /* What goes wrong between rows is noted on the connection. */
+    return failure(mariadb.mysql_error(((Connection *)reader->connection)->mysql), err);
 }
 
 static Status bind_and_fetch(RowReader *reader, MYSQL_STMT *statement, Arena *arena, Error *err) {
