@@ -31,6 +31,7 @@ dependencies:
   - geos
   - udunits2
   - libzip
+  - libedit
   - libpq
   - mariadb-connector-c
   - unixodbc

@@ -13,7 +13,7 @@ typedef struct {
     size_t rank;
     const Axis *axes;
     uint64_t signature;
-    Cells numeric, text;
+    CellCount numeric, text;
     size_t holders;
     size_t barred_in; /* the last step of extension that some file ruled it out of */
 } Candidate;
@@ -171,8 +171,8 @@ static void count_votes(const Voter *voter, int sign) {
         Candidate *candidate = voter->candidates[i];
         if (!candidate) continue;
         candidate->numeric +=
-            voter->cohort->cells[i] * shapes->lists[i].numeric_count * (Cells)sign;
-        candidate->text += voter->cohort->cells[i] * shapes->lists[i].text_count * (Cells)sign;
+            voter->cohort->cells[i] * shapes->lists[i].numeric_count * (CellCount)sign;
+        candidate->text += voter->cohort->cells[i] * shapes->lists[i].text_count * (CellCount)sign;
         candidate->holders += (size_t)sign;
     }
 }

@@ -7,13 +7,13 @@
 #define EVERY_GROUP UINT32_MAX
 
 /* Sums of saturated 64-bit counts. */
-typedef __uint128_t Cells;
+typedef __uint128_t CellCount;
 
 /* The files that share a schema, and so a grid. */
 typedef struct {
     Layout layout;
     const char *path;   /* of the first */
-    Cells *cells;       /* for each dimension list: the cells of one variable, over all the files */
+    CellCount *cells;   /* for each dimension list: the cells of one variable, over all the files */
     uint64_t *longest;  /* for each dimension */
     bool *used;         /* for each dimension: a variable of the group has it */
     uint32_t group;     /* the one that is read, or EVERY_GROUP */

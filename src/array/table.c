@@ -62,7 +62,7 @@ static Status start_cohort(Merger *m, Cohort *cohort, const Schema *schema, cons
     const SchemaShapes *shapes = schema->shapes;
     *cohort = (Cohort){.layout.schema = schema,
                        .path = path,
-                       .cells = ARENA_NEW(&m->scratch, Cells, shapes->list_count),
+                       .cells = ARENA_NEW(&m->scratch, CellCount, shapes->list_count),
                        .longest = ARENA_NEW(&m->scratch, uint64_t, schema->dimension_count),
                        .used = ARENA_NEW(&m->scratch, bool, schema->dimension_count),
                        .group = EVERY_GROUP,

@@ -8,12 +8,14 @@ enum { MOST_OPERANDS = 2 };
 /* A command gets as many operands as its row names. Options that were not given are NULL. */
 typedef struct {
     Settings settings;
-    const char *datasets, *format, *format_options, *output, *to, *replace;
+    const char *datasets, *format, *format_options, *output, *to, *replace, *server, *user;
     const char *operands[MOST_OPERANDS];
 } Arguments;
 
 /* Each returns the exit status. */
 int command_query(const Arguments *arguments);
+int command_shell(const Arguments *arguments);
+int command_describe(const Arguments *arguments);
 int command_serve(const Arguments *arguments);
 int command_convert(const Arguments *arguments);
 int command_command(const Arguments *arguments);

@@ -24,7 +24,24 @@ typedef struct {
 #define OPTION(field, letter, value, meaning) \
     { #field, letter, value, meaning, offsetof(Arguments, field) }
 
+#define CLIENT_OPTIONS                                                                        \
+    OPTION(datasets, NULL, "DIR", "Folder or bucket that paths are relative to (default .)"), \
+        OPTION(server, NULL, "URL", "Ask this server instead of reading files here"),         \
+        OPTION(user, NULL, "NAME", "Log in to the server; the password is asked for")
+
+/* The first is what `pharos` alone runs. */
 static const Command commands[] = {
+    {"shell",
+     "Type SQL, with history and completion (the default)",
+     command_shell,
+     {0},
+     {CLIENT_OPTIONS,
+      OPTION(format, "-f", "NAME", "Output format (default: table on a terminal, or csv)")}},
+    {"describe",
+     "Show a file's dimensions, variables and grids",
+     command_describe,
+     {"FILE"},
+     {CLIENT_OPTIONS}},
     {"query",
      "Answer one SQL statement, with no server",
      command_query,
@@ -194,7 +211,8 @@ int main(int count, char **words) {
         return EXIT_SUCCESS;
     }
     bool is_asked = !strcmp(first, "--help") || !strcmp(first, "-h") || !strcmp(first, "help");
-    if (*first && !is_asked) fprintf(stderr, "pharos: unknown command '%s'\n\n", first);
+    if (!is_asked && (count < 2 || is_option(first))) return run(commands, words + 1);
+    if (!is_asked) fprintf(stderr, "pharos: unknown command '%s'\n\n", first);
     print_usage(is_asked ? stdout : stderr);
     return is_asked ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -9,14 +9,15 @@
     extern const Extension extension_##reader, extension_##reader##_schema;
 FORMATS(AS_DECLARATION)
 extern const Extension extension_tabular, extension_parquet, extension_csv, extension_arrow;
-extern const Extension extension_datasets, extension_units, extension_statistics;
+extern const Extension extension_datasets, extension_variables, extension_units,
+    extension_statistics;
 extern const Extension extension_dialect, extension_functions, extension_spatial;
 
 #define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
 static const Extension *const extensions[] = {
-    &extension_tabular,   &extension_parquet, &extension_csv,        &extension_arrow,
-    &extension_datasets,  &extension_units,   &extension_statistics, &extension_dialect,
-    &extension_functions, &extension_spatial, FORMATS(AS_ROWS)};
+    &extension_tabular,  &extension_parquet,   &extension_csv,     &extension_arrow,
+    &extension_datasets, &extension_variables, &extension_units,   &extension_statistics,
+    &extension_dialect,  &extension_functions, &extension_spatial, FORMATS(AS_ROWS)};
 
 enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
 

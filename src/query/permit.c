@@ -22,7 +22,7 @@ bool permit_allows_function(const char *name) {
 }
 
 static bool function_takes_paths(const char *name) {
-    return reader_selector(name) || !strcmp(name, "list_datasets");
+    return reader_selector(name) || words_have("list_datasets list_variables", name);
 }
 
 bool permit_allows_table_function(const char *name) {

@@ -98,7 +98,7 @@ static Status write_result(Request *request, const char *sql, Output *output, Er
     TRY(output_query(output, request->query, sql, err));
     if (output->result) return ST_OK;
     if (!is_download) return output_write(output, err);
-    return error_set(err, ST_INVALID, "output: the statement ran, but it has no result to write");
+    return error_set(err, ST_INVALID, SERVER_NO_RESULT);
 }
 
 /* HTTP/1.0, which many proxies speak, has no chunks: a result that broke off would look whole. */

@@ -198,7 +198,7 @@ static bool configure(Transfer *transfer, struct curl_slist *headers) {
     SET(FILETIME, 1L);
     SET(BUFFERSIZE, 128L << 10);
     SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    SET(LOW_SPEED_LIMIT, 1L);
+    SET(LOW_SPEED_LIMIT, request->is_one_long_try ? 0L : 1L);
     SET(LOW_SPEED_TIME, (long)STALL_SECONDS);
     SET(WRITEFUNCTION, receive);
     SET(WRITEDATA, transfer);
@@ -259,6 +259,7 @@ static Status perform(Transfer *transfer, Error *err) {
         TRY(transfer->status);
         if (transfer->is_satisfied) code = CURLE_OK;
         if (!code && !transfer->reply->status) read_headers(transfer);
+        if (transfer->request->is_one_long_try) break;
         /* Each time-out has already cost a long wait. */
         timeouts += code == CURLE_OPERATION_TIMEDOUT;
         if (attempt + 1 == ATTEMPTS || timeouts == 3 || !may_pass(code, transfer->reply->status))

@@ -17,6 +17,7 @@ typedef struct {
     const char *user, *password;
     const char *signature; /* "aws:amz:<region>:s3" signs with those two instead of sending them */
     bool follows_redirects;
+    bool is_one_long_try; /* never repeated, and waits as long as the server takes */
     const void *body;
     size_t body_size;
     /* A successful reply goes to one of these. The caller adds the header for a range. */
