@@ -20,6 +20,7 @@ else()
 endif()
 
 include(cmake/libraries.cmake)
+include(cmake/web.cmake)
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER SOURCES EXCLUDE REGEX "/src/cli/")

@@ -8,10 +8,10 @@ C_FILES = $(shell find include src tests/unit -name '*.[ch]')
 
 .PHONY: all sanitized run test test-sanitized test-packages package install lint bench clean
 
-all: build/build.ninja
+all: build/build.ninja .deps/web.done
 	@$(WITH_TOOLS) ninja -C build
 
-sanitized: build/sanitized/build.ninja
+sanitized: build/sanitized/build.ninja .deps/web.done
 	@$(WITH_TOOLS) ninja -C build/sanitized
 
 run: all
@@ -30,7 +30,7 @@ run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
 	PATH="$(BUILD_ENV)/bin:$$PATH:$(TEST_ENV)/bin" PHAROS_BINARY="$(CURDIR)/$(1)/pharos" \
 	"$(PYTHON)" -m pytest $(ARGS)
 
-lint: build/build.ninja .deps/test.done
+lint: build/build.ninja .deps/web.done .deps/test.done
 	@scripts/setup lint
 	@$(WITH_TOOLS) ninja -C build build.ninja
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
@@ -39,6 +39,7 @@ lint: build/build.ninja .deps/test.done
 	"$(PYTHON)" -m ruff check
 	"$(PYTHON)" -m ruff format --check
 	"$(PYTHON)" -m mypy
+	cd web && $(WITH_TOOLS) npx prettier --check src test && $(WITH_TOOLS) npx tsc
 
 # As in: make bench ARGS="grids.daily_mean --pharos-only". See ARGS=--help.
 bench: all .deps/test.done
@@ -72,3 +73,6 @@ build/sanitized/build.ninja: | .deps/build.done
 
 .deps/azurite.done: tests/package.json | .deps/build.done
 	@cmp -s $< $@ || { scripts/setup azurite && cp $< $@; }
+
+.deps/web.done: web/package-lock.json | .deps/build.done
+	@cmp -s $< $@ || { scripts/setup web && cp $< $@; }

@@ -284,7 +284,6 @@ def test_explain(server):
 
 
 def test_the_document_and_its_viewer(server):
-    assert server.get("/").url == server.url + "/swagger"
     page = server.get("/scalar/")
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert "/openapi.json" in page.text and not re.search("https?:", page.text)
@@ -355,7 +354,7 @@ def test_the_admin_interface(strict, server):
     for path in "/admin", "/admin/", "/admin/tables/a", "/admin/.hidden", "/admin/..%2Foutside":
         assert strict.get(path).text == "index.html"
     assert strict.get("/admin/api/nothing").status_code == 404
-    assert server.get("/admin/").status_code == 404
+    assert server.get("/admin/package.json").text == server.get("/").text
 
 
 def test_the_time_limit():

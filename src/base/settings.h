@@ -29,7 +29,7 @@
     X(NUMBER, vm_memory_size, "BEACON_VM_MEMORY_SIZE", "8192", "Query memory in MB; the excess spills to disk") \
     X(NUMBER, batch_size, "BEACON_BATCH_SIZE", "64000", "Most rows in a result batch") \
     X(TEXT, base_path, "BEACON_BASE_PATH", "", "Prefix of every URL") \
-    X(TEXT, web_ui_dir, "BEACON_WEB_UI_DIR", "web", "Folder of static files to serve at /admin/") \
+    X(TEXT, web_ui_dir, "BEACON_WEB_UI_DIR", "", "Folder of static files to serve at /admin/ instead of the built-in page") \
     X(FLAG, enable_sys_info, "BEACON_ENABLE_SYS_INFO", "false", "Describe the host in /api/info") \
     X(NUMBER, max_upload_bytes, "BEACON_MAX_UPLOAD_BYTES", "5368709120", "Largest upload; 0 is no limit") \
     X(NUMBER, max_queries, "PHAROS_MAX_QUERIES", "64", "Queries that the server runs at once; others wait their turn") \

@@ -4,8 +4,8 @@
 #include "server/internal.h"
 
 /* queries.c */
-Handler handle_query, handle_parse_query, handle_query_metrics, handle_running_queries,
-    handle_cancel_query;
+Handler handle_query, handle_parse_query, handle_query_metrics, handle_query_progress,
+    handle_running_queries, handle_cancel_query;
 /* explain.c */
 Handler handle_explain, handle_explain_analyze;
 /* schemas.c */
@@ -32,7 +32,7 @@ bool request_has_command(const Request *request), request_has_message(const Requ
 /* openapi.c */
 Handler handle_openapi;
 /* pages.c */
-Handler handle_viewer, handle_home, handle_admin_page, handle_mcp;
+Handler handle_viewer, handle_home, handle_asset, handle_admin_page, handle_mcp;
 
 /* Refuses a path that the routes for files must not touch. */
 Status path_check(const char *path, Error *err);

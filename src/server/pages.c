@@ -1,4 +1,4 @@
-/* What browsers get: the viewer of /openapi.json, and an admin interface if one is installed. */
+/* The viewer of /openapi.json, and an admin interface that replaces ours. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,18 +73,6 @@ Status handle_viewer(Request *request, Error *err) {
     return buffer_status(&request->reply.body, err);
 }
 
-static Status redirect(Request *request, const char *path, Error *err) {
-    const char *location = arena_printf(&request->arena, "%s%s", request->server->base_path, path);
-    if (!location) return error_nomem(err);
-    request->reply.status = 303;
-    reply_header(request, "Location", location);
-    return ST_OK;
-}
-
-Status handle_home(Request *request, Error *err) {
-    return redirect(request, "/swagger", err);
-}
-
 Status handle_mcp(Request *request, Error *err) {
     return refuse(request, 501, error_set(err, ST_UNSUPPORTED, "MCP is not supported"));
 }
@@ -123,6 +111,7 @@ static Status send_page(Request *request, const char *name, Error *err) {
 
 /* The interface has addresses of its own, for which there is no file. Hidden files stay hidden. */
 Status handle_admin_page(Request *request, Error *err) {
+    if (!request->server->settings->web_ui_dir) return handle_home(request, err);
     const char *name = request->captured;
     bool is_visible = *name != '.' && !strstr(name, "/.");
     if (is_visible && !send_page(request, name, err)) return ST_OK;

@@ -184,6 +184,26 @@ Status handle_running_queries(Request *request, Error *err) {
     return reply_json(request, list, err);
 }
 
+/* A query's id comes only with its first rows, so its client names it by a tag of its own making.
+ */
+Status handle_query_progress(Request *request, Error *err) {
+    Server *server = request->server;
+    json_t *found = NULL;
+    pthread_mutex_lock(&server->lock);
+    for (Request *other = server->handled; other && !found; other = other->next) {
+        const char *tag = other->route->is_query ? request_parameter(other, "tag") : NULL;
+        if (tag && !strcmp(tag, request->captured)) found = describe_request(other);
+    }
+    pthread_mutex_unlock(&server->lock);
+    bool is_own = found && (json_is_null(json_object_get(found, "username")) ||
+                            json_has(found, "username", request->caller.name));
+    json_t *shown = is_own ? json_pack("{sO sO}", "state", json_object_get(found, "state"),
+                                       "progress", json_object_get(found, "progress"))
+                           : json_null();
+    json_decref(found);
+    return reply_json(request, shown, err);
+}
+
 Status handle_cancel_query(Request *request, Error *err) {
     Server *server = request->server;
     char id[UUID_SIZE];

@@ -18,6 +18,8 @@ const Route routes[] = {
      "Runs a query, and gives its plan with measurements", QUERY},
     {"GET", "/api/query/metrics/{query_id}", handle_query_metrics, FOR_READERS,
      "Measurements of one of your finished queries", .has_json_errors = true},
+    {"GET", "/api/query/progress/{tag}", handle_query_progress, FOR_READERS,
+     .summary = "The progress of the query that was sent with ?tag=, or null"},
     {"GET", "/api/query/available-columns", handle_default_columns, FOR_READERS,
      .summary = "The names of the default table's columns"},
     {"GET", "/api/list-datasets", handle_list_datasets, FOR_READERS,
@@ -111,6 +113,7 @@ const Route routes[] = {
     {"GET", "/", handle_command, FOR_READERS, .claims = request_has_command, .is_query = true},
 
     {"GET", "/", handle_home, FOR_ANYONE, .is_instant = true},
+    {"GET", "/assets/{name}", handle_asset, FOR_ANYONE, .is_instant = true},
     {"GET", "/openapi.json", handle_openapi, FOR_ANYONE, .is_instant = true},
     {"GET", "/swagger", handle_viewer, FOR_ANYONE, .is_instant = true},
     {"GET", "/scalar", handle_viewer, FOR_ANYONE, .is_instant = true},

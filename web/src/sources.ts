@@ -1,0 +1,84 @@
+// The list of tables, folders and files.
+import { get, sqlQuotedName, sqlText } from "./api";
+import { box, counted, element, fill, problem } from "./dom";
+import { vocabulary } from "./editor";
+import { scroller } from "./scroller";
+
+export interface Source {
+  kind: "table" | "glob" | "file";
+  name: string;
+  note?: string;
+}
+
+/** Each glob that names several files of a folder, followed by those files. */
+function groupFiles(paths: string[]): Source[] {
+  const groups = new Map<string, Source[]>();
+  for (const name of paths) {
+    const folder = name.slice(0, name.lastIndexOf("/") + 1);
+    const glob = `${literalPath(folder)}*${/\.\w+(\.gz|\.zst)?$/.exec(name)?.[0] ?? ""}`;
+    if (!groups.has(glob)) groups.set(glob, []);
+    groups.get(glob)?.push({ kind: "file", name });
+  }
+  return [...groups].flatMap(([name, files]): Source[] =>
+    files.length > 1 ? [{ kind: "glob", name, note: counted(files.length, "file") }, ...files] : files,
+  );
+}
+
+function literalPath(path: string): string {
+  return path.replace(/[*?[{]/g, "[$&]");
+}
+
+/** The source as it stands after FROM. */
+export function sqlOf({ kind, name }: Source): string {
+  return kind === "table" ? sqlQuotedName(name) : sqlText(kind === "file" ? literalPath(name) : name);
+}
+
+export class SourceList {
+  private readonly search = element("input", { type: "search", ariaLabel: "Filter", oninput: () => this.draw() });
+  private readonly list = box("place");
+  readonly view = box("sources", this.search, this.list);
+  private sources: Source[] = [];
+  private chosen?: Source;
+
+  constructor(private readonly onChoose: (source: Source) => void) {}
+
+  /** Gives the source to begin with. */
+  async load(): Promise<Source | undefined> {
+    try {
+      const [tables, paths] = await Promise.all([get<string[]>("/api/tables"), get<string[]>("/api/datasets")]);
+      const files = groupFiles(paths);
+      this.sources = [...tables.map((name): Source => ({ kind: "table", name, note: "table" })), ...files];
+      this.search.placeholder = `Filter ${counted(paths.length, "dataset")}`;
+      vocabulary.tables = tables.map((name) => (/^[a-z_]\w*$/.test(name) ? name : sqlQuotedName(name)));
+      vocabulary.paths = files.map((source) => source.name);
+      this.chosen ??= files[0];
+      this.draw();
+      return files[0];
+    } catch (error) {
+      fill(this.list, problem(error));
+    }
+  }
+
+  private row(source: Source): HTMLElement {
+    const isChosen = source.name === this.chosen?.name && source.kind === this.chosen.kind;
+    const row = element(
+      "button",
+      { className: `${source.kind} ${isChosen ? "chosen" : ""}`, title: source.name },
+      element("span", {}, element("bdi", {}, source.name)),
+      element("small", {}, source.note),
+    );
+    row.onclick = () => {
+      this.list.querySelector(".chosen")?.classList.remove("chosen");
+      row.classList.add("chosen");
+      this.onChoose((this.chosen = source));
+    };
+    return row;
+  }
+
+  private draw(): void {
+    const wanted = this.search.value.toLowerCase();
+    const shown = this.sources.filter((source) => source.name.toLowerCase().includes(wanted));
+    const draw = (rows: number[]): Node => box("rows", ...rows.map((row) => this.row(shown[row])));
+    fill(this.list, shown.length ? scroller(shown.length, draw) : box("hint", "No datasets."));
+  }
+}
