@@ -321,7 +321,7 @@ def strict(tmp_path_factory):
 def test_a_base_path(strict):
     assert strict.url.endswith("/lake/v1")
     assert strict.session.get(strict.url.replace("/lake/v1", "/api/health")).status_code == 404
-    assert strict.get("").url == strict.url + "/swagger"
+    assert "src='/lake/v1/assets/app.js'" in strict.get("").text
     document = strict.get("/openapi.json").json()
     assert document["servers"] == [{"url": "/lake/v1"}]
     assert document["info"]["contact"] == {"name": "Data desk"}

@@ -5,6 +5,8 @@ import pty
 import re
 import select
 import subprocess
+import time
+from pathlib import Path
 
 import netCDF4
 import pytest
@@ -44,6 +46,9 @@ class Terminal:
         while not re.search(until, shown.decode(errors="replace")):
             assert select.select([self.keys], [], [], 30)[0], shown
             shown += os.read(self.keys, 65536)
+        # The prompt is printed just before the editor starts to wait for keys.
+        while ") S " not in Path(f"/proc/{self.process.pid}/stat").read_text():
+            time.sleep(0.001)
         return shown.decode()
 
 

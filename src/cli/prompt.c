@@ -143,6 +143,7 @@ bool prompt_read(Prompt *prompt) {
     int count;
     is_interrupted = false;
     accept_signals();
+    libedit.el_set(prompt->editor, EL_PREP_TERM, 1); /* or a quick Ctrl-D would be lost */
     const char *line = libedit.el_gets(prompt->editor, &count);
     watch_prepare();
     signal(SIGINT, SIG_DFL);

@@ -75,9 +75,17 @@ export interface Answer {
 }
 
 /** Hangs up once the page holds as much as it can, which ends the query. */
-export async function answer(sql: string, signal?: AbortSignal, path = "/api/query"): Promise<Answer> {
+export async function answer(
+  sql: string,
+  signal?: AbortSignal,
+  path = "/api/query",
+): Promise<Answer> {
   const enough = new AbortController();
-  const reply = await post(path, { sql }, AbortSignal.any([enough.signal, signal ?? enough.signal]));
+  const reply = await post(
+    path,
+    { sql },
+    AbortSignal.any([enough.signal, signal ?? enough.signal]),
+  );
   const batches: RecordBatch[] = [];
   let [rows, bytes, isCut] = [0, 0, false];
   // Arrow's reader takes a broken connection for the end of the stream.
@@ -85,7 +93,7 @@ export async function answer(sql: string, signal?: AbortSignal, path = "/api/que
   async function* chunks(): AsyncGenerator<Uint8Array> {
     const body = reply.body!.getReader();
     try {
-      for (let part; !(part = await body.read()).done; ) yield part.value;
+      for (let part; !(part = await body.read()).done;) yield part.value;
     } catch (error) {
       failure = error;
     }

@@ -12,7 +12,6 @@ import { sqlOf } from "./sources";
 import type { Source } from "./sources";
 
 const FIRST_COLUMNS = 12;
-const FIRST_LIMIT = 100_000;
 const RANGE_PATIENCE_MILLISECONDS = 3000;
 const CHOSEN_GRID = "the chosen grid";
 const KEYWORDS = new Set(`${PostgreSQL.spec.keywords} pivot unpivot qualify summarize`.split(" "));
@@ -29,11 +28,17 @@ interface Variable {
 }
 
 function sqlName(name: string): string {
-  return /^[a-z_]\w*$/i.test(name) && !KEYWORDS.has(name.toLowerCase()) ? name : sqlQuotedName(name);
+  return /^[a-z_]\w*$/i.test(name) && !KEYWORDS.has(name.toLowerCase())
+    ? name
+    : sqlQuotedName(name);
 }
 
 /** The first row of `SELECT list FROM from`, as text. */
-async function firstRow(list: string[], from: string, signal: AbortSignal): Promise<(string | null)[]> {
+async function firstRow(
+  list: string[],
+  from: string,
+  signal: AbortSignal,
+): Promise<(string | null)[]> {
   if (!list.length) return [];
   const named = list.map((item, i) => `${item} AS c${i}`).join(", ");
   const { table } = await answer(`SELECT ${named} FROM ${from} LIMIT 1`, signal);
@@ -46,8 +51,10 @@ class Builder {
   private readonly rangeCells: HTMLElement[];
   private readonly rangeNote = box("note");
   private readonly dates = [0, 1].map(() => element("input", { type: "date" }));
-  private readonly edges = [0, 1, 2, 3].map(() => element("input", { type: "number", step: "any" }));
-  private readonly limit = element("input", { type: "number", min: "0", value: String(FIRST_LIMIT) });
+  private readonly edges = [0, 1, 2, 3].map(() =>
+    element("input", { type: "number", step: "any" }),
+  );
+  private readonly limit = element("input", { type: "number", min: "0", placeholder: "all" });
   private readonly map: Plot;
   private mayPassDateLine = true;
 
@@ -59,16 +66,23 @@ class Builder {
   ) {
     this.roles = rolesOf(fields);
     const isAxis = (field: Field): boolean => Object.values(this.roles).includes(field.name);
-    this.ticks = fields.map((field, i) => element("input", { type: "checkbox", checked: i < FIRST_COLUMNS || isAxis(field) }));
+    this.ticks = fields.map((field, i) =>
+      element("input", { type: "checkbox", checked: i < FIRST_COLUMNS || isAxis(field) }),
+    );
     this.rangeCells = fields.map(() => element("span"));
-    const [x, y] = [180, 80].map((most) => ({ name: "degrees", values: Float64Array.of(-most, most) }));
+    const [x, y] = [180, 80].map((most) => ({
+      name: "degrees",
+      values: Float64Array.of(-most, most),
+    }));
     this.map = new Plot({ kind: "map", x, y, onChoose: (area) => this.setEdges(area) });
   }
 
   view(attributes: Map<string, string | null>, variables: Variable[]): HTMLElement {
     const rows = this.fields.map((field, i) => {
       const variable = variables.find(({ name, length }) => name === field.name && length === null);
-      const title = [variable?.long_name, field.type, variable?.dimensions].filter(Boolean).join("\n");
+      const title = [variable?.long_name, field.type, variable?.dimensions]
+        .filter(Boolean)
+        .join("\n");
       const units = isTime(field) ? "UTC" : attributes.get(`${field.name}.units`);
       return [element("label", { title }, this.ticks[i], field.name), units, this.rangeCells[i]];
     });
@@ -77,20 +91,41 @@ class Builder {
       "picks",
       tableOf(["Column", "Units", "Range"], rows),
       this.rangeNote,
-      time && box("fields", labelled("From", this.dates[0]), labelled("Up to and including", this.dates[1])),
+      time &&
+        box(
+          "fields",
+          labelled("From", this.dates[0]),
+          labelled("Up to and including", this.dates[1]),
+        ),
       longitude && latitude && this.areaPicker(),
-      box("fields", labelled("Most rows (empty for all)", this.limit)),
+      box("fields", labelled("Most rows", this.limit)),
       attributes.size > 0 &&
-        element("details", {}, element("summary", {}, "Attributes"), tableOf(["Name", "In the first row"], [...attributes])),
+        element(
+          "details",
+          {},
+          element("summary", {}, "Attributes"),
+          tableOf(["Name", "In the first row"], [...attributes]),
+        ),
     );
     view.oninput = () => this.write();
     return view;
   }
 
   private areaPicker(): HTMLElement {
-    const edges = ["West", "East", "South", "North"].map((name, i) => labelled(name, this.edges[i]));
+    const edges = ["West", "East", "South", "North"].map((name, i) =>
+      labelled(name, this.edges[i]),
+    );
     const hint = element("small", {}, "Drag a box on the map. Scroll zooms; Shift-drag moves.");
-    return box("area", this.map.view, hint, box("fields", ...edges, button("Clear", () => this.setEdges())));
+    return box(
+      "area",
+      this.map.view,
+      hint,
+      box(
+        "fields",
+        ...edges,
+        button("Clear", () => this.setEdges()),
+      ),
+    );
   }
 
   private setEdges(area?: Area): void {
@@ -110,11 +145,17 @@ class Builder {
     if (!isSet || !longitude || !latitude) return [];
     // Files count longitude from -180 or from 0, and a box may cross the date line.
     const end = west > east ? east + 360 : east;
-    const turns = [0, end > 180 && -360, west < 0 && this.mayPassDateLine && 360].filter((turn) => turn !== false);
-    const spans = turns.map(
-      (turn) => `${sqlName(longitude)} BETWEEN ${+(west + turn).toFixed(8)} AND ${+(end + turn).toFixed(8)}`,
+    const turns = [0, end > 180 && -360, west < 0 && this.mayPassDateLine && 360].filter(
+      (turn) => turn !== false,
     );
-    return [spans.length > 1 ? `(${spans.join(" OR ")})` : spans[0], `${sqlName(latitude)} BETWEEN ${south} AND ${north}`];
+    const spans = turns.map(
+      (turn) =>
+        `${sqlName(longitude)} BETWEEN ${+(west + turn).toFixed(8)} AND ${+(end + turn).toFixed(8)}`,
+    );
+    return [
+      spans.length > 1 ? `(${spans.join(" OR ")})` : spans[0],
+      `${sqlName(latitude)} BETWEEN ${south} AND ${north}`,
+    ];
   }
 
   write(): void {
@@ -125,7 +166,9 @@ class Builder {
       last && `${time} < DATE ${sqlText(last)} + INTERVAL 1 DAY`,
       ...this.areaConditions(),
     ].filter(Boolean);
-    const columns = this.fields.filter((_, i) => this.ticks[i].checked).map((field) => sqlName(field.name));
+    const columns = this.fields
+      .filter((_, i) => this.ticks[i].checked)
+      .map((field) => sqlName(field.name));
     const lines = [
       `SELECT ${columns.join(", ") || "count(*)"}`,
       `FROM ${this.from}`,
@@ -155,11 +198,18 @@ class Builder {
     this.fields.forEach((field, i) => {
       const range = ranges.get(field.name);
       const short = (text: string | null): string =>
-        isTime(field) ? String(text).split(" ")[0] : text?.includes(".") ? String(+Number(text).toPrecision(5)) : String(text);
-      if (range) fill(this.rangeCells[i], range[0] === null ? "no values" : range.map(short).join(" to "));
+        isTime(field)
+          ? String(text).split(" ")[0]
+          : text?.includes(".")
+            ? String(+Number(text).toPrecision(5))
+            : String(text);
+      if (range)
+        fill(this.rangeCells[i], range[0] === null ? "no values" : range.map(short).join(" to "));
       this.rangeCells[i].title = range?.join(" to ") ?? "";
     });
-    const [x, y] = [this.roles.longitude, this.roles.latitude].map((name) => ranges.get(name)?.map(Number));
+    const [x, y] = [this.roles.longitude, this.roles.latitude].map((name) =>
+      ranges.get(name)?.map(Number),
+    );
     if (!x || !y) return;
     this.mayPassDateLine = x[1] > 180;
     if (!this.mayPassDateLine) this.map.fit([x[0] - 10, x[1] + 10], [y[0] - 10, y[1] + 10]);
@@ -170,9 +220,10 @@ export class SourcePane {
   readonly view = box("source");
   private current = new AbortController();
 
-  constructor(private readonly onQuery: (sql: string) => void) {}
+  constructor(private readonly editor: { text: string }) {}
 
   async show(source: Source, grid = CHOSEN_GRID): Promise<void> {
+    const textBefore = this.editor.text;
     this.current.abort();
     const { signal } = (this.current = new AbortController());
     const title = element("h2", {}, source.name);
@@ -180,17 +231,30 @@ export class SourcePane {
     try {
       const listing = `FROM list_variables(${sqlOf(source)})`;
       const variables = source.kind === "table" ? [] : await rowsOf<Variable>(listing, signal);
-      const from = grid === CHOSEN_GRID ? sqlOf(source) : `${variables[0].reader}(${sqlOf(source)}, ${grid})`;
+      const from =
+        grid === CHOSEN_GRID ? sqlOf(source) : `${variables[0].reader}(${sqlOf(source)}, ${grid})`;
       const all = (await answer(`SELECT * FROM ${from} LIMIT 0`, signal)).table.schema.fields;
       const isAttribute = ({ name }: Field): boolean =>
-        name.includes(".") && !/\.(lower|upper|index)$/.test(name) && (source.kind === "table" || variables.length > 0);
+        name.includes(".") &&
+        !/\.(lower|upper|index)$/.test(name) &&
+        (source.kind === "table" || variables.length > 0);
       const names = all.filter(isAttribute).map((field) => field.name);
       const values = await firstRow(names.map(sqlName), from, signal);
-      const builder = new Builder(from, all.filter((field) => !isAttribute(field)), signal, this.onQuery);
+      const builder = new Builder(
+        from,
+        all.filter((field) => !isAttribute(field)),
+        signal,
+        (sql) => (this.editor.text = sql),
+      );
       const picks = builder.view(new Map(names.map((name, i) => [name, values[i]])), variables);
-      fill(this.view, title, variables.length > 0 && this.dimensions(source, variables, grid), picks);
+      fill(
+        this.view,
+        title,
+        variables.length > 0 && this.dimensions(source, variables, grid),
+        picks,
+      );
       vocabulary.columns = all.map((field) => sqlName(field.name));
-      builder.write();
+      if (this.editor.text === textBefore) builder.write(); // what was typed meanwhile stays
       await builder.findRanges();
     } catch (error) {
       if (!signal.aborted) fill(this.view, title, problem(error));
@@ -198,13 +262,16 @@ export class SourcePane {
   }
 
   private dimensions(source: Source, variables: Variable[], grid: string): HTMLElement {
-    const sizes = variables.filter((row) => row.length !== null && row.on_grid).map((row) => `${row.name} ${row.length}`);
+    const sizes = variables
+      .filter((row) => row.length !== null && row.on_grid)
+      .map((row) => `${row.name} ${row.length}`);
     const others = variables.filter((row) => !row.on_grid).flatMap((row) => row.dimensions ?? []);
     const picker = choice([CHOSEN_GRID, ...new Set(others)], grid);
     picker.onchange = () => this.show(source, picker.value);
     return box(
       "note",
-      grid === CHOSEN_GRID && sizes.join(" × ") + (source.kind === "glob" ? " in the first file" : ""),
+      grid === CHOSEN_GRID &&
+        sizes.join(" × ") + (source.kind === "glob" ? " in the first file" : ""),
       others.length > 0 && box("fields", labelled("Rows along", picker)),
     );
   }

@@ -31,7 +31,11 @@ export function numbersOf(column: Vector): Float64Array {
   let at = 0;
   for (const cell of column)
     numbers[at++] =
-      cell === null ? NaN : DataType.isDecimal(type) ? Number(decimalText(cell, type.scale)) : Number(cell);
+      cell === null
+        ? NaN
+        : DataType.isDecimal(type)
+          ? Number(decimalText(cell, type.scale))
+          : Number(cell);
   return numbers;
 }
 

@@ -5,7 +5,15 @@ import { PostgreSQL, keywordCompletionSource } from "@codemirror/lang-sql";
 import { syntaxHighlighting } from "@codemirror/language";
 import { StateEffect, StateField } from "@codemirror/state";
 import type { Text } from "@codemirror/state";
-import { Decoration, EditorView, WidgetType, drawSelection, keymap, lineNumbers, placeholder } from "@codemirror/view";
+import {
+  Decoration,
+  EditorView,
+  WidgetType,
+  drawSelection,
+  keymap,
+  lineNumbers,
+  placeholder,
+} from "@codemirror/view";
 import type { DecorationSet } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 import { problem } from "./dom";
@@ -34,7 +42,11 @@ function completeName(context: CompletionContext): CompletionResult | null {
   const offer = (labels: string[], type: string, boost: number): Completion[] =>
     labels.map((label) => ({ label, type, boost }));
   const { columns, tables, functions } = vocabulary;
-  const options = [...offer(columns, "property", 9), ...offer(tables, "class", 5), ...offer(functions, "function", 0)];
+  const options = [
+    ...offer(columns, "property", 9),
+    ...offer(tables, "class", 5),
+    ...offer(functions, "function", 0),
+  ];
   return { from: word.from, options, validFor: /^\w*$/ };
 }
 
@@ -46,7 +58,8 @@ function placeOf(message: string, doc: Text): [from: number, to: number] {
     const [, prefix, line, text, indent] = excerpt;
     const start = sql.indexOf(text, doc.line(Math.min(Number(line), doc.lines)).from);
     const from = Math.min(start + Math.max(0, indent.length - prefix.length), sql.length);
-    if (start >= 0) return [from, from + (/^("[^"\n]*"|'[^'\n]*'|\w+|.)/.exec(sql.slice(from))?.[0].length ?? 0)];
+    if (start >= 0)
+      return [from, from + (/^("[^"\n]*"|'[^'\n]*'|\w+|.)/.exec(sql.slice(from))?.[0].length ?? 0)];
   }
   const name = /["']([^"'\n]+)["']/.exec(message)?.[1] ?? "";
   const from = name ? sql.indexOf(name) : -1;
@@ -116,7 +129,10 @@ export class Editor {
   /** An empty message removes the last one. */
   showError(message: string): void {
     const effects: StateEffect<unknown>[] = [setError.of(message)];
-    if (message) effects.push(EditorView.scrollIntoView(placeOf(message, this.view.state.doc)[0], { y: "center" }));
+    if (message)
+      effects.push(
+        EditorView.scrollIntoView(placeOf(message, this.view.state.doc)[0], { y: "center" }),
+      );
     this.view.dispatch({ effects });
   }
 }

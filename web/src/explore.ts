@@ -13,7 +13,7 @@ type Work = (sql: string, signal: AbortSignal, path: string) => Promise<string>;
 export class Explorer {
   private readonly editor = new Editor(() => this.run());
   private readonly result = new ResultPane();
-  private readonly source = new SourcePane((sql) => (this.editor.text = sql));
+  private readonly source = new SourcePane(this.editor);
   private readonly sources = new SourceList((source) => this.source.show(source));
   private readonly status = element("span", { className: "status", role: "status" });
   private readonly meter = element("progress", { hidden: true });
@@ -36,7 +36,9 @@ export class Explorer {
       this.status,
       this.format,
       button("Download", () => this.download()),
-      ...Object.keys(SNIPPETS).map((language) => button(`Copy as ${language}`, () => this.copy(language))),
+      ...Object.keys(SNIPPETS).map((language) =>
+        button(`Copy as ${language}`, () => this.copy(language)),
+      ),
     );
     const work = box("work", this.editor.view.dom, bar, this.result.view, this.dialog);
     this.view = box("explorer", element("aside", {}, this.sources.view, this.source.view), work);
@@ -48,7 +50,9 @@ export class Explorer {
     const lists = ["/api/functions", "/api/table-functions"].map((path) =>
       get<{ function_name: string }[]>(path).catch(() => []),
     );
-    vocabulary.functions = [...new Set((await Promise.all(lists)).flat().map((row) => row.function_name))];
+    vocabulary.functions = [
+      ...new Set((await Promise.all(lists)).flat().map((row) => row.function_name)),
+    ];
   }
 
   private run(): void {
@@ -85,7 +89,10 @@ export class Explorer {
     this.editor.showError("");
     this.setBusy(true, "Running");
     try {
-      this.setBusy(false, `${await watched((path) => work(sql, signal, path), report)} · ${seconds()}`);
+      this.setBusy(
+        false,
+        `${await watched((path) => work(sql, signal, path), report)} · ${seconds()}`,
+      );
     } catch (error) {
       if (!signal.aborted) this.editor.showError(messageOf(error));
       this.setBusy(false, signal.aborted ? "Cancelled" : "Failed");
@@ -105,9 +112,20 @@ export class Explorer {
     const code = SNIPPETS[language](this.editor.text);
     const text = element("textarea", { value: code, readOnly: true, ariaLabel: "Code" });
     const note = element("span", { className: "status" }, "Press Ctrl+C to copy.");
-    fill(this.dialog, text, box("bar", note, button("Close", () => this.dialog.close())));
+    fill(
+      this.dialog,
+      text,
+      box(
+        "bar",
+        note,
+        button("Close", () => this.dialog.close()),
+      ),
+    );
     this.dialog.showModal();
     text.select();
-    navigator.clipboard?.writeText(code).then(() => fill(note, "Copied."), () => {});
+    navigator.clipboard?.writeText(code).then(
+      () => fill(note, "Copied."),
+      () => {},
+    );
   }
 }

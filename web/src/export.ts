@@ -3,14 +3,32 @@ import type { Field } from "apache-arrow";
 import { answer, base, login, post } from "./api";
 import { rolesOf } from "./columns";
 
-export const FORMATS = ["csv", "spreadsheet", "parquet", "geoparquet", "netcdf", "nd_netcdf", "odv", "arrow", "arrows", "json", "jsonl", "table"];
+export const FORMATS = [
+  "csv",
+  "spreadsheet",
+  "parquet",
+  "geoparquet",
+  "netcdf",
+  "nd_netcdf",
+  "odv",
+  "arrow",
+  "arrows",
+  "json",
+  "jsonl",
+  "table",
+];
 
 function axesOf(fields: Field[]): string[] {
   const { time, depth, latitude, longitude } = rolesOf(fields);
   return [time, depth, latitude, longitude].flatMap((name) => name ?? []);
 }
 
-export async function download(sql: string, name: string, signal: AbortSignal, path: string): Promise<void> {
+export async function download(
+  sql: string,
+  name: string,
+  signal: AbortSignal,
+  path: string,
+): Promise<void> {
   // As a subquery it can only read, so that a download never repeats a change.
   const columnsOf = `SELECT * FROM (${sql.replace(/;\s*$/, "")}\n) LIMIT 0`;
   const { fields } = (await answer(columnsOf, signal)).table.schema;
@@ -18,7 +36,8 @@ export async function download(sql: string, name: string, signal: AbortSignal, p
   const reply = await post(path, { sql, output: { format } }, signal);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await reply.blob());
-  link.download = /output\.\w+/.exec(reply.headers.get("Content-Disposition") ?? "")?.[0] ?? "output";
+  link.download =
+    /output\.\w+/.exec(reply.headers.get("Content-Disposition") ?? "")?.[0] ?? "output";
   link.click();
   URL.revokeObjectURL(link.href);
 }
@@ -39,7 +58,10 @@ export const SNIPPETS: Record<string, (sql: string) => string> = {
 import requests
 
 sql = (
-${sql.split(/(?<=\n)/).map((line) => `    ${JSON.stringify(line)}`).join("\n")}
+${sql
+  .split(/(?<=\n)/)
+  .map((line) => `    ${JSON.stringify(line)}`)
+  .join("\n")}
 )
 reply = requests.post(${JSON.stringify(queryUrl)}, json={"sql": sql}${login.name && `, auth=(${JSON.stringify(login.name)}, getpass())`})
 if not reply.ok:

@@ -32,9 +32,19 @@ function logOut(): void {
 
 function showLogin(reason: string): void {
   const name = element("input", { required: true, autocomplete: "username" });
-  const password = element("input", { type: "password", required: true, autocomplete: "current-password" });
+  const password = element("input", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
   const fields = [element("p", {}, reason), labelled("User", name), labelled("Password", password)];
-  fill(main, box("login", form(fields, "Log in", () => logIn(name.value, password.value).then(show))));
+  fill(
+    main,
+    box(
+      "login",
+      form(fields, "Log in", () => logIn(name.value, password.value).then(show)),
+    ),
+  );
   name.focus();
 }
 
@@ -56,12 +66,18 @@ async function show(): Promise<void> {
     link("Admin", "/admin", isAdminPage),
     element("a", { href: `${base}/swagger`, target: "_blank" }, "API"),
     element("span", { className: "status" }, login.name),
-    login.name ? button("Log out", logOut) : button("Log in", () => showLogin("Log in to see what your roles allow.")),
+    login.name
+      ? button("Log out", logOut)
+      : button("Log in", () => showLogin("Log in to see what your roles allow.")),
   );
   if (isAdminPage && login.isAdmin) return fill(main, adminView());
-  if (isAdminPage) return showLogin("Log in as the super-user: beacon-admin, unless it was renamed.");
+  if (isAdminPage)
+    return showLogin("Log in as the super-user: beacon-admin, unless it was renamed.");
   fill(main, explorer.view);
-  const needsLogin = await send("/api/default-table").then(() => false, (error) => isRefused(error, 401));
+  const needsLogin = await send("/api/default-table").then(
+    () => false,
+    (error) => isRefused(error, 401),
+  );
   return needsLogin ? showLogin("This server needs a login.") : explorer.load();
 }
 

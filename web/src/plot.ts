@@ -58,7 +58,10 @@ function gridStep(values: Float64Array): number {
   const distinct = new Set<number>();
   for (const value of values) if (!Number.isNaN(value) && distinct.add(value).size > 5000) return 0;
   const sorted = Float64Array.from(distinct).sort();
-  const steps = sorted.slice(1).map((value, i) => value - sorted[i]).sort();
+  const steps = sorted
+    .slice(1)
+    .map((value, i) => value - sorted[i])
+    .sort();
   return steps.length > 2 && steps[Math.floor(steps.length * 0.8)] < steps[0] * 1.05 ? steps[0] : 0;
 }
 
@@ -112,7 +115,10 @@ export class Plot {
   }
 
   private listen(): void {
-    const at = (event: MouseEvent): Range => [this.x.invert(event.offsetX), this.y.invert(event.offsetY)];
+    const at = (event: MouseEvent): Range => [
+      this.x.invert(event.offsetX),
+      this.y.invert(event.offsetY),
+    ];
     const ordered = (a: number, b: number): Range => [Math.min(a, b), Math.max(a, b)];
     const { canvas, picture } = this;
     canvas.ondblclick = () => this.fit();
@@ -124,13 +130,18 @@ export class Plot {
     };
     canvas.onpointerdown = (down) => {
       const [x0, y0] = at(down);
-      const [area, perPixelX, perPixelY] = [this.area, this.x.invert(1) - this.x.invert(0), this.y.invert(1) - this.y.invert(0)];
+      const [area, perPixelX, perPixelY] = [
+        this.area,
+        this.x.invert(1) - this.x.invert(0),
+        this.y.invert(1) - this.y.invert(0),
+      ];
       const moved = ([low, high]: Range, by: number): Range => [low - by, high - by];
       canvas.setPointerCapture(down.pointerId);
       canvas.onlostpointercapture = () => (canvas.onpointermove = null);
       canvas.onpointermove = (event) => {
         const [x, y] = at(event);
-        if (picture.onChoose && !down.shiftKey) return picture.onChoose({ x: ordered(x0, x), y: ordered(y0, y) });
+        if (picture.onChoose && !down.shiftKey)
+          return picture.onChoose({ x: ordered(x0, x), y: ordered(y0, y) });
         this.area = {
           x: moved(area.x, (event.offsetX - down.offsetX) * perPixelX),
           y: moved(area.y, (event.offsetY - down.offsetY) * perPixelY),
@@ -148,7 +159,10 @@ export class Plot {
   private draw(): void {
     const { pen, margin, picture } = this;
     const { clientWidth, clientHeight } = this.view;
-    const [width, height] = [clientWidth - margin.left - margin.right, clientHeight - margin.top - margin.bottom];
+    const [width, height] = [
+      clientWidth - margin.left - margin.right,
+      clientHeight - margin.top - margin.bottom,
+    ];
     if (width <= 0 || height <= 0) return;
     this.canvas.width = clientWidth * devicePixelRatio;
     this.canvas.height = clientHeight * devicePixelRatio;
@@ -181,7 +195,10 @@ export class Plot {
       .precision(0)
       .scale((x(180) - x(0)) / Math.PI)
       .translate([x(0), y(0)])
-      .clipExtent([[-1, -1], [width + 1, height + 1]]);
+      .clipExtent([
+        [-1, -1],
+        [width + 1, height + 1],
+      ]);
     pen.beginPath();
     geoPath(projection, pen)(this.land);
     [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = ["#f1ede3", "#9b9686", 0.6];
@@ -193,21 +210,30 @@ export class Plot {
     const { pen, x, y, chosen } = this;
     if (!chosen) return;
     pen.beginPath();
-    pen.rect(x(chosen.x[0]), y(chosen.y[1]), x(chosen.x[1]) - x(chosen.x[0]), y(chosen.y[0]) - y(chosen.y[1]));
+    pen.rect(
+      x(chosen.x[0]),
+      y(chosen.y[1]),
+      x(chosen.x[1]) - x(chosen.x[0]),
+      y(chosen.y[0]) - y(chosen.y[1]),
+    );
     [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = [`${ACCENT}33`, ACCENT, 1.5];
     pen.fill();
     pen.stroke();
   }
 
   /** Calls `visit` with the pixel of each row that has one in view, without a scale's overhead. */
-  private eachPoint(width: number, visit: (column: number, line: number, row: number) => void): void {
+  private eachPoint(
+    width: number,
+    visit: (column: number, line: number, row: number) => void,
+  ): void {
     const [xs, ys] = [this.picture.x.values, this.picture.y.values];
     const [[x0, x1], [left, right]] = [this.x.domain(), this.x.range()];
     const [[y0, y1], [bottom, top]] = [this.y.domain(), this.y.range()];
     const [perX, perY] = [(right - left) / (x1 - x0), (top - bottom) / (y1 - y0)];
     for (let row = 0; row < xs.length; row++) {
       const [column, line] = [left + (xs[row] - x0) * perX, bottom + (ys[row] - y0) * perY];
-      if (column >= 0 && column < width && Number.isFinite(line)) visit(Math.floor(column), line, row);
+      if (column >= 0 && column < width && Number.isFinite(line))
+        visit(Math.floor(column), line, row);
     }
   }
 
@@ -223,13 +249,21 @@ export class Plot {
       if (!counts[pixel]++) filled++;
     });
     const dot = filled < 2000 ? 6 : filled < 20_000 ? 3 : 1;
-    const [wide, tall] = steps[0] && steps[1] ? [Math.ceil(x(steps[0]) - x(0)), Math.ceil(y(0) - y(steps[1]))] : [dot, dot];
+    const [wide, tall] =
+      steps[0] && steps[1]
+        ? [Math.ceil(x(steps[0]) - x(0)), Math.ceil(y(0) - y(steps[1]))]
+        : [dot, dot];
     const shade = scaleLinear(this.colours ?? [0, 1], [0, PALETTE.length - 1]).clamp(true);
     pen.fillStyle = `${ACCENT}88`;
     counts.forEach((count, pixel) => {
       if (!count) return;
       if (values) pen.fillStyle = PALETTE[Math.round(shade(sums[pixel] / count))];
-      pen.fillRect((pixel % width) - (wide >> 1), Math.floor(pixel / width) - (tall >> 1), wide, tall);
+      pen.fillRect(
+        (pixel % width) - (wide >> 1),
+        Math.floor(pixel / width) - (tall >> 1),
+        wide,
+        tall,
+      );
     });
   }
 
@@ -254,13 +288,22 @@ export class Plot {
       pen.fillText(text, column, line);
     };
     [pen.font, pen.textBaseline] = ["12px system-ui, sans-serif", "middle"];
-    for (const [value, text] of ticksOf(picture.x, x.domain(), width / 100)) write(text, "center", x(value), top + height + 11);
-    for (const [value, text] of ticksOf(picture.y, y.domain(), height / 50)) write(text, "right", left - 6, y(value));
+    for (const [value, text] of ticksOf(picture.x, x.domain(), width / 140))
+      write(text, "center", x(value), top + height + 11);
+    for (const [value, text] of ticksOf(picture.y, y.domain(), height / 50))
+      write(text, "right", left - 6, y(value));
     write(picture.x.name, "center", left + width / 2, top + height + 28);
-    write(picture.y.name, "left", 8, top / 2);
+    write(
+      picture.kind === "series" ? `${picture.y.name} (the line is the mean)` : picture.y.name,
+      "left",
+      8,
+      top / 2,
+    );
     if (!picture.colour || !colours) return;
     const [low, high] = colours.map((value) =>
-      picture.colour?.isTime ? new Date(value).toJSON()?.slice(0, 10) : String(+value.toPrecision(4)),
+      picture.colour?.isTime
+        ? new Date(value).toJSON()?.slice(0, 10)
+        : String(+value.toPrecision(4)),
     );
     const start = left + width - PALETTE.length / 2 - pen.measureText(high).width - 6;
     write(`${picture.colour.name}   ${low}`, "right", start - 6, top / 2);

@@ -20,29 +20,53 @@ function grid(table: Table): HTMLElement {
     const className = text === undefined ? "null" : isNumber(fields[i]) ? "number" : "text";
     return element("div", { className, title: text ?? "" }, text ?? "NULL");
   };
-  const line = (row: number): (HTMLElement | string)[] => [String(row + 1), ...fields.map((_, i) => cell(row, i))];
-  return box("grid", scroller(table.numRows, (rows) => tableOf(headings, rows.map(line))));
+  const line = (row: number): (HTMLElement | string)[] => [
+    String(row + 1),
+    ...fields.map((_, i) => cell(row, i)),
+  ];
+  return box(
+    "grid",
+    scroller(table.numRows, (rows) => tableOf(headings, rows.map(line))),
+  );
 }
 
 function chart(table: Table, kind: Picture["kind"]): HTMLElement {
   const fields = table.schema.fields.filter((field) => isNumber(field) || isTime(field));
   const names = fields.map((field) => field.name);
   const { longitude, latitude, time, depth } = rolesOf(fields);
-  const measured = fields.filter((field) => isNumber(field) && ![longitude, latitude, depth].includes(field.name));
-  const value = (measured.findLast((field) => /^Float/.test(String(field.type))) ?? measured[0])?.name;
-  const guesses = { map: [longitude, latitude, value], series: [time, value, depth], profile: [value, depth, time] }[kind];
-  const titles = { map: ["Longitude", "Latitude"], series: ["Time", "Value"], profile: ["Value", "Depth"] }[kind];
+  const measured = fields.filter(
+    (field) => isNumber(field) && ![longitude, latitude, depth].includes(field.name),
+  );
+  const value = (measured.findLast((field) => /^Float/.test(String(field.type))) ?? measured[0])
+    ?.name;
+  const guesses = {
+    map: [longitude, latitude, value],
+    series: [time, value, depth],
+    profile: [value, depth, time],
+  }[kind];
+  const titles = {
+    map: ["Longitude", "Latitude"],
+    series: ["Time", "Value"],
+    profile: ["Value", "Depth"],
+  }[kind];
   const pickers = guesses.map((guess) => choice([NONE, ...names], guess));
   const place = box("place");
   const axis = ({ selectedIndex }: HTMLSelectElement): Axis | undefined => {
     const field = fields[selectedIndex - 1];
     const column = field && table.getChildAt(table.schema.fields.indexOf(field));
-    return column ? { name: field.name, values: numbersOf(column), isTime: isTime(field) } : undefined;
+    return column
+      ? { name: field.name, values: numbersOf(column), isTime: isTime(field) }
+      : undefined;
   };
   const draw = (): void => {
     const [x, y, colour] = pickers.map(axis);
-    if (!x || !y) return fill(place, box("hint", `Choose the columns for ${titles.join(" and ").toLowerCase()}.`));
-    if (kind === "map") x.values = x.values.map((degrees) => (degrees > 180 ? degrees - 360 : degrees));
+    if (!x || !y)
+      return fill(
+        place,
+        box("hint", `Choose the columns for ${titles.join(" and ").toLowerCase()}.`),
+      );
+    if (kind === "map")
+      x.values = x.values.map((degrees) => (degrees > 180 ? degrees - 360 : degrees));
     fill(place, new Plot({ kind, x, y, colour }).view);
   };
   for (const picker of pickers) picker.onchange = draw;
@@ -76,7 +100,8 @@ export class ResultPane {
 
   show(table: Table, name = this.chosen): void {
     this.chosen = name;
-    const tab = (other: string): HTMLElement => button(other, () => this.show(table, other), other === name ? "chosen" : "");
+    const tab = (other: string): HTMLElement =>
+      button(other, () => this.show(table, other), other === name ? "chosen" : "");
     fill(this.tabs, ...Object.keys(VIEWS).map(tab));
     fill(this.body, VIEWS[name](table));
   }

@@ -13,7 +13,10 @@ export function scroller(count: number, draw: (rows: number[]) => Node): HTMLEle
   let drawn = "";
   const update = (): void => {
     const fitting = Math.max(1, Math.floor(view.clientHeight / ROW_PIXELS) - 1);
-    const fraction = Math.min(1, view.scrollTop / Math.max(1, view.scrollHeight - view.clientHeight));
+    const fraction = Math.min(
+      1,
+      view.scrollTop / Math.max(1, view.scrollHeight - view.clientHeight),
+    );
     const first = Math.round(fraction * Math.max(0, count - fitting));
     const length = Math.min(fitting + 2, count - first);
     window.style.maxHeight = `${view.clientHeight}px`;

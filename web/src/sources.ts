@@ -20,8 +20,23 @@ function groupFiles(paths: string[]): Source[] {
     groups.get(glob)?.push({ kind: "file", name });
   }
   return [...groups].flatMap(([name, files]): Source[] =>
-    files.length > 1 ? [{ kind: "glob", name, note: counted(files.length, "file") }, ...files] : files,
+    files.length > 1
+      ? [{ kind: "glob", name, note: counted(files.length, "file") }, ...files]
+      : files,
   );
+}
+
+/** Without the stand-in that a new server has for its default table. */
+async function listTables(): Promise<string[]> {
+  const [tables, name] = await Promise.all([
+    get<string[]>("/api/tables"),
+    get<string>("/api/default-table"),
+  ]);
+  if (!tables.includes(name)) return tables;
+  const { table_type } = await get<{ table_type: string }>(
+    `/api/table-config?${new URLSearchParams({ table_name: name })}`,
+  );
+  return tables.filter((table) => table !== name || table_type !== "empty");
 }
 
 function literalPath(path: string): string {
@@ -30,11 +45,17 @@ function literalPath(path: string): string {
 
 /** The source as it stands after FROM. */
 export function sqlOf({ kind, name }: Source): string {
-  return kind === "table" ? sqlQuotedName(name) : sqlText(kind === "file" ? literalPath(name) : name);
+  return kind === "table"
+    ? sqlQuotedName(name)
+    : sqlText(kind === "file" ? literalPath(name) : name);
 }
 
 export class SourceList {
-  private readonly search = element("input", { type: "search", ariaLabel: "Filter", oninput: () => this.draw() });
+  private readonly search = element("input", {
+    type: "search",
+    ariaLabel: "Filter",
+    oninput: () => this.draw(),
+  });
   private readonly list = box("place");
   readonly view = box("sources", this.search, this.list);
   private sources: Source[] = [];
@@ -45,11 +66,16 @@ export class SourceList {
   /** Gives the source to begin with. */
   async load(): Promise<Source | undefined> {
     try {
-      const [tables, paths] = await Promise.all([get<string[]>("/api/tables"), get<string[]>("/api/datasets")]);
+      const [tables, paths] = await Promise.all([listTables(), get<string[]>("/api/datasets")]);
       const files = groupFiles(paths);
-      this.sources = [...tables.map((name): Source => ({ kind: "table", name, note: "table" })), ...files];
+      this.sources = [
+        ...tables.map((name): Source => ({ kind: "table", name, note: "table" })),
+        ...files,
+      ];
       this.search.placeholder = `Filter ${counted(paths.length, "dataset")}`;
-      vocabulary.tables = tables.map((name) => (/^[a-z_]\w*$/.test(name) ? name : sqlQuotedName(name)));
+      vocabulary.tables = tables.map((name) =>
+        /^[a-z_]\w*$/.test(name) ? name : sqlQuotedName(name),
+      );
       vocabulary.paths = files.map((source) => source.name);
       this.chosen ??= files[0];
       this.draw();

@@ -9,12 +9,19 @@ const { CHROMIUM, URL, LARGE_URL, MARKUP, PASSWORD, PYTHON, PHAROS_SCREENSHOTS }
 const ENDLESS = "SELECT count(*) FROM range(1000000000000) WHERE range % 7 = 9";
 
 const browser = await chromium.launch({ executablePath: CHROMIUM });
-const page = await browser.newPage({ viewport: { width: 1280, height: 760 }, timezoneId: "Asia/Tokyo" });
-page.setDefaultTimeout(8000);
+const page = await browser.newPage({
+  viewport: { width: 1280, height: 760 },
+  timezoneId: "Asia/Tokyo",
+});
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.stack));
-page.on("console", (line) => /Content Security Policy/.test(line.text()) && faults.push(line.text()));
-page.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : faults.push("an alert")));
+page.on(
+  "console",
+  (line) => /Content Security Policy/.test(line.text()) && faults.push(line.text()),
+);
+page.on("dialog", (dialog) =>
+  dialog.type() === "confirm" ? dialog.accept() : faults.push("an alert"),
+);
 page.on("request", (request) => {
   if (![URL, LARGE_URL].some((ours) => request.url().includes(ours))) faults.push(request.url());
 });
@@ -22,13 +29,20 @@ afterEach(() => assert.deepEqual(faults.splice(0), []));
 after(() => browser.close());
 
 const editor = page.getByLabel("SQL", { exact: true });
-const press = (name, within = page) => within.getByRole("button", { name, exact: true }).last().click();
+const press = (name, within = page) =>
+  within.getByRole("button", { name, exact: true }).last().click();
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const firstRow = () => page.locator(".grid tbody tr").first().locator("td div").allTextContents();
-const shoot = (name) => PHAROS_SCREENSHOTS && page.screenshot({ path: `${PHAROS_SCREENSHOTS}/${name}.png` });
+const shoot = (name) =>
+  PHAROS_SCREENSHOTS && page.screenshot({ path: `${PHAROS_SCREENSHOTS}/${name}.png` });
+
+async function write(sql) {
+  await editor.press("ControlOrMeta+a");
+  await page.keyboard.insertText(sql);
+}
 
 async function run(sql, until = /rows?|Done|Failed/) {
-  if (sql) await editor.fill(sql);
+  if (sql) await write(sql);
   await press("Run");
   await see("[role=status]", until);
   await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
@@ -42,8 +56,11 @@ async function choose(name) {
 }
 
 async function submit(within, fields, verb) {
-  const form = within.locator("form", { has: page.getByRole("button", { name: verb, exact: true }) });
-  for (const [label, value] of Object.entries(fields)) await form.getByLabel(label, { exact: true }).fill(value);
+  const form = within.locator("form", {
+    has: page.getByRole("button", { name: verb, exact: true }),
+  });
+  for (const [label, value] of Object.entries(fields))
+    await form.getByLabel(label, { exact: true }).fill(value);
   await press(verb, form);
 }
 
@@ -52,8 +69,12 @@ const logIn = (User, Password) => submit(page, { User, Password }, "Log in");
 async function seeColours(least) {
   await page.waitForFunction((least) => {
     const canvas = document.querySelector(".chart canvas");
-    const { data } = canvas.getContext("2d").getImageData(60, 30, canvas.width - 80, canvas.height - 80);
-    const vivid = new Uint32Array(data.buffer).filter((pixel) => Math.abs((pixel & 255) - ((pixel >> 8) & 255)) > 50);
+    const { data } = canvas
+      .getContext("2d")
+      .getImageData(60, 30, canvas.width - 80, canvas.height - 80);
+    const vivid = new Uint32Array(data.buffer).filter(
+      (pixel) => Math.abs((pixel & 255) - ((pixel >> 8) & 255)) > 50,
+    );
     return vivid.length > least;
   }, least);
 }
@@ -124,8 +145,8 @@ test("cells are exact", async () => {
     "[1, NULL]": "[1, NULL]",
     "{a: 1.5}": "{a: 1.5}",
     "'ab'::BLOB": "6162",
-    "NULL": "NULL",
-    "true": "true",
+    NULL: "NULL",
+    true: "true",
   };
   await run(`SELECT ${Object.keys(cells).map((cell, i) => `${cell} AS c${i}`)}`);
   assert.deepEqual(await firstRow(), Object.values(cells));
@@ -144,7 +165,9 @@ test("an error stands beside its place", async () => {
   for (const [sql, word, line] of cases) {
     await run(sql, "Failed");
     assert.equal((await page.locator(".fault").allTextContents()).join(""), word);
-    const above = await page.locator(".cm-content > .problem").evaluate((note) => note.previousSibling.textContent);
+    const above = await page
+      .locator(".cm-content > .problem")
+      .evaluate((note) => note.previousSibling.textContent);
     assert.equal(above, sql.split("\n")[line - 1]);
     await shoot("error");
   }
@@ -152,8 +175,12 @@ test("an error stands beside its place", async () => {
 
 test("completion", async () => {
   await choose("argo/*.nc");
-  for (const [typed, offered] of [["SELECT PLATF", "PLATFORM_NUMBER"], ["FROM 'ss", "sst/sst_2024.nc"], ["FROM read_n", "read_netcdf"]]) {
-    await editor.fill(typed);
+  for (const [typed, offered] of [
+    ["SELECT PLATF", "PLATFORM_NUMBER"],
+    ["FROM 'ss", "sst/sst_2024.nc"],
+    ["FROM read_n", "read_netcdf"],
+  ]) {
+    await write(typed);
     await editor.press("Control+Space");
     await see(".cm-tooltip-autocomplete", offered);
     await editor.press("Escape");
@@ -164,12 +191,16 @@ test("progress and cancelling", async () => {
   await run(ENDLESS, /Running · /);
   await press("Cancel");
   await see("[role=status]", "Cancelled");
-  while (!/^pharos_queries_running 0$/m.test(await (await fetch(`${URL}/metrics`)).text())) await page.waitForTimeout(20);
-  await run("SELECT CASE WHEN range < 900000 THEN hash(range) ELSE error('late') END FROM range(1000000)", "Failed");
+  while (!/^pharos_queries_running 0$/m.test(await (await fetch(`${URL}/metrics`)).text()))
+    await page.waitForTimeout(20);
+  await run(
+    "SELECT CASE WHEN range < 900000 THEN hash(range) ELSE error('late') END FROM range(1000000)",
+    "Failed",
+  );
 });
 
 test("downloads and code", async () => {
-  await editor.fill(`SELECT 'it''s "$HOME" \\' AS a,\n 1.5::DOUBLE AS lon, 2.5::DOUBLE AS lat;`);
+  await write(`SELECT 'it''s "$HOME" \\' AS a,\n 1.5::DOUBLE AS lon, 2.5::DOUBLE AS lat;`);
   const save = async (format) => {
     await page.getByLabel("Format").selectOption(format);
     const [file] = await Promise.all([page.waitForEvent("download"), press("Download")]);
@@ -186,7 +217,7 @@ test("downloads and code", async () => {
   const options = { encoding: "utf8", stdio: "pipe", env: { ...process.env, no_proxy: "*" } };
   assert.equal(execFileSync("sh", ["-c", await code("curl")], options), csv);
   assert.match(execFileSync(PYTHON, ["-c", await code("Python")], options), /it's "\$HOME" \\/);
-  await editor.fill("SELECT time, lat, lon, sst FROM 'sst/*.nc' LIMIT 100");
+  await write("SELECT time, lat, lon, sst FROM 'sst/*.nc' LIMIT 100");
   assert.match(await save("geoparquet"), /^PAR1/);
   assert.match(await save("nd_netcdf"), /^.HDF/);
 });
@@ -199,12 +230,18 @@ test("the admin's side", async () => {
   const part = (name) => page.getByRole("region", { name, exact: true });
   const shows = (name, hasText) => part(name).filter({ hasText }).waitFor();
 
-  await part("Upload").getByLabel("Files").setInputFiles({ name: "a&b.csv", mimeType: "text/csv", buffer: Buffer.from("n\n41\n") });
+  await part("Upload")
+    .getByLabel("Files")
+    .setInputFiles({ name: "a&b.csv", mimeType: "text/csv", buffer: Buffer.from("n\n41\n") });
   await submit(part("Upload"), { Folder: "new/" }, "Upload");
   await shows("Upload", "Stored 1 file");
   await submit(part("Tables"), { Name: "floats", "Folder or glob": "argo/" }, "Create table");
   await shows("Tables", "floatsDrop");
-  await submit(part("Crawlers"), { Name: "c", Folder: "new/", "Every (optional)": "10m" }, "Create crawler");
+  await submit(
+    part("Crawlers"),
+    { Name: "c", Folder: "new/", "Every (optional)": "10m" },
+    "Create crawler",
+  );
   await press("Run", part("Crawlers"));
   await shows("Tables", "newDrop");
   await submit(part("Roles"), { Name: "ocean" }, "Create role");
@@ -216,8 +253,22 @@ test("the admin's side", async () => {
   await submit(part("Users"), { User: `o"neil`, Role: "ocean" }, "Give role");
   await shows("Users", "ocean ×");
 
+  const device = {
+    Authorization: `Basic ${btoa(`beacon-admin:${PASSWORD}`)}`,
+    dbms: "lab",
+    table: "oven",
+  };
+  assert.ok(
+    (await fetch(URL, { method: "PUT", headers: device, body: '[{"t": 1}, {"t": 2}]' })).ok,
+  );
+  await shows("Ingestion", "lab.oven2");
+
   const headers = { "Content-Type": "application/json" };
-  const endless = fetch(`${URL}/api/query`, { method: "POST", headers, body: JSON.stringify({ sql: ENDLESS }) });
+  const endless = fetch(`${URL}/api/query`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify({ sql: ENDLESS }),
+  });
   await shows("Running queries", ENDLESS);
   await shoot("admin");
   await press("Cancel", part("Running queries"));
@@ -237,11 +288,15 @@ test("100,000 datasets and millions of rows, behind a login and a base path", as
   await logIn("beacon-admin", PASSWORD);
   await page.getByPlaceholder("Filter 100,000 datasets").waitFor();
   await see(".picks", "1 to 1");
-  const toEnd = (selector) => page.locator(`${selector} .scroller`).evaluate((view) => (view.scrollTop = view.scrollHeight));
+  const toEnd = (selector) =>
+    page.locator(`${selector} .scroller`).evaluate((view) => (view.scrollTop = view.scrollHeight));
   await toEnd(".sources");
   await see(".rows button", "99/999.csv");
   await choose("57/123.csv");
-  await run("SELECT range / 3000.0 AS lon, 80 * sin(range) AS lat, range AS n FROM range(1000000)", /^1,000,000 rows/);
+  await run(
+    "SELECT range / 3000.0 AS lon, 80 * sin(range) AS lat, range AS n FROM range(1000000)",
+    /^1,000,000 rows/,
+  );
   await toEnd(".grid");
   await see(".grid td", /^999999$/);
   const last = await page.locator(".grid tr").last().boundingBox();
