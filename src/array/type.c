@@ -30,6 +30,14 @@ Scalar values_get(const Values *values, size_t index) {
     }
 }
 
+void values_set(const Values *values, size_t index, Scalar cell) {
+    size_t size = type_size(values->type);
+    if (values->type == TYPE_F32)
+        ((float *)values->data)[index] = (float)cell.f;
+    else
+        memcpy((char *)values->data + index * size, &cell, size); /* low bytes come first */
+}
+
 int scalar_compare(Type type, Scalar a, Scalar b) {
     if (type_is_text(type)) return text_compare(&a.text, &b.text);
     if (type_is_float(type)) return (a.f > b.f) - (a.f < b.f);

@@ -118,6 +118,8 @@ typedef struct {
 } Values;
 
 Scalar values_get(const Values *values, size_t index);
+/* Leaves `valid` as it is. */
+void values_set(const Values *values, size_t index, Scalar cell);
 /* Orders two cells of one type. */
 int scalar_compare(Type type, Scalar a, Scalar b);
 bool text_is_utf8(const void *text, size_t size);

@@ -430,7 +430,7 @@ static bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
     if (predicate->kind != PREDICATE_EXPRESSION) return true;
     for (size_t i = 0; i < predicate->expression->column_count; i++)
         if (!is_small(c, predicate->expression->columns[i])) return false;
-    return c->count <= FEW_MEMBERS || collection_rows(c) / c->count >= MANY_CELLS;
+    return c->count <= FEW_MEMBERS || c->rows / c->count >= MANY_CELLS;
 }
 
 /* Whether each cell would be a group of its own: the keys' columns span the grid, and either there

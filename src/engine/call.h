@@ -49,8 +49,10 @@ duckdb_logical_type logical_type_of(Type type, bool is_list);
 void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is_list);
 /* Points a vector at the engine's, to be written and then finished. */
 void vector_start(Vector *vector, duckdb_vector target);
+/* Gives the engine's vector its own copy of the long text written so far. */
+void vector_own_text(Vector *vector, Type type, size_t count, duckdb_vector target);
 /* Gives the engine's vector its NULLs, and its own copy of long text. */
-void vector_finish(const Vector *vector, Type type, size_t count, duckdb_vector target);
+void vector_finish(Vector *vector, Type type, size_t count, duckdb_vector target);
 /* Fills `count` rows with the same list. */
 Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, duckdb_vector target,
                           Error *err);

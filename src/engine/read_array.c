@@ -1,6 +1,7 @@
 /* The table function behind every read_<format>(). */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "engine/call.h"
 #include "scan/scan.h"
 
@@ -10,6 +11,7 @@ enum { MAX_VECTOR_BYTES = 4 << 20 };
 typedef struct {
     Scan *scan;
     size_t count;
+    bool has_lists;
     uint32_t *outputs; /* the column of each, or NO_COLUMN */
     uint32_t *read;
     Arena arena;
@@ -19,7 +21,7 @@ typedef struct {
     Block *block;
     size_t limit; /* of rows in a vector */
     Rows rows;
-    Vector vector;
+    Vector vectors[];
 } Position;
 
 static void bind(duckdb_bind_info info) {
@@ -43,8 +45,7 @@ static void bind(duckdb_bind_info info) {
         else
             bind_add_column(info, offer->name, offer->refusal ? TYPE_I8 : TYPE_BOOL, false);
     }
-    duckdb_bind_set_cardinality(info, MIN(collection_rows(call->collection), UINT64_C(1) << 56),
-                                false);
+    duckdb_bind_set_cardinality(info, MIN(call->collection->rows, UINT64_C(1) << 56), false);
     duckdb_bind_set_bind_data(info, call, NULL);
 }
 
@@ -67,6 +68,8 @@ static Status open_reading(const Call *call, duckdb_init_info info, Reading *rea
             index < call->offer_count ? call->offers[index] : (Offer){.column = NO_COLUMN};
         if (offer.refusal) return error_set(err, ST_INVALID, "%s", offer.refusal);
         reading->outputs[i] = offer.column;
+        reading->has_lists |=
+            offer.column != NO_COLUMN && call->collection->columns[offer.column].is_list;
         if (offer.column != NO_COLUMN) reading->read[read++] = offer.column;
     }
     for (size_t i = 0; i < read; i++)
@@ -86,7 +89,8 @@ static void init(duckdb_init_info info) {
 }
 
 static void init_thread(duckdb_init_info info) {
-    Position *position = calloc(1, sizeof *position);
+    Position *position =
+        calloc(1, sizeof *position + duckdb_init_get_column_count(info) * sizeof(Vector));
     if (position)
         duckdb_init_set_init_data(info, position, free);
     else
@@ -110,39 +114,66 @@ static size_t rows_that_fit(const Reading *reading, const Block *block) {
     return MIN(MAX_VECTOR_BYTES / bytes + 1, VECTOR_ROWS);
 }
 
-static Status write_column(const Call *call, Position *at, uint32_t column, duckdb_vector target,
-                           Error *err) {
+static Status write_column(const Call *call, Position *at, uint32_t column, size_t written,
+                           Vector *vector, duckdb_vector target, Error *err) {
     const Collection *c = call->collection;
-    vector_start(&at->vector, target);
+    if (!written) vector_start(vector, target);
     if (column == NO_COLUMN) {
-        memset(at->vector.data, 0, at->rows.count);
+        memset((char *)vector->data + written, 0, at->rows.count);
         return ST_OK;
     }
     const Cells *cells = output_cells(at->block, column);
     if (c->columns[column].is_list) {
         bool is_present = collection_field(c, at->block->part->member, column);
-        return vector_repeat_list(&at->vector, is_present ? &cells->values : NULL, at->rows.count,
+        return vector_repeat_list(vector, is_present ? &cells->values : NULL, at->rows.count,
                                   target, err);
     }
-    rows_write(&at->rows, cells, &at->vector);
-    vector_finish(&at->vector, cells->values.type, at->rows.count, target);
+    rows_write(&at->rows, cells, written, vector);
+    vector_own_text(vector, cells->values.type, written + at->rows.count, target);
     return ST_OK;
 }
 
-static Status next_rows(Call *call, Reading *reading, Position *at, duckdb_data_chunk output,
-                        Error *err) {
-    while (!at->block || !rows_advance(&at->rows, at->limit)) {
-        TRY(scan_next(reading->scan, &at->block, err));
-        if (!at->block) return ST_OK;
+/* Leaves no rows at the end of the scan, or where the vector should go out as it is. */
+static Status advance(Reading *reading, Position *at, size_t written, int64_t deadline,
+                      Error *err) {
+    at->rows.count = 0;
+    while (!at->block || (written < at->limit && !rows_advance(&at->rows, at->limit - written))) {
+        TRY(scan_next(reading->scan, &at->block, deadline, err));
+        if (!at->block) break;
         at->rows.block = at->block;
         at->rows.position = 0;
         at->limit = rows_that_fit(reading, at->block);
     }
-    for (size_t i = 0; i < reading->count; i++)
-        TRY(write_column(call, at, reading->outputs[i], duckdb_data_chunk_get_vector(output, i),
-                         err));
-    call->counters.rows += at->rows.count;
-    duckdb_data_chunk_set_size(output, at->rows.count);
+    return ST_OK;
+}
+
+/* The engine's cost for a vector would dwarf that of a small file, so a vector takes in further
+ * blocks for as long as they come at once. */
+static Status next_rows(Call *call, Reading *reading, Position *at, duckdb_data_chunk output,
+                        Error *err) {
+    enum { PATIENCE_NANOS = 500000 };
+    size_t written = 0;
+    TRY(advance(reading, at, 0, 0, err));
+    for (int64_t deadline = 0; at->rows.count;) {
+        for (size_t i = 0; i < reading->count; i++)
+            TRY(write_column(call, at, reading->outputs[i], written, &at->vectors[i],
+                             duckdb_data_chunk_get_vector(output, i), err));
+        written += at->rows.count;
+        if (written >= VECTOR_ROWS / 2 || reading->has_lists) break;
+        if (!deadline) deadline = clock_steady() + PATIENCE_NANOS;
+        /* A failure stays with the scan, and is met again if these rows are not enough. */
+        if (advance(reading, at, written, deadline, err)) break;
+    }
+    for (size_t i = 0; written && i < reading->count; i++) {
+        const Column *column = reading->outputs[i] == NO_COLUMN
+                                   ? NULL
+                                   : &call->collection->columns[reading->outputs[i]];
+        if (column && !column->is_list)
+            vector_finish(&at->vectors[i], column->type, written,
+                          duckdb_data_chunk_get_vector(output, i));
+    }
+    call->counters.rows += written;
+    duckdb_data_chunk_set_size(output, written);
     return ST_OK;
 }
 

@@ -38,6 +38,7 @@ void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is
 void vector_start(Vector *vector, duckdb_vector target) {
     vector->data = duckdb_vector_get_data(target);
     vector->has_nulls = false;
+    vector->owned = 0;
 }
 
 static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target) {
@@ -55,9 +56,9 @@ static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target
 }
 
 /* Text that repeats along an axis is copied once. */
-static void own_text(size_t count, duckdb_vector target) {
+static void own_text(size_t first, size_t count, duckdb_vector target) {
     Text *cells = duckdb_vector_get_data(target), borrowed = {0}, owned = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = first; i < count; i++) {
         if (cells[i].size <= TEXT_INLINE) continue;
         if (cells[i].far.data != borrowed.far.data || cells[i].size != borrowed.size) {
             borrowed = cells[i];
@@ -79,9 +80,14 @@ static void make_constant_time(const int64_t *cells, size_t count, duckdb_vector
     duckdb_destroy_value(&value);
 }
 
-void vector_finish(const Vector *vector, Type type, size_t count, duckdb_vector target) {
+void vector_own_text(Vector *vector, Type type, size_t count, duckdb_vector target) {
+    if (type_is_text(type)) own_text(vector->owned, count, target);
+    vector->owned = count;
+}
+
+void vector_finish(Vector *vector, Type type, size_t count, duckdb_vector target) {
     if (vector->has_nulls) write_nulls(vector->valid, count, target);
-    if (type_is_text(type)) own_text(count, target);
+    vector_own_text(vector, type, count, target);
     if (type == TYPE_TIME && !vector->has_nulls) make_constant_time(vector->data, count, target);
 }
 
@@ -100,6 +106,6 @@ Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, du
     duckdb_vector child = duckdb_list_vector_get_child(target);
     memcpy(duckdb_vector_get_data(child), items->data, items->count * type_size(items->type));
     if (items->valid) write_nulls(items->valid, items->count, child);
-    if (type_is_text(items->type)) own_text(items->count, child);
+    if (type_is_text(items->type)) own_text(0, items->count, child);
     return ST_OK;
 }

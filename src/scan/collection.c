@@ -176,6 +176,17 @@ static Status bind_containers(Collection *c, EntryList entries, Error *err) {
     return ST_OK;
 }
 
+static uint64_t count_rows(const Collection *c) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        const Layout *layout = c->table.layouts[i];
+        if (layout &&
+            __builtin_add_overflow(rows, grid_cells(&layout->grid, c->summaries[i].lengths), &rows))
+            return UINT64_MAX;
+    }
+    return rows;
+}
+
 static Status bind(Collection *c, Error *err) {
     const CollectionOptions *options = &c->options;
     Store *store = options->access->store;
@@ -194,6 +205,7 @@ static Status bind(Collection *c, Error *err) {
         return error_set(err, ST_CORRUPT, "no file could be read: %.*s", (int)strcspn(lines, "\n"),
                          lines);
     }
+    c->rows = count_rows(c);
     return path_columns_add(c, err);
 }
 
@@ -252,15 +264,4 @@ Status collection_attributes(const Collection *c, size_t member, const Field *fi
     reader_detach(&reader);
     reader_free(&reader);
     return st ? error_wrap(err, st, "%s", c->paths[member]) : ST_OK;
-}
-
-uint64_t collection_rows(const Collection *c) {
-    uint64_t rows = 0;
-    for (size_t i = 0; i < c->count; i++) {
-        const Layout *layout = c->table.layouts[i];
-        if (layout &&
-            __builtin_add_overflow(rows, grid_cells(&layout->grid, c->summaries[i].lengths), &rows))
-            return UINT64_MAX;
-    }
-    return rows;
 }

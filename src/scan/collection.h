@@ -58,6 +58,7 @@ typedef struct {
     const char **paths; /* of each member, as users see it */
     Summary *summaries;
     Table table;
+    uint64_t rows; /* of all members, or an estimate */
     /* The table's columns, then those that come from each member's path. */
     Column *columns;
     size_t column_count;
@@ -95,5 +96,3 @@ const Field *collection_field(const Collection *collection, size_t member, size_
 /* Copies the attributes of a field's variable into the arena. */
 Status collection_attributes(const Collection *collection, size_t member, const Field *field,
                              Arena *arena, Attributes *out, Error *err);
-/* The rows of all members, or an estimate. */
-uint64_t collection_rows(const Collection *collection);

@@ -16,13 +16,6 @@ void predicate_mark_columns(const Predicate *predicate, bool *flags) {
         predicate_mark_columns(&predicate->children[i], flags);
 }
 
-void scalar_store(Type type, Scalar scalar, void *cell) {
-    if (type == TYPE_F32)
-        *(float *)cell = (float)scalar.f;
-    else
-        memcpy(cell, &scalar, type_size(type)); /* an integer's low bytes come first */
-}
-
 void values_append_bytes(const Values *values, size_t first, size_t count, Buffer *out) {
     size_t size = type_size(values->type);
     bool has_nulls = values->valid && memchr(values->valid + first, 0, count);
@@ -116,8 +109,8 @@ static void test_by_kernels(const Predicate *leaf, const Values *cells, uint8_t 
     memset(out, 0, cells->count);
     for (size_t i = 0; i < leaf->interval_count; i++) {
         Scalar min, max;
-        scalar_store(cells->type, leaf->intervals[i].min, &min);
-        scalar_store(cells->type, leaf->intervals[i].max, &max);
+        values_set(&(Values){cells->type, .data = &min}, 0, leaf->intervals[i].min);
+        values_set(&(Values){cells->type, .data = &max}, 0, leaf->intervals[i].max);
         if (type_is_text(cells->type))
             equal_text(cells->data, cells->count, &min.text, out);
         else

@@ -54,8 +54,7 @@ static bool add_constants(const Collection *c, size_t member, const Expression *
         if (range.has_value && type_is_float(type) && range.min.f == 0)
             return false; /* of either sign */
         inputs[i].valid[row] = range.has_value;
-        scalar_store(type, range.has_value ? range.min : (Scalar){.text = {{0}}},
-                     (char *)inputs[i].data + row * type_size(type));
+        values_set(&inputs[i], row, range.has_value ? range.min : (Scalar){.text = {{0}}});
     }
     return true;
 }

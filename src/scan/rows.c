@@ -111,13 +111,14 @@ static uint32_t line_start(const Lines *lines, const Box *box, uint32_t line) {
     return (uint32_t)position;
 }
 
-static void write_lines(const Rows *rows, const Lines *lines, const Values *values, Vector *out) {
+static void write_lines(const Rows *rows, const Lines *lines, const Values *values, size_t written,
+                        Vector *out) {
     uint32_t line = (uint32_t)(rows->first / lines->length),
              within = (uint32_t)(rows->first % lines->length);
     for (size_t count = 0, more; count < rows->count; count += more, line++, within = 0) {
         more = MIN(lines->length - within, rows->count - count);
         size_t first = line_start(lines, &rows->block->box, line) + within * lines->step;
-        vector_append(out, count, values, first, lines->step, NULL, more);
+        vector_append(out, written + count, values, first, lines->step, NULL, more);
     }
 }
 
@@ -131,20 +132,20 @@ static void index_lines(Rows *rows, const Lines *lines) {
     }
 }
 
-void rows_write(Rows *rows, const Cells *column, Vector *out) {
+void rows_write(Rows *rows, const Cells *column, size_t written, Vector *out) {
     if (column->values.count == 1) {
-        vector_append(out, 0, &column->values, 0, 0, NULL, rows->count);
+        vector_append(out, written, &column->values, 0, 0, NULL, rows->count);
         return;
     }
     Lines lines = lines_of(&rows->block->box, column->axes);
     if (!rows->has_gaps) {
-        write_lines(rows, &lines, &column->values, out);
+        write_lines(rows, &lines, &column->values, written, out);
         return;
     }
     if (lines.outer_rank && rows->indexed_axes != column->axes) {
         index_lines(rows, &lines);
         rows->indexed_axes = column->axes;
     }
-    vector_append(out, 0, &column->values, 0, 0, lines.outer_rank ? rows->index : rows->cells,
+    vector_append(out, written, &column->values, 0, 0, lines.outer_rank ? rows->index : rows->cells,
                   rows->count);
 }

@@ -10,6 +10,7 @@ typedef struct {
     void *data; /* the caller's room for VECTOR_ROWS cells */
     uint8_t valid[VECTOR_ROWS];
     bool has_nulls; /* `valid` is filled */
+    size_t owned;   /* rows whose long text no longer borrows */
 } Vector;
 
 /* Set `block` and zero `position` to start on a block. */
@@ -26,8 +27,8 @@ typedef struct {
 
 /* Moves on to the next kept cells, at most `limit` of them; false at the end of the block. */
 bool rows_advance(Rows *rows, size_t limit);
-/* Writes the current rows of a loaded column. */
-void rows_write(Rows *rows, const Cells *column, Vector *out);
+/* Appends the current rows of a loaded column to `written` others. */
+void rows_write(Rows *rows, const Cells *column, size_t written, Vector *out);
 
 /* Appends to `count` rows: cell `first` repeated, or with a step of 1 the cells from it on, or with
  * an index the cells at first + index[i]. */

@@ -354,12 +354,16 @@ static Status outcome(const Scan *scan, Error *err) {
     return scan->failure.status;
 }
 
-Status scan_next(Scan *scan, Block **block, Error *err) {
+Status scan_next(Scan *scan, Block **block, int64_t deadline, Error *err) {
     pthread_mutex_lock(&scan->lock);
     if (*block) release_task(scan, (Task *)*block);
     Task *task;
-    while (!(task = pass(scan, true)) && !scan->is_stopped && (scan->first || has_member(scan)))
-        if (!work(scan)) await_change(scan);
+    while (!(task = pass(scan, true)) && !scan->is_stopped && (scan->first || has_member(scan))) {
+        if (deadline && clock_steady() > deadline) break;
+        if (work(scan)) continue;
+        if (deadline) break;
+        await_change(scan);
+    }
     if (scan->waiting) pthread_cond_broadcast(&scan->changed);
     call_helper(scan);
     *block = task ? &task->block : NULL;

@@ -26,8 +26,10 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err);
 void scan_close(Scan *scan);
 
 /* Gives back *block unless it is NULL, and sets it to the next one that has rows, with the asked
- * columns loaded; or to NULL at the end. Thread-safe; the caller helps with the work. */
-Status scan_next(Scan *scan, Block **block, Error *err);
+ * columns loaded; or to NULL at the end. Thread-safe; the caller helps with the work.
+ * With a `deadline` other than 0, on clock_steady, it also gives NULL rather than wait or pass
+ * that. */
+Status scan_next(Scan *scan, Block **block, int64_t deadline, Error *err);
 
 /* For a scan with a sink: runs it to the end, or until scan_pause has taken effect. In both cases
  * no block is being taken when it returns. */

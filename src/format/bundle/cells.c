@@ -1,13 +1,5 @@
 #include "format/bundle/cells.h"
 
-void values_set(const Values *values, size_t index, Scalar cell) {
-    size_t size = type_size(values->type);
-    if (values->type == TYPE_F32)
-        ((float *)values->data)[index] = (float)cell.f;
-    else
-        memcpy((char *)values->data + index * size, &cell, size);
-}
-
 bool scalar_convert(Type from, Scalar cell, Type to, Scalar *out) {
     /* Holds every cell of every type exactly. */
     long double number = type_is_float(from) ? (long double)cell.f

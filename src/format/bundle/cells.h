@@ -3,7 +3,6 @@
 
 #include "array/type.h"
 
-void values_set(const Values *values, size_t index, Scalar cell);
 uint64_t values_count_nulls(const Values *values);
 /* Between numbers, booleans and times, which count as their ticks. A fraction is dropped for an
  * integer. False if the result is out of range. */
