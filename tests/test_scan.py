@@ -91,7 +91,7 @@ def figures(root, sql, **settings):
     ],
 )
 def test_filters_skip_files_and_chunks(root, condition, files, chunks):
-    sql = f"SELECT lat, sst FROM {GRIDS} WHERE {condition}"
+    sql = f"SELECT lat, sst FROM {GRIDS} WHERE {condition} ORDER BY ALL"
     seen = figures(root, sql)
     assert (int(seen["files_read"]), int(seen["chunks_read"])) == (files, chunks)
     assert query(root, sql) == query(root, sql, PHAROS_ENABLE_PRUNING="false")
