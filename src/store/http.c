@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/authorities.h"
 #include "base/clock.h"
 #include "base/library.h"
 
@@ -186,7 +187,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 static bool configure(Transfer *transfer, struct curl_slist *headers) {
     const HttpRequest *request = transfer->request;
     CURL *handle = transfer->handle;
-    const char *authorities = getenv("SSL_CERT_FILE");
+    const char *authorities = system_authorities();
     bool failed = false;
     SET(URL, request->url);
     SET(PROTOCOLS_STR, "http,https");
@@ -207,7 +208,7 @@ static bool configure(Transfer *transfer, struct curl_slist *headers) {
     SET(XFERINFODATA, transfer);
     SET(OPENSOCKETFUNCTION, open_socket);
     SET(OPENSOCKETDATA, transfer);
-    if (authorities && *authorities) SET(CAINFO, authorities);
+    if (authorities) SET(CAINFO, authorities);
     if (strcmp(request->method, "GET") != 0) SET(CUSTOMREQUEST, request->method);
     if (request->body) SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
     if (request->body) SET(POSTFIELDS, request->body);

@@ -9,13 +9,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/authorities.h"
 #include "base/library.h"
 
 // clang-format off
 #define SYMBOLS(X) \
     X(gnutls_certificate_allocate_credentials) X(gnutls_certificate_free_credentials) \
     X(gnutls_certificate_set_x509_key_mem) X(gnutls_certificate_set_x509_trust_file) \
-    X(gnutls_certificate_set_x509_trust_dir) X(gnutls_init) X(gnutls_deinit) \
+    X(gnutls_init) X(gnutls_deinit) \
     X(gnutls_set_default_priority_append) X(gnutls_credentials_set) X(gnutls_alpn_set_protocols) \
     X(gnutls_server_name_set) X(gnutls_session_set_verify_cert) X(gnutls_transport_set_int2) \
     X(gnutls_session_get_verify_cert_status) X(gnutls_handshake) X(gnutls_record_recv) \
@@ -56,12 +57,10 @@ Status tls_identity(const char *certificate, const char *key, Tls **out, Error *
 /* GnuTLS from conda-forge knows no store of the system, so it is named here. */
 Status tls_trust(Tls **out, Error *err) {
     TRY(tls_create(out, err));
-    const char *file = getenv("SSL_CERT_FILE");
-    bool has_file = file && *file;
-    const char *path = has_file ? file : "/etc/ssl/certs";
-    int count = (has_file ? gnutls.gnutls_certificate_set_x509_trust_file
-                          : gnutls.gnutls_certificate_set_x509_trust_dir)((*out)->credentials, path,
-                                                                          GNUTLS_X509_FMT_PEM);
+    const char *path = system_authorities();
+    if (!path) return error_set(err, ST_INVALID, "TLS: found no authorities; set SSL_CERT_FILE");
+    int count = gnutls.gnutls_certificate_set_x509_trust_file((*out)->credentials, path,
+                                                              GNUTLS_X509_FMT_PEM);
     if (count > 0) return ST_OK;
     return error_set(err, ST_INVALID, "TLS: %s holds no certificate to trust; set SSL_CERT_FILE",
                      path);
