@@ -20,3 +20,14 @@ foreach(library ${needed} ${LAZY_LIBRARIES})
     endif()
     file(COPY_FILE "${library}" "${folder}/${name}")
 endforeach()
+
+# conda writes its folder into libraries, which look there for settings and plug-ins. Whoever made
+# that folder later could supply those, so it gives way to as long a path that nobody can make.
+file(REAL_PATH "${ENVIRONMENT}" environment)
+string(LENGTH "${environment}" length)
+string(REPEAT / ${length} slashes)
+string(SUBSTRING "/dev/null${slashes}" 0 ${length} nowhere)
+string(REGEX REPLACE "[][.*^$|\\]" "\\\\\\0" pattern "${environment}")
+file(GLOB copies "${folder}/*")
+execute_process(COMMAND env LC_ALL=C sed -i "s|${pattern}|${nowhere}|g" ${copies}
+                COMMAND_ERROR_IS_FATAL ANY)

@@ -18,6 +18,7 @@ install(DIRECTORY ${UDUNITS_DATABASE}/ DESTINATION lib/pharos/share/udunits)
 
 install(CODE "set(LAZY_LIBRARIES \"${LAZY_LIBRARIES}\")
               set(PRIVATE_LIBRARIES ${PRIVATE_LIBRARIES})
+              set(ENVIRONMENT \"${CMAKE_SOURCE_DIR}/.deps/build\")
               set(PROGRAM \"$<TARGET_FILE:pharos>\")
               set(CMAKE_OBJDUMP \"${CMAKE_OBJDUMP}\")")
 install(SCRIPT cmake/bundle.cmake)
