@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,6 +13,22 @@ from pharos._native import Error, Query
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+# The engine's batches are small, and most consumers pay for each.
+BATCH_BYTES = 1 << 20
+
+
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= BATCH_BYTES:
+            yield pa.concat_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def warn_of_skipped(query: Query) -> None:
@@ -37,12 +53,15 @@ class Result:
             raise Error("the rows have been read already: run the statement again")
         return unread
 
-    def to_arrow(self) -> pa.Table:
+    def _keep(self, read: Callable[[pa.RecordBatchReader], pa.Table]) -> pa.Table:
         if self._table is None:
             query, stream = self._take()
-            self._table = query.wait_for(stream.read_all)
+            self._table = query.wait_for(lambda: read(stream))
             warn_of_skipped(query)
         return self._table
+
+    def to_arrow(self) -> pa.Table:
+        return self._keep(pa.RecordBatchReader.read_all)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows a few at a time, in flat memory."""
@@ -51,7 +70,7 @@ class Result:
             return
         query, stream = self._take()
         try:
-            yield from stream
+            yield from _joined(stream)
         except pa.ArrowInvalid as error:
             raise Error(str(error)) from None
         warn_of_skipped(query)
@@ -60,7 +79,9 @@ class Result:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> pd.DataFrame:
-        return self.to_arrow().to_pandas()
+        # Joining lets the engine use its few buffers again, which costs less than new memory.
+        table = self._keep(lambda stream: pa.Table.from_batches(_joined(stream), self.schema))
+        return table.to_pandas()
 
     def to_xarray(self, *dimensions: str) -> xr.Dataset:
         """On a grid over the named columns, or with none along one dimension, `row`."""

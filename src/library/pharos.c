@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "library/schema.h"
 #include "query/output/output.h"
@@ -48,7 +49,7 @@ static Status load_settings(Pharos *pharos, const char *const *pairs, Error *err
     for (; pairs && *pairs; pairs += 2) {
         size_t row = 0;
         while (row < count && strcmp(settings_table[row].field, *pairs) != 0 &&
-               strcmp(settings_table[row].variable, *pairs) != 0)
+               strcasecmp(settings_table[row].variable, *pairs) != 0)
             row++;
         if (row == count) return error_set(err, ST_INVALID, "no setting is named '%s'", *pairs);
         if (!pairs[1]) return error_set(err, ST_INVALID, "the setting %s has no value", *pairs);
