@@ -1,4 +1,7 @@
 # Run on install: copies the linked and the lazily loaded libraries, and all that they need.
+if(POLICY CMP0207)
+    cmake_policy(SET CMP0207 NEW)
+endif()
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAM} MODULES ${LAZY_LIBRARIES}
      RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX twice
      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread|resolv|util)\\.so")
