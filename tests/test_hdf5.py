@@ -230,6 +230,32 @@ def test_sql_names_groups_and_members(tmp_path, built_in):
     assert rows(tmp_path, sql, **setting) == [(7,), (8,)]
 
 
+@pytest.mark.parametrize("version", ["earliest", "latest"])
+def test_netcdf_c_is_never_led_to_another_file(tmp_path, version):
+    root, other, raw = tmp_path / "root", str(tmp_path / "other.h5"), tmp_path / "other.bin"
+    root.mkdir()
+    with h5py.File(other, "w") as file:
+        file["x"] = np.arange(4.0)
+    raw.write_bytes(np.arange(4.0).tobytes())
+    layout = h5py.VirtualLayout((4,), "f8")
+    layout[:] = h5py.VirtualSource(other, "x", (4,))
+    ways = {
+        "a link to another file": lambda group: group.update(x=h5py.ExternalLink(other, "x")),
+        "cells in external files": lambda group: group.create_dataset(
+            "x", (4,), "f8", external=[(raw, 0, 32)]
+        ),
+        "a virtual dataset": lambda group: group.create_virtual_dataset("x", layout),
+    }
+    for cause, add in ways.items():
+        with h5py.File(root / "file.h5", "w", libver=version) as file:
+            group = file.create_group("a/b")
+            group.update({f"plain{i}": np.zeros(4) for i in range(20)})
+            add(group)
+        for reader in "read_hdf5", "read_netcdf":
+            sql = f"""SELECT "a/b/x" FROM {reader}('file.h5', use_rust_reader := false)"""
+            assert f"file.h5: it has {cause}" in failure(root, sql)
+
+
 def test_an_unsupported_variable_fails_only_the_query_that_names_it(tmp_path):
     layout = h5py.VirtualLayout((4,), "f8")
     layout[:] = h5py.VirtualSource("other.h5", "x", (4,))

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "array/chunks.h"
+#include "format/hdf5/hdf5.h"
 #include "format/netcdf/classic.h"
 #include "format/netcdf/library.h"
 #include "format/netcdf/netcdf.h"
@@ -62,12 +63,23 @@ static Status open_remote(OpenFile *file, Source *source, Error *err) {
                          err);
 }
 
+/* The library picks a format by the first bytes, and both HDF4 and HDF5 can name other files. */
+static Status check_contained(Reader *reader, Error *err) {
+    uint8_t magic[MAGIC_SIZE] = {0};
+    Extent start = {0, MIN(source_size(reader->source), sizeof magic)};
+    TRY(source_read(reader->source, start, magic, err));
+    if (!memcmp(magic, HDF4_MAGIC, sizeof magic))
+        return error_set(err, ST_UNSUPPORTED, "HDF4 is not supported");
+    return classic_probe(magic) ? ST_OK : hdf5_check_contained(reader, err);
+}
+
 static Status find_file(const Dataset *dataset, Reader *reader, int *ncid, Error *err) {
     static size_t next_to_close;
     OpenFile *file = NULL;
     for (size_t i = 0; i < KEPT_OPEN; i++)
         if (open_files[i].dataset_id == dataset->id) file = &open_files[i];
     if (!file) {
+        TRY(check_contained(reader, err));
         close_file(file = &open_files[next_to_close++ % KEPT_OPEN]);
         TRY(source_is_remote(reader->source) ? open_remote(file, reader->source, err)
                                              : open_local(file, reader, err));
@@ -402,6 +414,7 @@ static Status add_group(Walk *w, Error *err) {
 
 Status netcdf_library_open(Reader *reader, const OpenOptions *options, Dataset *dataset,
                            Error *err) {
+    if (!reader->source) return error_set(err, ST_INVALID, "it is a folder");
     TRY(netcdf_load(err));
     dataset->dimension_count = dataset->variable_count = dataset->group_count = 0;
     dataset->read = read_cells;

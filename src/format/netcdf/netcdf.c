@@ -5,7 +5,7 @@
 #include "format/hdf5/hdf5.h"
 #include "format/netcdf/classic.h"
 
-enum { MAGIC_SIZE = 4, SNIFFED = 512 };
+enum { SNIFFED = 512 };
 
 static const char *describe_text(const char *bytes, size_t size) {
     size_t start = 0;
@@ -25,7 +25,7 @@ static const char *describe(const char *bytes, size_t size) {
         {"\x28\xb5\x2f\xfd", "zstd: unpack it first"},
         {"\xfd\x37zXZ", "xz: unpack it first"},
         {"PK\x03\x04", "a ZIP archive: unpack it first"},
-        {"\x0e\x03\x13\x01", "HDF4"},
+        {HDF4_MAGIC, "HDF4"},
         {"\xcd\xf3", "NASA's CDF"},
         {"GRIB", "GRIB"},
         {"BUFR", "BUFR"},
