@@ -47,7 +47,9 @@ class Terminal:
             assert select.select([self.keys], [], [], 30)[0], shown
             shown += os.read(self.keys, 65536)
         # The prompt is printed just before the editor starts to wait for keys.
-        while ") S " not in Path(f"/proc/{self.process.pid}/stat").read_text():
+        while (
+            shown.endswith(b"> ") and ") R " in Path(f"/proc/{self.process.pid}/stat").read_text()
+        ):
             time.sleep(0.001)
         return shown.decode()
 
@@ -68,7 +70,9 @@ def test_typing_completion_cancelling_and_history(tmp_path):
         shell.type("")
         shell.type("sel\t 6 *\n", until=r"\.\.\.> $")
         assert re.search(r"\b42\b.*\d\.\d{3} s", shell.type("7 AS answer;\n"), re.S)
-        assert "sst_2023.nc  sst/sst_2024.nc" in shell.type("FROM 'ss\t\t\t", r"(?s)2024.*pharos> FROM 'sst/sst_202$")
+        assert "sst_2023.nc  sst/sst_2024.nc" in shell.type(
+            "FROM 'ss\t\t\t", r"(?s)2024.*pharos> FROM 'sst/sst_202$"
+        )
         assert "2024-01" in shell.type("4\t' SELECT min(time\t);\n")
         assert "9900003" in shell.type("FROM read_netcdf('argo/*.nc') SELECT max(plat\t);\n")
         assert "nope" in shell.type("SELECT nope;\n")
