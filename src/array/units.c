@@ -1,7 +1,6 @@
 #include "array/units.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <limits.h>
 #include <math.h>
 #include <pthread.h>
@@ -9,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <udunits2.h>
-#include <unistd.h>
 
 #include "base/library.h"
 
@@ -87,12 +85,8 @@ static bool are_synonyms(const char *a, const char *b) {
 /* UDUNITS looks beside its library too, but loses its way in a path such as lib/./, as conda's are.
  */
 static bool find_database(char path[PATH_MAX]) {
-    Dl_info library;
-    if (getenv("UDUNITS2_XML_PATH") || !dladdr((void *)udunits.ut_read_xml, &library)) return false;
-    const char *slash = strrchr(library.dli_fname, '/');
-    snprintf(path, PATH_MAX, "%.*s/../share/udunits/udunits2.xml",
-             slash ? (int)(slash - library.dli_fname) : 0, library.dli_fname);
-    return access(path, R_OK) == 0;
+    return !getenv("UDUNITS2_XML_PATH") &&
+           library_find_beside((void *)udunits.ut_read_xml, "../share/udunits/udunits2.xml", path);
 }
 
 static Status open_database(Error *err) {

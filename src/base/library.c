@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static Status resolve(const char *soname, const char *const *symbols, char *table, Error *err) {
     void *library = dlopen(soname, RTLD_LAZY | RTLD_LOCAL);
@@ -24,4 +26,13 @@ Status library_load(const char *soname, const char *const *symbols, void *table,
     *loaded = st == ST_OK;
     pthread_mutex_unlock(&lock);
     return st;
+}
+
+bool library_find_beside(const void *symbol, const char *relative, char path[PATH_MAX]) {
+    Dl_info library;
+    if (!dladdr(symbol, &library)) return false;
+    const char *slash = strrchr(library.dli_fname, '/');
+    snprintf(path, PATH_MAX, "%.*s/%s", slash ? (int)(slash - library.dli_fname) : 0,
+             library.dli_fname, relative);
+    return access(path, R_OK) == 0;
 }

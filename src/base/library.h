@@ -10,6 +10,7 @@
  * library, put LIBRARY_DECLARE in a header and LIBRARY_IMPLEMENT in one of them. */
 #pragma once
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -19,6 +20,10 @@
 /* Fills `table` with the address of each symbol, once. Thread-safe. */
 Status library_load(const char *soname, const char *const *symbols, void *table,
                     atomic_bool *loaded, Error *err);
+
+/* The path `relative` to the folder of the library that holds `symbol`; false if nothing is there.
+ * What a library needs at run time then moves with an installation. */
+bool library_find_beside(const void *symbol, const char *relative, char path[PATH_MAX]);
 
 #define LIBRARY_MEMBER(symbol) __typeof__(symbol) *(symbol);
 #define LIBRARY_SYMBOL_TEXT(symbol) #symbol,

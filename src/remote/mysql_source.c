@@ -75,6 +75,9 @@ static Status log_in(const Database *database, MYSQL *mysql, Error *err) {
     bool is_socket = *host == '/';
     unsigned port = 0, protocol = is_socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     TRY(login_number(database->options, "port", UINT16_MAX, &port, err));
+    char plugins[PATH_MAX]; /* MySQL's usual login is one of them */
+    if (library_find_beside((void *)mariadb.mysql_init, "plugin", plugins))
+        mariadb.mysql_options(mysql, MYSQL_PLUGIN_DIR, plugins);
     mariadb.mysql_options(mysql, MYSQL_OPT_PROTOCOL, &protocol);
     mariadb.mysql_options(mysql, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){CONNECT_SECONDS});
     mariadb.mysql_options(mysql, MYSQL_OPT_LOCAL_INFILE, &(unsigned){0});
