@@ -1,8 +1,11 @@
 # An installation holds every library but the C library, and finds them relative to itself.
 set(PRIVATE_LIBRARIES lib/pharos/lib)
-set_target_properties(pharos PROPERTIES INSTALL_RPATH "$ORIGIN/../${PRIVATE_LIBRARIES}")
-set_target_properties(libpharos PROPERTIES INSTALL_RPATH "$ORIGIN/../${PRIVATE_LIBRARIES}")
-set_target_properties(pharos libpharos PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+file(REAL_PATH .deps/build ENVIRONMENT)
+file(REAL_PATH ${mariadb_folder} connector)
+# One search path serves the build and the installation. To change it on install, CMake would pad
+# it with empty entries, which mean the current folder.
+set_target_properties(pharos libpharos PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH "$ORIGIN/../${PRIVATE_LIBRARIES};${ENVIRONMENT}/lib;${connector}")
 set(CMAKE_INSTALL_MESSAGE NEVER)
 
 install(TARGETS pharos libpharos RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
@@ -16,9 +19,15 @@ find_path(UDUNITS_DATABASE udunits2.xml HINTS ${udunits_prefix}/share
           PATH_SUFFIXES udunits xml/udunits REQUIRED)
 install(DIRECTORY ${UDUNITS_DATABASE}/ DESTINATION lib/pharos/share/udunits)
 
-install(CODE "set(LAZY_LIBRARIES \"${LAZY_LIBRARIES}\")
+find_path(MYSQL_LOGINS caching_sha2_password.so HINTS ${mariadb_folder}
+          PATH_SUFFIXES plugin libmariadb3/plugin REQUIRED)
+set(logins caching_sha2_password.so sha256_password.so client_ed25519.so)
+list(TRANSFORM logins PREPEND ${MYSQL_LOGINS}/)
+
+install(CODE "set(PLUGINS \"${logins}\")
+              set(LAZY_LIBRARIES \"${LAZY_LIBRARIES}\")
               set(PRIVATE_LIBRARIES ${PRIVATE_LIBRARIES})
-              set(ENVIRONMENT \"${CMAKE_SOURCE_DIR}/.deps/build\")
+              set(ENVIRONMENT \"${ENVIRONMENT}\")
               set(PROGRAM \"$<TARGET_FILE:pharos>\")
               set(CMAKE_OBJDUMP \"${CMAKE_OBJDUMP}\")")
 install(SCRIPT cmake/bundle.cmake)

@@ -47,6 +47,6 @@ lazy_library(zlib z zlib.h)
 
 # conda-forge keeps the connector in a folder of its own.
 cmake_path(GET mariadb_LIBRARY PARENT_PATH mariadb_folder)
-target_link_options(libraries INTERFACE -Wl,-rpath,${mariadb_folder})
+set(CMAKE_BUILD_RPATH ${mariadb_folder})
 
 file(CONFIGURE OUTPUT generated/sonames.h CONTENT "#pragma once\n${SONAMES}")

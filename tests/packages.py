@@ -86,7 +86,8 @@ def test_the_wheel(built, data, tmp_path):
 
 def check_installation(prefix, data):
     check_program(prefix / "bin/pharos", data)
-    for library in prefix / "lib/libpharos.so", *(prefix / "lib/pharos/lib").iterdir():
+    assert (prefix / "lib/pharos/lib/plugin/caching_sha2_password.so").exists()
+    for library in prefix / "bin/pharos", *(prefix / "lib").rglob("*.so*"):
         paths = {"LD_LIBRARY_PATH": str(prefix / "lib/pharos/lib")}
         assert b".deps/build" not in library.read_bytes()
         found = re.findall(r"(\S+) => (.*)", run("ldd", library, env=BARE | paths))
