@@ -1,0 +1,331 @@
+"""Every acknowledged row is stored exactly once, whatever dies."""
+
+import ctypes
+import itertools
+import json
+import os
+import random
+import resource
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+import requests
+from harness import failure, run
+from node import Node, eventually
+
+from bench.databases import OWNER, postgres
+from bench.measure import TOOLS
+from bench.pharos import free_port
+
+ROWS = 50
+
+
+class Senders:
+    """Numbered requests from several threads. Some widen their table."""
+
+    def __init__(self, dbms):
+        self.dbms, self.numbers, self.acknowledged = dbms, itertools.count(), set()
+
+    def _send(self, node, stop):
+        with requests.Session() as session, suppress(requests.RequestException):
+            session.trust_env = False
+            while not stop.is_set():
+                n = next(self.numbers)
+                rows = [
+                    {"n": n, "i": i, f"extra{n // 100 % 20}": n % 7 or 0.5} for i in range(ROWS)
+                ]
+                headers = {"dbms": self.dbms, "table": f"t{n % 3}", "mode": "streaming"}
+                if session.put(node.url, json=rows, headers=headers, auth=node.admin).ok:
+                    self.acknowledged.add(n)
+
+    @contextmanager
+    def sending(self, node):
+        stop = threading.Event()
+        threads = [threading.Thread(target=self._send, args=(node, stop)) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+
+    def await_more(self, count):
+        wanted = len(self.acknowledged) + count
+        eventually(lambda: len(self.acknowledged) >= wanted)
+
+    def check(self, node):
+        select = "select n, count(*), count(distinct i) from t{} group by n"
+        stored = [row for table in range(3) for row in node.sql(self.dbms, select.format(table))]
+        assert {row[1:] for row in stored} == {(ROWS, ROWS)}
+        assert self.acknowledged - {row[0] for row in stored} == set()
+        assert node.set_aside("*") == []
+
+
+def test_killing_the_server(tmp_path):
+    rng, senders = random.Random(1), Senders("lab")
+    watch = tmp_path / "ingest" / "watch"
+    for turn in range(8):
+        with Node(tmp_path, PHAROS_INGEST_BACKLOG_MB=1) as node, senders.sending(node):
+            for file in range(10):
+                (watch / ".draft").write_text(json.dumps({"file": 10 * turn + file}))
+                os.utime(watch / ".draft", (0, 0))
+                (watch / ".draft").rename(watch / f"lab.files.{turn}{file}.json")
+            senders.await_more(10)
+            time.sleep(rng.uniform(0, 0.35))
+            node.kill()
+    count = "SELECT count(*) FROM lab.t0"
+    assert "may wait in the journal" in failure(tmp_path, count, BEACON_DATA_DIR=tmp_path)
+    with Node(tmp_path) as node:
+        senders.check(node)
+        eventually(lambda: list(watch.rglob("*.json")), [])
+        assert node.rows("SELECT file FROM lab.files ORDER BY 1") == [(n,) for n in range(80)]
+        node.put("lab.last", {"v": 1})
+    assert run("query", "SELECT v FROM lab.last", BEACON_DATA_DIR=tmp_path).stdout == b"v\n1\n"
+
+
+class Crashing:
+    """A PostgreSQL that can be stopped without a checkpoint, and started again."""
+
+    def __init__(self, server):
+        self.server, self.process = server, server.process
+
+    def connect(self, dbms):
+        address = f"ip=127.0.0.1 and port={self.server.port}"
+        login = f"user={self.server.user} and password={self.server.password}"
+        return f"connect dbms {dbms} where type=psql and {address} and {login}"
+
+    def close(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.close()
+        yield
+        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self.process.args, user=OWNER, cwd="/", **quietly)
+        eventually(lambda: subprocess.call(self.server.psql("SELECT"), **quietly), 0)
+
+
+@pytest.fixture(scope="module")
+def pg():
+    with postgres() as server, closing(Crashing(server)) as crashing:
+        yield crashing
+
+
+def test_killing_helpers_the_server_and_postgres(tmp_path, pg):
+    rng, senders = random.Random(2), Senders("plant")
+    for turn in range(3):
+        with Node(tmp_path) as node:
+            node.command(pg.connect("plant"))
+            node.command("run helpers where type=psql and count=2")
+            with senders.sending(node):
+                for _ in range(3):
+                    senders.await_more(rng.randrange(10, 40))
+                    os.kill(rng.choice(node.status("get helpers"))["Process"], signal.SIGKILL)
+                    node.command("run helpers where type=psql and count=2")
+                if turn == 1:
+                    with pg.stopped():
+                        senders.await_more(30)
+                        assert "wait in the journal" in node.refusal("flush buffers", status=503)
+                senders.await_more(rng.randrange(10, 40))
+                node.kill()
+    with Node(tmp_path) as node:
+        senders.check(node)
+        node.put("plant.last", [{"v": 1}] * 7, mode="file")
+        node.command("flush buffers")
+        assert [helper["ID"] for helper in node.status("get helpers")] == [1, 2]
+        inserts = node.status("helper psql 1 get operator inserts")
+        inserts += node.status("helper psql 2 get operator inserts")
+        assert [row["Batch inserts"] for row in inserts if row["Table"] == "last"] == [7]
+        node.command("helper * * exit node")
+        assert node.status("get helpers") == []
+
+
+def test_an_unlogged_table_can_be_refilled_and_the_backlog_is_bounded(pg):
+    with Node(PHAROS_INGEST_BACKLOG_MB=1) as node:
+        node.command(pg.connect("fast") + " and unlog=true")
+        node.command(pg.connect("safe"))
+        node.put("fast.t", [{"v": 1}] * 3)
+        node.command("flush buffers")
+        with pg.stopped():
+            statuses = [node.try_put("safe.t", {"v": "x" * 100_000}).status_code for _ in range(14)]
+            assert statuses == [200] * 11 + [429] * 3
+            eventually(lambda: "safe.t: PostgreSQL" in node.command("get error log"))
+        assert (node.count("safe.t"), node.count("fast.t")) == (11, 0)
+        [archived] = (node.folder / "archive").rglob("fast.t.*")
+        archived.rename(node.folder / "watch" / archived.name)
+        eventually(lambda: node.count("fast.t"), 3)
+
+
+def test_a_full_disk_gets_503(tmp_path):
+    """A limit on the size of files stands for it, which fails writes in the same way."""
+    body, unlimited = {"v": "x" * 300_000}, resource.RLIM_INFINITY
+    with Node(tmp_path) as node:
+        node.command("set buffer threshold where volume=1GB")
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (1 << 20, unlimited))
+        assert [node.try_put("lab.t", body).status_code for _ in range(5)] == [200] * 3 + [503] * 2
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+        node.put("lab.t", {"v": "small"})
+        node.kill()
+    with Node(tmp_path) as node:
+        assert node.count("lab.t") == 4
+
+
+def test_a_torn_or_damaged_journal(tmp_path):
+    with Node(tmp_path) as node:
+        node.put("lab.t", *({"v": word} for word in ("first", "second", "third", "fourth")))
+        node.kill()
+    [segment] = (tmp_path / "ingest" / "journal").iterdir()
+    whole = segment.read_bytes()
+    assert whole.startswith(b"PHAROSJL\1\0\0\0")
+    segment.write_bytes(whole.replace(b"JL\1", b"JL\2"))
+    refused = run("serve", BEACON_DATA_DIR=tmp_path, BEACON_PORT=0)
+    assert b"its format 2 needs a newer Pharos" in refused.stderr
+    segment.write_bytes(whole.replace(b"second", b"secund")[:-3])
+    with Node(tmp_path) as node:
+        assert node.rows("SELECT v FROM lab.t") == [("first",), ("third",)]
+        assert "are damaged" in node.log() and segment.with_suffix(".log.damaged").exists()
+
+
+def publish(port, topic, messages, *login):
+    program = [TOOLS / "mosquitto_pub", "-h", "127.0.0.1", "-p", str(port), "-q", "1", "-l"]
+    lines = "".join(f"{message}\n" for message in messages).encode()
+    done = subprocess.run(
+        [*program, "-t", topic, *login], input=lines, capture_output=True, timeout=60
+    )
+    return done.returncode
+
+
+def await_connection(node):
+    eventually(lambda: node.status("get msg client")[0]["Connection"], "Connected")
+
+
+def numbered(numbers):
+    """Each twice, since equal messages are two readings."""
+    return [json.dumps({"n": n}) for n in numbers for _ in range(2)]
+
+
+def assert_each_twice(node, count):
+    eventually(lambda: node.count("lab.t") >= 2 * count)
+    assert Counter(n for (n,) in node.rows("SELECT n FROM lab.t")) == dict.fromkeys(range(count), 2)
+
+
+def test_mqtt_from_another_broker_through_crashes(tmp_path):
+    port, rng = free_port(), random.Random(3)
+    settings = f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n"
+    (tmp_path / "conf").write_text(settings)
+    program = [TOOLS.parent / "sbin" / "mosquitto", "-c", tmp_path / "conf"]
+    with subprocess.Popen(program, stderr=subprocess.DEVNULL) as broker:
+        try:
+            with Node(tmp_path) as node:
+                topic = "topic=(name=hall/+ and dbms=lab and dynamic=true)"
+                node.command(f"run msg client where broker=127.0.0.1 and port={port} and {topic}")
+                await_connection(node)
+            assert publish(port, "hall/t", numbered(range(10_000))) == 0
+            for _ in range(6):
+                with Node(tmp_path) as node:
+                    time.sleep(rng.uniform(0, 0.04))
+                    node.kill()
+            with Node(tmp_path) as node:
+                assert_each_twice(node, 10_000)
+        finally:
+            broker.kill()
+
+
+def test_the_built_in_broker(tmp_path):
+    port, login = free_port(), ("-u", "probe", "-P", "p w")
+    with Node(tmp_path) as node:
+        address = 'external_ip=127.0.0.1 and external_port={} and user=probe and password="p w"'
+        taken = address.format(node.url.rpartition(":")[2])
+        assert "already in use" in node.refusal(f"run message broker where {taken}")
+        node.command(f"run message broker where {address.format(port)}")
+        topic = 'topic=(name=t and dbms=lab and table=t and column.n.int="bring [n]")'
+        node.command(f"run msg client where broker=local and {topic}")
+        await_connection(node)
+        for wrong in (), ("-u", "probe", "-P", "wrong"):
+            assert publish(port, "t", ['{"n": -1}'], *wrong) != 0
+        assert publish(port, "t", ["{oops", *numbered(range(100))], *login) == 0
+        assert_each_twice(node, 100)
+        [(kept, reason)] = node.set_aside("message.*")
+        assert kept == b"{oops" and reason.startswith("topic t: not valid JSON")
+        details = node.status("get processes")["MSG Broker"]["Details"]
+        os.kill(int(details.split()[-1]), signal.SIGTERM)
+        eventually(lambda: "Mosquitto ended" in node.command("get error log"))
+        eventually(lambda: publish(port, "t", numbered([100]), *login), 0)
+        assert_each_twice(node, 101)
+        node.kill()
+    with Node(tmp_path) as node:
+        await_connection(node)
+        assert publish(port, "t", numbered([101]), *login) == 0
+        assert_each_twice(node, 102)
+        node.command("exit msg client all")
+        node.command("exit broker")
+        assert publish(port, "t", ["{}"], *login) != 0
+
+
+class Kafka:
+    """librdkafka's mock cluster, and a producer."""
+
+    def __init__(self):
+        self.library = ctypes.CDLL(str(TOOLS.parent / "lib" / "librdkafka.so.1"))
+        settings = self.call("conf_new")
+        for pair in (b"test.mock.num.brokers", b"1"), (b"log_level", b"0"):
+            self.call("conf_set", settings, *pair, None, 0)
+        self.producer = self.call("new", 0, settings, None, 0)
+        self.cluster = self.call("handle_mock_cluster", self.producer)
+        self.call("mock_topic_create", self.cluster, b"t", 2, 1)
+        self.call("mock_group_initial_rebalance_delay_ms", self.cluster, 0)
+        self.topic = self.call("topic_new", self.producer, b"t", None)
+        address = ctypes.string_at(self.call("mock_cluster_bootstraps", self.cluster))
+        self.port = int(address.split(b":")[1])
+
+    def call(self, name, *arguments):
+        function = getattr(self.library, f"rd_kafka_{name}")
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    def produce(self, messages):
+        copy, none = 2, ctypes.c_size_t(0)
+        for index, text in enumerate(messages):
+            size = ctypes.c_size_t(len(text))
+            self.call("produce", self.topic, index % 2, copy, text.encode(), size, None, none, None)
+        self.call("flush", self.producer, 10_000)
+
+    def refuse_next_commit(self):
+        offset_commit, not_authorized = 8, 30
+        errors = (ctypes.c_int * 1)(not_authorized)
+        self.call(
+            "mock_push_request_errors_array",
+            self.cluster,
+            offset_commit,
+            ctypes.c_size_t(1),
+            errors,
+        )
+
+    def close(self):
+        self.call("topic_destroy", self.topic)
+        self.call("destroy", self.producer)
+
+
+def test_kafka_resumes_where_the_rows_end(tmp_path):
+    with closing(Kafka()) as kafka:
+        kafka.produce(numbered([-1]))
+        with Node(tmp_path) as node:
+            topic = "topic=(name=t and dbms=lab and dynamic=true)"
+            node.command(f"run kafka consumer where ip=127.0.0.1 and port={kafka.port} and {topic}")
+            await_connection(node)
+            kafka.refuse_next_commit()  # as if it died between the rows and the offsets
+            kafka.produce(numbered([0])[:1])
+            eventually(lambda: "authorization" in node.command("get error log"))
+            node.kill()
+        kafka.produce(numbered(range(500))[1:])
+        with Node(tmp_path) as node:
+            assert_each_twice(node, 500)
