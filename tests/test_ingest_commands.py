@@ -208,7 +208,8 @@ def test_retention_runs_on_a_schedule(node):
     node.put("old.t", [{"ts": f"202{year}-01-01T00:00:00Z"} for year in range(4)])
     node.command("partition old * using ts by year")
     node.command(
-        'schedule time=1 second and name="purge" task drop partition where dbms=old and table=t and keep=1'
+        'schedule time=1 second and name="purge" task'
+        " drop partition where dbms=old and table=t and keep=1"
     )
     eventually(lambda: node.sql("old", "select ts from t"), [("2023-01-01 00:00:00.000000",)])
     node.command("task remove where name=purge")
@@ -242,7 +243,8 @@ def test_open_windows_and_unstored_rows_outlast_a_crash(tmp_path):
         node.command("set aggregation where dbms=lab and time=2 seconds")
         node.command("set aggregation ingest where dbms=lab and source=false and derived=true")
         node.command(
-            "set aggregation encoding where dbms=lab and table=runs and encoding=arle and tolerance=10"
+            "set aggregation encoding where dbms=lab and table=runs"
+            " and encoding=arle and tolerance=10"
         )
         time.sleep(2.02 - time.time() % 2)
         node.put("lab.bounds", readings(1, 2), readings(6))

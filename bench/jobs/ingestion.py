@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bench.databases import Postgres, postgres
@@ -128,7 +129,9 @@ def thousand_tables(report: Report) -> None:
             send_all(server.port, messages, 16)
             command(server, "flush buffers")
             counts = [f"(SELECT count(*) FROM lab.t{i})" for i in range(tables)]
-            lists = (f"SELECT list_sum([{','.join(some)}])" for some in itertools.batched(counts, 50))
+            lists = (
+                f"SELECT list_sum([{','.join(some)}])" for some in itertools.batched(counts, 50)
+            )
             return [sum(server.query(sql)[0][0].as_py() for sql in lists)]
 
         report_rate(report, "1,000 new tables, 100 rows a request", once(action), rows)
@@ -238,3 +241,37 @@ def postgresql(report: Report) -> None:
                 goal=0.7,
                 agree=same_totals,
             )
+
+
+@job(sensors)
+def postgresql_tuning(report: Report) -> None:
+    """The figures of docs/postgresql-tuning.md. Each change stands alone."""
+    indexes = (
+        "ALTER TABLE t0 DROP CONSTRAINT t0_pkey; DROP INDEX t0_timestamp_idx, "
+        "t0_insert_timestamp_idx",
+        "ALTER TABLE t0 ADD PRIMARY KEY (row_id); CREATE INDEX ON t0 (timestamp); "
+        "CREATE INDEX ON t0 (insert_timestamp)",
+    )
+    changes: dict[str, dict[str, object]] = {
+        "defaults": {},
+        "shared_buffers = 1GB": {"shared_buffers": "1GB"},
+        "wal_buffers = 64MB": {"wal_buffers": "64MB"},
+        "max_wal_size = 8GB": {"max_wal_size": "8GB"},
+        "full_page_writes = off": {"full_page_writes": "off"},
+        "fsync = off": {"fsync": "off"},
+        "unlog = true": {},
+        "indexes dropped and rebuilt": {},
+    }
+    for title, settings in changes.items():
+        with postgres(**{"fsync": "on", **settings}) as cluster:
+            database = replace(cluster, database="lab")
+            unlog = " and unlog=true" if title.startswith("unlog") else ""
+            with connected(database, unlog) as server:
+                command(server, "run operator where archive_json=false")
+                messages = puts(server, POSTGRES_ROWS, 1000)
+                if drops := title.startswith("indexes"):
+                    database.sql(indexes[0])
+                timing = into_postgres(server, database, messages)
+                rebuilt = once(partial(database.sql, indexes[1])).seconds if drops else 0
+        timing = replace(timing, seconds=timing.seconds + rebuilt)
+        report_rate(report, f"PostgreSQL, {title}", timing, POSTGRES_ROWS)
