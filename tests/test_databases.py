@@ -17,6 +17,7 @@ import harness
 import pyarrow as pa
 import pytest
 import requests
+import xarray as xr
 
 from bench import databases
 from bench.databases import FAR_HOST, MISNAMED_HOST, create_table
@@ -489,6 +490,45 @@ def test_only_the_admin_names_a_host_and_nobody_writes(lake, kind):
     assert not lake.server.post("""FROM pharos_foreign('{"table":"t"}')""").ok
     lake.failure("DELETE FROM t")
     assert lake.rows("SELECT min(id) FROM t") == [(0,)]
+
+
+def test_one_query_joins_files_a_database_and_another_server(lake, postgres, tmp_path):
+    postgres.sql(
+        "CREATE TABLE boxes AS SELECT n AS id, n * 30 - 90 AS south, n * 30 - 60 AS north, "
+        "n % 2 = 0 AS is_active, 'unused' AS remark FROM generate_series(0, 5) n"
+    )
+    lake.create("POSTGRES", "boxes", "boxes")
+    sql = """SELECT o.name, count(sst) FROM read_netcdf('sst/*.nc') g
+        JOIN boxes b ON g.lat >= b.south AND g.lat < b.north JOIN owners o ON o.box = b.id
+        WHERE g.time >= '2024-01-01' AND b.is_active = true AND b.id > 0 AND o.name <> 'Brest'
+        GROUP BY 1"""
+    with harness.Server(tmp_path) as far:
+        owners = "VALUES (2, 'Texel'), (3, 'Bergen'), (4, 'Brest')"
+        far.query(f"CREATE TABLE owners AS FROM ({owners}) t(box, name)", far.admin)
+        lake.query(
+            create_table(
+                "owners",
+                "REMOTE",
+                f"beacon://{far.flight}/owners",
+                dict(zip(("username", "password"), far.admin, strict=True)),
+            )
+        )
+        found, analysis = lake.rows(sql), lake.analysis(sql)
+
+    with xr.open_dataset(harness.CHECKOUT / "examples" / "sst" / "sst_2024.nc") as year:
+        cells = year.sst.where((year.lat >= -30) & (year.lat < 0)).count().item()
+    assert cells and found == [("Texel", cells)]
+    boxes, owners = sorted(re.findall("sent=(.*)", analysis), key=lambda sent: "owners" in sent)
+    assert '("id" > 0)' in boxes and '("is_active" = true)' in boxes and "remark" not in boxes
+    assert "<> 'Brest'" in owners
+    assert "files_read=1" in analysis and "files_pruned=1" in analysis
+
+
+def test_cancelling_ends_the_statement(lake, postgres):
+    lake.create("POSTGRES", "slow")
+    with pytest.raises(requests.Timeout):
+        lake.server.post("FROM t", timeout=0.5)
+    await_backends(postgres, "wait_event = 'PgSleep'", 0)
 
 
 def test_mysql_dies_mid_stream(lake, mysql):
