@@ -70,12 +70,12 @@ static Status run(Link *link, const char *sql, json_t **rows, Error *err) {
 
 static Status connect_to(Link *link, const char *name, Error *err) {
     const json_t *options = link->database->options;
-    PostgresLogin login = {json_text(options, "ip"),
-                           json_text(options, "port"),
-                           json_text(options, "user"),
-                           json_text(options, "password"),
-                           name,
-                           json_text(options, "sslmode")};
+    PostgresLogin login = {.host = json_text(options, "ip"),
+                           .port = json_text(options, "port"),
+                           .user = json_text(options, "user"),
+                           .password = json_text(options, "password"),
+                           .database = name,
+                           .sslmode = json_text(options, "sslmode")};
     return postgres_connect(&login, &((Postgres *)link->state)->connection, err);
 }
 
