@@ -31,7 +31,7 @@ typedef struct {
     union {
         int64_t number;
         MYSQL_TIME time;
-        char bytes[256]; /* longer ones are fetched again; no decimal is */
+        char bytes[256]; /* holds any decimal; longer text is fetched again */
     };
     unsigned long length;
     my_bool is_null, is_cut;

@@ -27,7 +27,7 @@ typedef struct {
 
 /* The first two are as in DatabaseKind. */
 Status odbc_connect(const Database *database, void **out, Error *err);
-void odbc_disconnect(void *connection);
+void odbc_disconnect(void *state);
 /* Runs it as the connection's new statement. */
 Status odbc_execute(OdbcConnection *connection, const char *sql, Error *err);
 void odbc_end_statement(OdbcConnection *connection);
