@@ -1,24 +1,62 @@
 #include "engine/lend.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "array/type.h"
 
 typedef struct {
     ArrowArray array;
-    const void *buffers[2];
+    const void *buffers[3];
+    void *text; /* offsets and bytes, which are not lent but gathered */
 } LentColumn;
 
 /* One allocation: this, the columns, then pointers to their arrays. */
 typedef struct {
     duckdb_data_chunk chunk;
     const void *no_validity;
+    idx_t count;
     LentColumn columns[];
 } Loan;
 
-static bool is_laid_out_alike(duckdb_vector vector) {
+static duckdb_type type_of(duckdb_vector vector) {
     duckdb_logical_type type = duckdb_vector_get_column_type(vector);
     duckdb_type id = duckdb_get_type_id(type);
     duckdb_destroy_logical_type(&type);
-    return (id >= DUCKDB_TYPE_TINYINT && id <= DUCKDB_TYPE_DATE) || id == DUCKDB_TYPE_TIMESTAMP_NS;
+    return id;
+}
+
+static bool can_lend(duckdb_type id) {
+    return (id >= DUCKDB_TYPE_TINYINT && id <= DUCKDB_TYPE_DATE) ||
+           (id >= DUCKDB_TYPE_TIMESTAMP_S && id <= DUCKDB_TYPE_TIMESTAMP_NS) ||
+           id == DUCKDB_TYPE_TIMESTAMP_TZ || id == DUCKDB_TYPE_VARCHAR;
+}
+
+/* False if there is no memory, or more text than an array can hold. */
+static bool gather_text(LentColumn *column) {
+    const uint64_t *validity = column->array.null_count ? column->buffers[0] : NULL;
+    const Text *cells = column->buffers[1];
+    size_t rows = (size_t)column->array.length, total = 0;
+    for (size_t i = 0; i < rows; i++)
+        total += !validity || validity[i / 64] >> i % 64 & 1 ? cells[i].size : 0;
+    if (total > INT32_MAX) return false;
+    int32_t *offsets = column->text = malloc((rows + 1) * sizeof *offsets + total + TEXT_INLINE);
+    if (!offsets) return false;
+    char *bytes = (char *)(offsets + rows + 1), *at = bytes;
+    for (size_t i = 0; i < rows; i++) {
+        offsets[i] = (int32_t)(at - bytes);
+        if (validity && !(validity[i / 64] >> i % 64 & 1)) continue;
+        if (cells[i].size <= TEXT_INLINE)
+            memcpy(at, cells[i].bytes, TEXT_INLINE); /* a fixed size needs no call */
+        else
+            memcpy(at, cells[i].far.data, cells[i].size);
+        at += cells[i].size;
+    }
+    offsets[rows] = (int32_t)total;
+    column->buffers[1] = offsets;
+    column->buffers[2] = bytes;
+    column->array.n_buffers = 3;
+    return true;
 }
 
 static int64_t count_nulls(const uint64_t *validity, idx_t rows) {
@@ -34,10 +72,15 @@ static void release_column(ArrowArray *array) {
     array->release = NULL;
 }
 
+static void free_loan(Loan *loan) {
+    for (idx_t i = 0; i < loan->count; i++) free(loan->columns[i].text);
+    free(loan);
+}
+
 static void release_loan(ArrowArray *array) {
     Loan *loan = array->private_data;
     duckdb_destroy_data_chunk(&loan->chunk);
-    free(loan);
+    free_loan(loan);
     array->release = NULL;
 }
 
@@ -47,7 +90,7 @@ bool chunk_lend(duckdb_data_chunk chunk, ArrowArray *out) {
     /* A vector takes its full room however few rows it has, so a copy of a few is smaller. */
     if (rows < duckdb_vector_size() / 2) return false;
     for (idx_t i = 0; i < count; i++)
-        if (!is_laid_out_alike(duckdb_data_chunk_get_vector(chunk, i))) return false;
+        if (!can_lend(type_of(duckdb_data_chunk_get_vector(chunk, i)))) return false;
     Loan *loan = malloc(sizeof *loan + count * (sizeof(LentColumn) + sizeof(ArrowArray *)));
     if (!loan) return false;
     *loan = (Loan){.chunk = chunk};
@@ -61,8 +104,11 @@ bool chunk_lend(duckdb_data_chunk chunk, ArrowArray *out) {
                                 .n_buffers = 2,
                                 .buffers = column->buffers,
                                 .release = release_column},
-                               {validity, duckdb_vector_get_data(vector)}};
-        children[i] = &column->array;
+                               .buffers = {validity, duckdb_vector_get_data(vector)}};
+        children[loan->count++] = &column->array;
+        if (type_of(vector) != DUCKDB_TYPE_VARCHAR || gather_text(column)) continue;
+        free_loan(loan);
+        return false;
     }
     *out = (ArrowArray){.length = (int64_t)rows,
                         .n_buffers = 1,

@@ -1,4 +1,4 @@
-/* lend.h: the engine's vectors as Arrow arrays, without a copy. */
+/* lend.h: the engine's vectors as Arrow arrays, without a copy but of text. */
 #pragma once
 
 #include <duckdb.h>
@@ -6,6 +6,6 @@
 
 #include "wire/arrow.h"
 
-/* Takes a flat chunk if both lay out all of its columns alike; otherwise false, and it is
- * untouched. */
+/* Takes a flat chunk if each of its columns is text or is laid out alike in both; otherwise false,
+ * and it is untouched. */
 bool chunk_lend(duckdb_data_chunk chunk, ArrowArray *out);
