@@ -63,7 +63,7 @@ class Server:
     """`pharos serve` on loopback, for a `with` block. `session` is logged in as the super-user."""
 
     def __init__(self, datasets: Path, **settings: object) -> None:
-        self.port = free_port()
+        self.port, self.flight_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.login = ("beacon-admin", secrets.token_hex(8))
         self.session = requests.Session()
@@ -71,6 +71,7 @@ class Server:
         self.session.auth = self.login
         ours = {
             "BEACON_PORT": self.port,
+            "BEACON_FLIGHT_SQL_PORT": self.flight_port,
             "BEACON_ADMIN_PASSWORD": self.login[1],
             "BEACON_LOG_LEVEL": "warn",
         }

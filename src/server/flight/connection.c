@@ -9,7 +9,7 @@
 #include "server/flight/rpc.h"
 
 /* What the socket does not take of a frame is copied, so frames are not as large as they may be. */
-enum { FRAME_BYTES = 256 << 10, FRAME_HEAD_SIZE = 9, SMALL_BYTES = 4 << 10 };
+enum { FRAME_BYTES = 1 << 20, FRAME_HEAD_SIZE = 9, SMALL_BYTES = 4 << 10 };
 enum { MOST_HEADER_BYTES = 8 << 10, READS_IN_A_TURN = 16 };
 
 static Rpc *call_of(nghttp2_session *session, int32_t stream) {

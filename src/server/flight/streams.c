@@ -3,8 +3,8 @@
 #include "wire/arrow_type.h"
 #include "wire/ipc_writer.h"
 
-/* Many gRPC clients refuse messages above 4 MiB. */
-enum { BATCH_BYTES = 2 << 20 };
+/* Many gRPC clients refuse messages above 4 MiB, and read smaller ones faster. */
+enum { BATCH_BYTES = 1 << 20 };
 
 Status flight_send_stream(Rpc *rpc, Buffer *stream, Error *err) {
     TRY(buffer_status(stream, err));
