@@ -26,7 +26,7 @@ SLOW = "SELECT sum(sin(range)) FROM range(1000000000000)"
 def server():
     with Server(EXAMPLES, BEACON_AUTH_ENFORCE="true") as started:
         for sql in (
-            "CREATE TABLE stations AS SELECT * FROM (VALUES (1, 'Texel'), (2, 'O''Brien')) t(id, name)",
+            "CREATE TABLE stations AS FROM (VALUES (1, 'Texel'), (2, 'O''Brien')) t(id, name)",
             "CREATE EXTERNAL TABLE sst STORED AS NC LOCATION 'sst/*.nc'",
             "CREATE VIEW station_names AS SELECT name FROM stations",
             "CREATE USER ada WITH PASSWORD 'p:w'",

@@ -15,6 +15,8 @@ from flight_sql import unpack
 from harness import CHECKOUT, Server, as_rows, failure, rows
 from pyarrow import flight
 
+from bench import databases
+
 EXAMPLES = CHECKOUT / "examples"
 KEY = base64.b64encode(bytes(32)).decode()
 CASTS = """CREATE TABLE casts AS SELECT
@@ -167,12 +169,23 @@ def test_each_scan_of_a_table_keeps_its_rows(near):
     assert near.rows(locally(sql)) == [(63,)]
 
 
-def test_a_join_with_files_still_prunes_them(near):
-    sql = """SELECT name, count(*) FROM read_netcdf('sst/*.nc') s JOIN far.stations ON month(time) = id
-             WHERE time < (SELECT TIMESTAMP '2100-01-01') AND lat > 1000 AND id < 2 GROUP BY name"""
-    plans = dict(near.rows(f"EXPLAIN ANALYZE {sql}"))
-    assert "files_read=0" in plans["scan"]
-    assert 'filter=("id" < 2)' in dict(near.rows(f"EXPLAIN {sql}"))["remote"]
+def test_one_query_joins_files_a_database_and_another_server(near):
+    files = "read_netcdf('sst/*.nc')"
+    [(first, cells)] = near.rows(
+        f"SELECT time, count(*) FROM {files} GROUP BY 1 ORDER BY 1 LIMIT 1"
+    )
+    sql = f"""SELECT name, depth, count(*) FROM {files}, far.stations JOIN gauges USING (id)
+              WHERE time <= '{first}' AND depth > 10 AND name <> 'Oslo' GROUP BY ALL"""
+    with databases.postgres() as postgres:
+        postgres.sql(
+            "CREATE TABLE gauges AS SELECT id, 10 * id AS depth FROM generate_series(1, 3) id"
+        )
+        run(near, databases.create_table("gauges", "POSTGRES", "gauges", postgres.options()))
+        assert near.rows(sql) == [("Brest", 20, cells)]
+        to_database, to_server = sorted(sent(near, sql), key=lambda text: "stations" in text)
+        scan = dict(near.rows(f"EXPLAIN ANALYZE {sql}"))["scan"]
+    assert '"depth" > 10' in to_database and "<> 'Oslo'" in to_server
+    assert "files_read=1\n" in scan and "files_pruned=0" not in scan
 
 
 @pytest.mark.parametrize(
