@@ -42,9 +42,9 @@ class Terminal:
 
     def type(self, keys, until=r"\npharos> $"):
         os.write(self.keys, keys.encode())
-        shown = b""
+        shown, deadline = b"", time.monotonic() + 30
         while not re.search(until, shown.decode(errors="replace")):
-            assert select.select([self.keys], [], [], 30)[0], shown
+            assert time.monotonic() < deadline and select.select([self.keys], [], [], 30)[0], shown
             shown += os.read(self.keys, 65536)
         # The prompt is printed just before the editor starts to wait for keys.
         while (
