@@ -51,7 +51,7 @@ install: all
 package: all
 	@$(WITH_TOOLS) python3 packaging/backend.py build
 
-# Installs each package, and builds with no conda tool, outside the checkout. It takes the last commit.
+# Installs the last commit in each way, outside the checkout.
 test-packages: .deps/test.done
 	@"$(PYTHON)" -m pytest tests/packages.py $(ARGS)
 

@@ -30,7 +30,8 @@ def run(*command, cwd=None, env=None):
 def data(tmp_path_factory):
     """A folder of NetCDF, and the query's answer."""
     folder = shutil.copytree(CHECKOUT / "examples/sst", tmp_path_factory.mktemp("data") / "sst")
-    with xr.open_mfdataset(sorted(folder.iterdir())) as files:
+    (folder / "libduckdb.so").write_text("No library may come from the current folder.")
+    with xr.open_mfdataset(sorted(folder.glob("*.nc"))) as files:
         return folder, round(float(files.sst.max()) + 273.15)
 
 

@@ -55,11 +55,11 @@ def to_pandas(report: Report) -> None:
 @job(daily_grids)
 def spark(report: Report) -> None:
     pharos = _package()
-    where = "lat BETWEEN -30 AND 30"
+    where = "lat BETWEEN 0 AND 45"  # a quarter of the chunks, whole
     sql = f"SELECT avg(sst) FROM '*.nc' WHERE {where} GROUP BY time ORDER BY time"
     with spark_cluster.cluster(scratch()) as (session, _):
         reader = session.read.format("pharos").options(
-            datasets=str(daily_grids()), columns="time, lat, sst", where=where, worker_threads=1
+            datasets=str(daily_grids()), columns="time, sst", where=where, worker_threads=1
         )
 
         def means() -> list[float]:
@@ -67,7 +67,7 @@ def spark(report: Report) -> None:
             return [mean for _, mean in sorted(days)]
 
         report.race(
-            "daily means of 35M cells, on one machine and on two Spark workers of one core",
+            "daily means of 26M cells, on one machine and on two Spark workers of one core",
             timed(lambda: pharos.sql(sql, daily_grids()).to_arrow()),
             {"Spark": timed(means, runs=2)},
         )

@@ -61,7 +61,7 @@ def _condition(test: source.Filter, schema: pa.Schema) -> str | None:
     if isinstance(test, source.Not):
         inner = _condition(test.child, schema)
         return inner and f"NOT ({inner})"
-    path = getattr(test, "attribute", ())
+    path: Sequence[str] = getattr(test, "attribute", ())
     if len(path) != 1 or path[0] not in schema.names:
         return None
     column, kind = _quote(path[0], '"'), schema.field(path[0]).type
@@ -113,10 +113,10 @@ class _Reader(source.DataSourceReader):
         with self.request.connect() as connection:
             units = connection.units(self.request.sql, self.request.unit_rows)
         # Spark wants a partition even where nothing can match.
-        return [source.InputPartition(unit) for unit in units or [None]]
+        return [source.InputPartition(unit) for unit in units or [""]]
 
     def read(self, partition: source.InputPartition) -> Iterator[pa.RecordBatch]:
-        if partition.value is None:
+        if not partition.value:
             return
         with self.request.connect() as connection:
             for batch in connection.sql(self.request.sql, partition.value).batches():

@@ -14,6 +14,6 @@
 /* Appends the units that may hold a match, each of about `rows` rows before filtering. */
 Status work_units_list(const Collection *collection, const Predicate *predicate, uint64_t rows,
                        json_t *out, Error *err);
-/* As collection_open, but scans of *out give only the unit's rows. Borrows the unit. */
-Status work_unit_open(const CollectionOptions *options, const json_t *unit, Arena *arena,
+/* As collection_open, but scans of *out give only the unit's rows. Borrows `json`. */
+Status work_unit_open(const CollectionOptions *options, const json_t *json, Arena *arena,
                       Collection **out, Error *err);
