@@ -216,6 +216,24 @@ def test_a_variable_off_the_grid_is_no_silent_null_in_a_union(root):
     assert "off the grid" in failure(root, sql)
 
 
+@pytest.mark.parametrize("name", ["f.nc", "f.csv", "f.parquet"])
+def test_an_alias_is_not_taken_for_a_column_in_another_case(tmp_path, name):
+    values = "FROM (VALUES (1, 20), (2, 10)) t(TEMP, adjusted)"
+    assert run("query", "--output", tmp_path / name, values).returncode == 0
+    both = [(1, 20), (2, 10)]
+    for sql, expected in {
+        "SELECT TEMP, temp FROM (SELECT *, adjusted AS temp FROM @)": both,
+        "SELECT TEMP, temp FROM (SELECT adjusted AS temp, TEMP FROM @)": both,
+        "SELECT temp FROM (SELECT * EXCLUDE (TEMP), adjusted AS temp FROM @)": [(20,), (10,)],
+        "SELECT TEMP FROM (SELECT adjusted AS temp, * FROM @) WHERE TEMP > 1": [(2,)],
+        "SELECT adjusted AS temp FROM @ ORDER BY TEMP": [(20,), (10,)],
+        "SELECT adjusted AS temp, TEMP FROM @ ORDER BY temp": [(10, 2), (20, 1)],
+    }.items():
+        assert rows(tmp_path, sql.replace("@", f"'{name}'")) == expected, sql
+    answer = query(tmp_path, f"FROM (SELECT *, adjusted AS temp FROM '{name}')")
+    assert {"TEMP", "temp"} < set(answer.column_names)
+
+
 def test_an_unknown_column_gets_the_nearest_names(root):
     assert 'bindings: "TEMP", ' in failure(root, f"SELECT TEPM FROM {PROFILES}")
     assert 'bindings: "LATITUDE", ' in failure(root, f"SELECT lat FROM {PROFILES}")

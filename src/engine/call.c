@@ -81,8 +81,11 @@ static Status make_offers(Call *call, const Collection *c, Error *err) {
     if (session->wanted || !c->column_count)
         call->offers[call->offer_count++] = (Offer){"pharos#row", NO_COLUMN, NULL};
     for (uint32_t i = 0; i < c->column_count; i++) {
+        const Column *column = &c->columns[i];
+        bool has_rival = !column->has_case_twin && twins_has_rival(session, column->name);
+        if (has_rival) TRY(twins_offer(session, column->name, err));
         const char *name =
-            c->columns[i].has_case_twin ? twin_name(c->columns[i].name, arena) : c->columns[i].name;
+            column->has_case_twin || has_rival ? twin_name(column->name, arena) : column->name;
         if (!name) return error_nomem(err);
         call->offers[call->offer_count++] = (Offer){name, i, NULL};
     }

@@ -124,6 +124,7 @@ void session_forget(Session *session) {
     session->wanted = NULL;
     session->table_twins = NULL;
     session->table_twin_count = 0;
+    session->rival_aliases = NULL;
     session->unites_by_name = false;
     arena_reset(&session->statement_arena);
 }

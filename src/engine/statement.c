@@ -84,15 +84,22 @@ static Status prepare_query(Statement *s, Error *err) {
     return twins_prepare(session, &s->query, &s->prepared, err);
 }
 
+/* What does not parse is left without a tree, for the binder to explain. */
+static Status parse_query(Statement *s, Error *err) {
+    Status st = session_parse(s->session, s->query, &s->tree, err);
+    if (st) return st == ST_CANCELLED || st == ST_NOMEM ? st : ST_OK;
+    if (!session_keep_json(s->session, s->tree)) return error_nomem(err);
+    return twins_note_aliases(s->session, s->tree, err);
+}
+
 static Status bind_query(Statement *s, Error *err) {
     Session *session = s->session;
     const char *query = s->query;
-    Status st = session_parse(session, query, &s->tree, err);
-    if (st == ST_CANCELLED || st == ST_NOMEM) return st;
-    if (!st && !session_keep_json(session, s->tree)) return error_nomem(err);
-    if (!st) TRY(usage_narrow(session, s->tree, err));
-    st = prepare_query(s, err);
-    if (st && session->wanted && strstr(err->text, "Binder Error")) {
+    if (!s->tree) TRY(parse_query(s, err));
+    if (s->tree) TRY(usage_narrow(session, s->tree, err));
+    Status st = prepare_query(s, err);
+    bool needs_tree = s->has_twins && json_array_size(session->rival_aliases);
+    if (st && session->wanted && !needs_tree && strstr(err->text, "Binder Error")) {
         /* With every column on offer, the message has the nearest names. */
         duckdb_destroy_prepare(&s->prepared);
         session_forget(session);
@@ -162,6 +169,7 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
     if (!sql_names_any(array_readers, s->query) &&
         !sql_names_any((const char *const[]){FOREIGN_FUNCTION, NULL}, s->query)) {
+        if (strcasestr(s->query, "read_")) TRY(parse_query(s, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
         if (!twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);

@@ -169,7 +169,7 @@ static Status separate_names(Merge *merge, const Shape *shape, Error *err) {
 static Status merge_column(Merge *merge, TabularColumn *column, const char *path, Error *err) {
     TabularCall *call = merge->call;
     MapSlot *slot = put_folded(merge, &merge->twinned, column->name);
-    bool is_twin = slot && slot->value;
+    bool is_twin = (slot && slot->value) || twins_has_rival(call->session, column->name);
     const char *name = is_twin ? twin_name(column->name, &call->arena) : column->name;
     if (!slot || !name || !(slot = put_folded(merge, &merge->positions, name)))
         return error_nomem(err);

@@ -6,6 +6,7 @@
 #include "engine/call.h"
 #include "engine/nearest.h"
 #include "engine/token.h"
+#include "engine/tree.h"
 
 #define MARK "#case"
 
@@ -58,6 +59,58 @@ Status twins_offer(Session *session, const char *name, Error *err) {
     twins[session->table_twin_count++] = name;
     session->table_twins = twins;
     return ST_OK;
+}
+
+static bool differ_by_case(const char *a, const char *b) {
+    return !strcasecmp(a, b) && strcmp(a, b) != 0;
+}
+
+static bool may_be_twin(const json_t *item, const char *alias) {
+    const char *column =
+        json_string_value(json_item(item, "column_names", json_count(item, "column_names") - 1));
+    return json_has(item, "class", "STAR") ||
+           (column && !*json_text(item, "alias") && differ_by_case(column, alias));
+}
+
+static bool meets_twin(const json_t *select, const char *alias) {
+    for (size_t i = 0; i < json_count(select, "select_list"); i++)
+        if (may_be_twin(json_item(select, "select_list", i), alias)) return true;
+    for (size_t i = 0; i < json_count(select, "modifiers"); i++) {
+        const json_t *modifier = json_item(select, "modifiers", i);
+        for (size_t k = 0; k < json_count(modifier, "orders"); k++)
+            if (may_be_twin(json_member(json_item(modifier, "orders", k), "expression"), alias))
+                return true;
+        for (size_t k = 0; k < json_count(modifier, "distinct_on_targets"); k++)
+            if (may_be_twin(json_item(modifier, "distinct_on_targets", k), alias)) return true;
+    }
+    return false;
+}
+
+/* Leaves NULL in the session when out of memory. */
+static bool note_rivals(json_t *node, void *context) {
+    Session *session = context;
+    for (size_t i = 0; i < json_count(node, "select_list"); i++) {
+        json_t *alias = json_member(json_item(node, "select_list", i), "alias");
+        if (json_string_length(alias) && meets_twin(node, json_string_value(alias)) &&
+            json_array_append(session->rival_aliases, alias))
+            session->rival_aliases = NULL;
+    }
+    return true;
+}
+
+Status twins_note_aliases(Session *session, json_t *statement, Error *err) {
+    json_t *aliases = json_array();
+    if (!session_keep_json(session, aliases)) return error_nomem(err);
+    session->rival_aliases = aliases;
+    tree_walk(statement, note_rivals, session);
+    return session->rival_aliases ? ST_OK : error_nomem(err);
+}
+
+bool twins_has_rival(const Session *session, const char *name) {
+    for (size_t i = 0; i < json_array_size(session->rival_aliases); i++)
+        if (differ_by_case(json_string_value(json_array_get(session->rival_aliases, i)), name))
+            return true;
+    return false;
 }
 
 bool twins_are_offered(const Session *session) {

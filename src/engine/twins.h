@@ -9,8 +9,13 @@ char *twin_name(const char *name, Arena *arena);
 /* Takes every suffix out of a name or a message; false if it had none. */
 bool twins_strip(char *text);
 
-/* Notes a twin of a source that is no array. Borrows the name until the statement ends. */
+/* Notes a twin of an alias, or in a source that is no array. Borrows the name until the statement
+ * ends. */
 Status twins_offer(Session *session, const char *name, Error *err);
+/* Notes the aliases that share a result or an ORDER BY with a column, which may be their twin. */
+Status twins_note_aliases(Session *session, json_t *statement, Error *err);
+/* Whether one of those aliases is this name in another case. */
+bool twins_has_rival(const Session *session, const char *name);
 /* The parser takes GROUP BY lat, Lat for one key. Appends the statement with a suffix on each later
  * spelling, to be parsed and then stripped; or nothing, if it has no such keys. */
 void twins_mark_keys(const char *sql, Buffer *out);
