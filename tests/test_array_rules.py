@@ -127,6 +127,18 @@ def test_columns_of_a_grid(nc):
     assert edges == [(at("2000-01-01"),), (at("2000-01-02"),)]
 
 
+def test_longitude_bounds_keep_their_order_across_the_seam(nc):
+    pairs = [[359.5, 0.5], [179.5, -179.5], [20, 10], [360, 0], [100, 290]]
+    variables = {
+        "lon": var("lon", [0, 180, 15, 180, 195], f4, units="degrees_east", bounds="lon_bnds"),
+        "lon_bnds": var("lon nv", pairs, f4),
+    }
+    write(nc.folder / "f.nc", variables, CLASSIC)
+    assert nc.rows("""SELECT "lon.lower", "lon.upper" FROM read_netcdf('@/f.nc')""") == [
+        (359.5, 0.5), (179.5, -179.5), (10, 20), (0, 360), (100, 290),
+    ]  # fmt: skip
+
+
 def zeros(dimensions, *shape, **attributes):
     return var(dimensions, np.zeros(shape), f4, **attributes)
 

@@ -192,18 +192,32 @@ static Status read_stored(const FieldReader *field, const Box *box, size_t cells
     return decode(field, arena, out, err);
 }
 
-/* Keeps one side of each pair. Bounds fall where their coordinate does, so the values decide. */
-static Status keep_side(Values *values, bool is_upper, Arena *arena, Error *err) {
+/* CF spells it degrees_east, degree_E, degreesE and so on. */
+static bool is_longitude(const char *units) {
+    return units && starts_with(units, "degree") && strpbrk(units + strlen("degree"), "Ee");
+}
+
+/* Bounds fall where their coordinate does, so the values decide. But from 359.5 to 0.5 a longitude
+ * rises, across its seam. */
+static bool pair_falls(const Field *field, const Values *pairs, size_t at) {
+    if (pairs->valid && (!pairs->valid[at] || !pairs->valid[at + 1])) return false;
+    Scalar first = values_get(pairs, at), second = values_get(pairs, at + 1);
+    if (scalar_compare(pairs->type, first, second) <= 0) return false;
+    if (!is_longitude(field->units)) return true;
+    double drop = type_is_float(pairs->type) ? first.f - second.f : (double)(first.u - second.u);
+    return drop <= 180 || drop >= 360;
+}
+
+/* Keeps one side of each pair. */
+static Status keep_side(const Field *field, Values *values, Arena *arena, Error *err) {
     const Values pairs = *values;
+    bool is_upper = field->kind == FIELD_UPPER;
     size_t size = type_size(pairs.type), count = pairs.count / 2;
     *values =
         (Values){pairs.type, count, arena_alloc(arena, count, size), arena_alloc(arena, count, 1)};
     if (!values->data || !values->valid) return error_nomem(err);
     for (size_t i = 0; i < count; i++) {
-        bool falls = (!pairs.valid || (pairs.valid[2 * i] && pairs.valid[2 * i + 1])) &&
-                     scalar_compare(pairs.type, values_get(&pairs, 2 * i),
-                                    values_get(&pairs, 2 * i + 1)) > 0;
-        size_t side = 2 * i + (is_upper != falls);
+        size_t side = 2 * i + (is_upper != pair_falls(field, &pairs, 2 * i));
         memcpy((char *)values->data + i * size, (const char *)pairs.data + side * size, size);
         values->valid[i] = !pairs.valid || pairs.valid[side];
     }
@@ -223,7 +237,7 @@ static Status read_variable(const FieldReader *field, const Box *box, Reader *re
     TRY(dataset->read_decoded
             ? dataset->read_decoded(dataset, variable, &whole, reader, arena, out, err)
             : read_stored(field, &whole, box_cells(box), reader, arena, out, err));
-    if (kind != FIELD_VARIABLE) TRY(keep_side(out, kind == FIELD_UPPER, arena, err));
+    if (kind != FIELD_VARIABLE) TRY(keep_side(field->field, out, arena, err));
     if (out->type == field->field->type) return ST_OK;
     return text_from_ticks(&field->decoding.time->units, arena, out, err);
 }
