@@ -5,6 +5,7 @@ import json
 import threading
 import time
 
+import duckdb
 import netCDF4
 import numpy as np
 import pyarrow as pa
@@ -415,3 +416,23 @@ def test_a_stored_secret_opens_a_bucket_to_a_table_and_to_the_command_line(root,
         assert "another BEACON_SECRETS_KEY" in failure(
             root, direct, BEACON_DATA_DIR=state, **settings
         )
+
+
+def test_a_newer_catalog_is_refused_and_left_as_it_is(root, tmp_path):
+    with Server(root, tmp_path) as first:
+        first.query("CREATE TABLE kept AS SELECT 1 AS x", first.admin)
+    (file,) = tmp_path.rglob("pharos.db")
+    with duckdb.connect() as engine:
+        engine.execute(f"ATTACH '{file}' AS c; UPDATE c.pharos.format SET version = 2")
+    before = file.read_bytes()
+    done = run("serve", "--datasets", root, BEACON_DATA_DIR=tmp_path, BEACON_PORT=0)
+    assert done.returncode == 1 and b"format 2 needs a newer Pharos" in done.stderr
+    assert "needs a newer Pharos" in failure(root, "FROM kept", BEACON_DATA_DIR=tmp_path)
+    assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("reader", ["read_netcdf", "read_parquet", "read_csv", "read_zarr"])
+def test_a_message_leaves_out_the_signature_of_a_url(server, reader):
+    url = f"{server.url}/api/absent/file"
+    message = server.failure(f"FROM {reader}('{url}?X-Amz-Signature=s3cret&a=b')", server.admin)
+    assert url in message and "s3cret" not in message

@@ -13,6 +13,19 @@ static void drop_cut_character(Error *err) {
     err->text[length] = '\0';
 }
 
+/* A presigned URL's query is a credential, and whoever reads a table over it must not see it. */
+static void drop_url_queries(char *text) {
+    for (char *url; (url = strstr(text, "http"));) {
+        text = url + strlen("http");
+        if (strncmp(text + (*text == 's'), "://", strlen("://")) != 0) continue;
+        text += strcspn(text, "? \n");
+        if (*text != '?') continue;
+        char *end = text + strcspn(text, " \n'\"");
+        end -= end[-1] == ':';
+        memmove(text, end, strlen(end) + 1);
+    }
+}
+
 void error_format(Error *err, const char *format, ...) {
     Error fresh; /* the arguments may point into err */
     va_list args;
@@ -20,6 +33,7 @@ void error_format(Error *err, const char *format, ...) {
     vsnprintf(fresh.text, sizeof fresh.text, format, args);
     va_end(args);
     drop_cut_character(&fresh);
+    drop_url_queries(fresh.text);
     memcpy(err->text, fresh.text, strlen(fresh.text) + 1);
 }
 
