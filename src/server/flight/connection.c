@@ -194,7 +194,8 @@ Connection *connection_open(Server *server, int socket, int alarm) {
                                .references = 1,
                                .last_active = clock_steady()};
     if (!start(connection, server->tls, &(Error){""})) return connection;
-    connection_release(connection);
+    http2_close(&connection->http2);
+    free(connection);
     return NULL;
 }
 

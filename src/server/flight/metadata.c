@@ -31,7 +31,7 @@ static Status glob_of(Rpc *rpc, Bytes asked, uint32_t field, const char **out, E
     char *glob = arena_zero(&rpc->request.arena, 2 * like.size + 2, 1);
     if (!(*out = glob)) return error_nomem(err);
     if (!like.data) *glob = '*';
-    for (size_t i = 0; i < like.size; i++) {
+    for (size_t i = 0; like.data && i < like.size; i++) {
         bool is_escaped = like.data[i] == '\\' && i + 1 < like.size;
         char c = (char)like.data[i += is_escaped];
         if (is_escaped || strchr("*?[\\", c)) *glob++ = '\\';
