@@ -494,7 +494,7 @@ def test_only_the_admin_names_a_host_and_nobody_writes(lake, kind):
 
 def test_one_query_joins_files_a_database_and_another_server(lake, postgres, tmp_path):
     postgres.sql(
-        "CREATE TABLE boxes AS SELECT n AS id, n * 30 - 90 AS south, n * 30 - 60 AS north, "
+        "CREATE TABLE boxes AS SELECT n AS id, n * 10 + 20 AS south, n * 10 + 30 AS north, "
         "n % 2 = 0 AS is_active, 'unused' AS remark FROM generate_series(0, 5) n"
     )
     lake.create("POSTGRES", "boxes", "boxes")
@@ -516,7 +516,7 @@ def test_one_query_joins_files_a_database_and_another_server(lake, postgres, tmp
         found, analysis = lake.rows(sql), lake.analysis(sql)
 
     with xr.open_dataset(harness.CHECKOUT / "examples" / "sst" / "sst_2024.nc") as year:
-        cells = year.sst.where((year.lat >= -30) & (year.lat < 0)).count().item()
+        cells = year.sst.where((year.lat >= 40) & (year.lat < 50)).count().item()
     assert cells and found == [("Texel", cells)]
     boxes, owners = sorted(re.findall("sent=(.*)", analysis), key=lambda sent: "owners" in sent)
     assert '("id" > 0)' in boxes and '("is_active" = true)' in boxes and "remark" not in boxes
