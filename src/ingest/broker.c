@@ -62,11 +62,9 @@ static Status store_and_free(Broker *broker, const char *name, Buffer *text, Err
 static Status write_logins(Command *command, Broker *broker, Error *err) {
     json_t *users = option_values(command, command->options, "user"),
            *passwords = option_values(command, command->options, "password");
-    if (json_array_size(users) != json_array_size(passwords) ||
-        (!json_array_size(users) && !json_object_get(command->options, "users_ca")))
-        return error_set(
-            err, ST_INVALID,
-            "devices need a login: give user and password, as often as needed, or users_ca");
+    if (json_array_size(users) != json_array_size(passwords) || !json_array_size(users))
+        return error_set(err, ST_INVALID,
+                         "devices need a login: give user and password, as often as needed");
     Buffer logins = {0};
     buffer_printf(&logins, BROKER_USER ":%s\n", broker->login.password);
     for (size_t i = 0; i < json_array_size(users); i++) {
@@ -93,7 +91,6 @@ static Status write_logins(Command *command, Broker *broker, Error *err) {
 /* Its queue for a subscription has no limit and is saved each second, since it has acknowledged
  * those messages. A subscription holds back its own acknowledgements, so many must be in flight. */
 static Status write_configuration(Command *command, Broker *broker, Address address, Error *err) {
-    const json_t *options = command->options;
     const char *folder = broker->folder;
     const struct passwd *self = getpwuid(geteuid());
     Buffer text = {0};
@@ -105,16 +102,6 @@ static Status write_configuration(Command *command, Broker *broker, Address addr
                   "listener 0 /proc/self/fd/0/socket\nlistener %u %s\n",
                   folder, folder, folder, self ? self->pw_name : "root", address.port,
                   plain_text(command, "external_ip", address.host ? address.host : "", " "));
-    bool has_authority = json_object_get(options, "users_ca");
-    if (option_switch(command, options, "enable_tls", has_authority))
-        buffer_printf(
-            &text, "certfile %s\nkeyfile %s\n",
-            plain_text(command, "tls_cert", option_text(command, options, "tls_cert", NULL), ""),
-            plain_text(command, "tls_key", option_text(command, options, "tls_key", NULL), ""));
-    if (has_authority)
-        buffer_printf(
-            &text, "cafile %s\nrequire_certificate true\nuse_identity_as_username true\n",
-            plain_text(command, "users_ca", option_text(command, options, "users_ca", NULL), ""));
     TRY(store_and_free(broker, "mosquitto.conf", &text, err));
     return command->status;
 }

@@ -162,11 +162,11 @@ Status streams_load(Ingest *ingest, const char *name, Error *err);
 Status streams_create_tables(Ingest *ingest, Error *err);
 /* Starts threads until there are as many as the options and the helpers ask for. */
 Status operator_adjust(Ingest *ingest, Error *err);
-void *streamer_run(void *ingest);
+void *streamer_run(void *context);
 
 /* watch.c */
 enum { ORIGIN_FILE = 'F', ORIGIN_SUBSCRIPTION = 'S' };
-void *watcher_run(void *ingest);
+void *watcher_run(void *context);
 /* Removes a watched file whose rows are in the journal. */
 Status watch_settle(const char *path, Error *err);
 

@@ -16,8 +16,8 @@ Status schedule_task(Command *command, Error *err) {
     options_check(command, command->options, "time name");
     json_int_t period = option_micros(command, "time", 0);
     const char *name = option_text(command, command->options, "name", task);
-    if (!period) option_fail(command, "time", "a duration of a second or more");
     TRY(command->status);
+    if (!period) return error_set(err, ST_INVALID, "time: expected a duration of a second or more");
     if (json_object_set_new(command->ingest->tasks, name,
                             json_pack("[IIs]", period, micros_now() / period, task)))
         return error_nomem(err);

@@ -285,7 +285,7 @@ static json_t *describe(const Subscription *subscription) {
                      json_text(options, subscription->feed == FEED_KAFKA ? "ip" : "broker"),
                      *port ? ":" : "", port,
                      subscription->is_connected ? "Connected" : "Not connected",
-                     (json_int_t)(subscription->successes + subscription->failures),
+                     (json_int_t)subscription->successes + (json_int_t)subscription->failures,
                      (json_int_t)subscription->successes, (json_int_t)subscription->failures,
                      json_moment(subscription->last_message),
                      json_moment(subscription->last_failure), string_text(subscription->failure));

@@ -60,7 +60,7 @@ Status receipts_add(Ingest *ingest, Span origin, Error *err);
 
 /* mqtt.c and kafka.c */
 Status mqtt_load(Error *err), kafka_load(Error *err);
-void *mqtt_run(void *subscription), *kafka_run(void *subscription);
+void *mqtt_run(void *context), *kafka_run(void *context);
 /* The folder of libmosquitto, once that is loaded, with a slash at its end. */
 Span mqtt_library_folder(void);
 
