@@ -164,20 +164,8 @@ Status client_print(Client *client, const char *sql, const Writer *writer, Error
     return client_write(client, sql, &(Output){.writer = writer}, &file, err);
 }
 
-typedef struct {
-    Sink sink;
-    Buffer bytes;
-} MemorySink;
-
-static Status write_to_memory(Sink *sink, Buffer *bytes, Error *err) {
-    Buffer *kept = &((MemorySink *)sink)->bytes;
-    buffer_append(kept, bytes->data, bytes->size);
-    bytes->size = 0;
-    return buffer_status(kept, err);
-}
-
 Status client_rows(Client *client, const char *sql, json_t **out, Error *err) {
-    MemorySink memory = {.sink.write = write_to_memory};
+    MemorySink memory = memory_sink();
     Output output = {.sink = &memory.sink};
     TRY(writer_named("json", &output.writer, err));
     Status st = answer(client, sql, &output, NULL, err);

@@ -9,10 +9,11 @@
 #include "base/library.h"
 #include "cli/completion.h"
 
-#define SYMBOLS(X)                                                                      \
-    X(el_init)                                                                          \
-    X(el_end) X(el_set) X(el_get) X(el_gets) X(el_line) X(el_insertstr) X(el_deletestr) \
-        X(el_source) X(history_init) X(history_end) X(history)
+// clang-format off
+#define SYMBOLS(X)                                                                 \
+    X(el_init) X(el_end) X(el_set) X(el_get) X(el_gets) X(el_line) X(el_insertstr) \
+    X(el_deletestr) X(el_source) X(history_init) X(history_end) X(history)
+// clang-format on
 LIBRARY_DEFINE(libedit, SYMBOLS)
 
 enum { HISTORY_LENGTH = 1000, MOST_SHOWN = 100 };

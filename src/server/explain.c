@@ -3,20 +3,9 @@
 #include "query/json_form.h"
 #include "server/handlers.h"
 
-typedef struct {
-    Sink sink;
-    Buffer bytes;
-} MemorySink;
-
-static Status keep_bytes(Sink *sink, Buffer *bytes, Error *err) {
-    Buffer *kept = &((MemorySink *)sink)->bytes;
-    buffer_append(kept, bytes->data, bytes->size);
-    return buffer_status(kept, err);
-}
-
 /* The rows of a statement in the engine's dialect, each an object. */
 static Status fetch_rows(Request *request, const char *sql, json_t **out, Error *err) {
-    MemorySink memory = {.sink.write = keep_bytes};
+    MemorySink memory = memory_sink();
     Output output = {.settings = request->server->settings,
                      .sink = &memory.sink,
                      .access = query_access(request->query)};

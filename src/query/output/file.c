@@ -132,3 +132,13 @@ Status output_through_file(Output *output, FileFill *fill, void *context, Error 
     unlink(path);
     return st;
 }
+
+static Status keep_bytes(Sink *sink, Buffer *bytes, Error *err) {
+    Buffer *kept = &((MemorySink *)sink)->bytes;
+    buffer_append(kept, bytes->data, bytes->size);
+    return buffer_status(kept, err);
+}
+
+MemorySink memory_sink(void) {
+    return (MemorySink){.sink.write = keep_bytes};
+}

@@ -69,6 +69,14 @@ Status output_query(Output *output, Query *query, const char *sql, Error *err);
 /* Writes a result that has been started. With none, writes one that has no columns. */
 Status output_write(Output *output, Error *err);
 
+/* Keeps the whole output, which the caller frees. */
+typedef struct {
+    Sink sink;
+    Buffer bytes;
+} MemorySink;
+
+MemorySink memory_sink(void);
+
 /* A sink over a descriptor, or over a file that appears whole or not at all. */
 typedef struct {
     Sink sink;
