@@ -1,25 +1,7 @@
-/* text.h: looking for text, in sets of words and in JSON. */
+/* text.h: looking for text, in JSON. */
 #pragma once
 
-#include <strings.h>
-
 #include "engine/tree.h"
-
-/* `words` has spaces between them, and case is ignored. A word that ends in '*' stands for all that
- * begin like it. */
-static inline bool words_have_part(const char *words, const char *text, size_t length) {
-    for (size_t size; *words; words += size + (words[size] == ' ')) {
-        size = strcspn(words, " ");
-        size_t fixed = size - (size > 1 && words[size - 1] == '*');
-        if ((fixed < size ? length >= fixed : length == size) && !strncasecmp(words, text, fixed))
-            return true;
-    }
-    return false;
-}
-
-static inline bool words_have(const char *words, const char *text) {
-    return words_have_part(words, text, strlen(text));
-}
 
 /* "" unless it is a string. */
 static inline const char *string_text(const json_t *string) {

@@ -100,7 +100,7 @@ static bool is_real(const Term *term) {
 
 static bool is_call(const Term *term, const char *names, size_t count) {
     return term && term->kind == TERM_FUNCTION && term->count == count &&
-           word_is_among(json_text(term->node, "name"), names);
+           words_have(names, json_text(term->node, "name"));
 }
 
 static bool add_step(Measure *measure, const Term *result, int operation, double operand) {
@@ -121,7 +121,7 @@ static bool read_measure(const Collection *c, const Term *term, Measure *out) {
         *out = (Measure){term->column, .is_real = is_real(term)};
         return !c->columns[term->column].is_list;
     }
-    if (!is_real(term) || !term->count) return false;
+    if (!term || !is_real(term) || !term->count) return false;
     double operand;
     const Term *first = term->children[0], *last = term->children[term->count - 1];
     if (term->kind == TERM_CAST) {
@@ -132,17 +132,17 @@ static bool read_measure(const Collection *c, const Term *term, Measure *out) {
                (type_size(c->columns[out->column].type) <= 4 && !term_has_type(first, "DOUBLE") &&
                 add_step(out, term, STEP_MULTIPLY, 1));
     }
-    if (is_call(term, " - ", 1))
+    if (is_call(term, "-", 1))
         return read_measure(c, first, out) && add_step(out, term, STEP_MULTIPLY, -1);
-    if (is_call(term, " / // ", 2))
+    if (is_call(term, "/ //", 2))
         return is_operand(last, &operand) && read_measure(c, first, out) &&
                add_step(out, term, STEP_DIVIDE, operand);
-    bool is_constant_last = is_operand(last, &operand), subtracts = is_call(term, " - ", 2);
-    if (!is_call(term, " + - * ", 2) || !(is_constant_last || is_operand(first, &operand)) ||
+    bool is_constant_last = is_operand(last, &operand), subtracts = is_call(term, "-", 2);
+    if (!is_call(term, "+ - *", 2) || !(is_constant_last || is_operand(first, &operand)) ||
         !read_measure(c, is_constant_last ? first : last, out))
         return false;
     if (subtracts && !is_constant_last && !add_step(out, term, STEP_MULTIPLY, -1)) return false;
-    return add_step(out, term, is_call(term, " * ", 2) ? STEP_MULTIPLY : STEP_ADD,
+    return add_step(out, term, is_call(term, "*", 2) ? STEP_MULTIPLY : STEP_ADD,
                     subtracts && is_constant_last ? -operand : operand);
 }
 
@@ -219,7 +219,7 @@ static bool read_argument(Form *form, const Term *term, unsigned stats, bool may
     if (term && term->kind == TERM_CASE && term->count == 3 && is_null(term->children[2]))
         return read_condition(form, term->children[0]) &&
                read_argument(form, term->children[1], stats, may_measure);
-    return may_measure && stats == STAT(STAT_SUM) && is_call(term, " * ", 2) &&
+    return may_measure && stats == STAT(STAT_SUM) && is_call(term, "*", 2) &&
            term_has_type(term, "DOUBLE") &&
            (read_product(form, term->children[0], term->children[1], stats) ||
             read_product(form, term->children[1], term->children[0], stats));
@@ -304,19 +304,19 @@ static const struct {
     const char *names;
     unsigned stats;
 } functions[FUNCTION_KINDS] = {
-    [COUNT] = {" count count_star ", 0},
-    [SUM] = {" sum ", STAT(STAT_SUM)},
-    [MEAN] = {" avg mean ", STAT(STAT_SUM)},
-    [WEIGHTED_MEAN] = {" weighted_avg wavg ", STAT(STAT_SUM)},
-    [LEAST] = {" min ", STAT(STAT_MIN)},
-    [GREATEST] = {" max ", STAT(STAT_MAX)},
-    [VARIANCE] = {" variance var_samp var_pop stddev stddev_samp stddev_pop ",
+    [COUNT] = {"count count_star", 0},
+    [SUM] = {"sum", STAT(STAT_SUM)},
+    [MEAN] = {"avg mean", STAT(STAT_SUM)},
+    [WEIGHTED_MEAN] = {"weighted_avg wavg", STAT(STAT_SUM)},
+    [LEAST] = {"min", STAT(STAT_MIN)},
+    [GREATEST] = {"max", STAT(STAT_MAX)},
+    [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop",
                   STAT(STAT_MEAN) | STAT(STAT_SQUARES)},
 };
 
 static FunctionKind function_kind(const char *name) {
     FunctionKind kind = 0;
-    while (kind < FUNCTION_KINDS && !word_is_among(name, functions[kind].names)) kind++;
+    while (kind < FUNCTION_KINDS && !words_have(functions[kind].names, name)) kind++;
     return kind;
 }
 
@@ -326,8 +326,8 @@ bool is_reducible_aggregate(const char *name) {
 
 static bool is_summable(const Term *term) {
     return is_real(term) ||
-           word_is_among(json_text(term->type, "id"),
-                         " TINYINT SMALLINT INTEGER BIGINT UTINYINT USMALLINT UINTEGER ");
+           words_have("TINYINT SMALLINT INTEGER BIGINT UTINYINT USMALLINT UINTEGER",
+                      json_text(term->type, "id"));
 }
 
 static bool read_form(Form *form, const Aggregate *aggregate, FunctionKind kind) {

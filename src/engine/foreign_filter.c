@@ -14,7 +14,7 @@ enum { MOST_CONDITION_BYTES = 256 << 10 };
 #define EXACT_NUMBERS SMALL_INTEGERS "INTEGER UINTEGER BIGINT UBIGINT HUGEINT DECIMAL "
 
 static bool has_type_among(const Term *term, const char *ids) {
-    return word_is_among(json_text(term->type, "id"), ids);
+    return words_have(ids, json_text(term->type, "id"));
 }
 
 static bool keeps_value(const Term *from, const Term *to) {
@@ -22,8 +22,7 @@ static bool keeps_value(const Term *from, const Term *to) {
         return decimal_scale(to->type) >= decimal_scale(from->type);
     if (term_has_type(to, "DOUBLE"))
         return has_type_among(from, SMALL_INTEGERS "INTEGER UINTEGER FLOAT ");
-    return term_has_type(to, "TIMESTAMP") &&
-           has_type_among(from, " DATE TIMESTAMP_S TIMESTAMP_MS ");
+    return term_has_type(to, "TIMESTAMP") && has_type_among(from, "DATE TIMESTAMP_S TIMESTAMP_MS");
 }
 
 /* The column under casts that change no value; NULL if there is none. */
@@ -74,7 +73,7 @@ static bool spell_constant(const Term *constant, ForeignKind *kind, Buffer *text
         return json_is_string(content) && text->size == json_string_length(content) &&
                !*json_text(json_member(constant->type, "type_info"), "collation");
     }
-    if (has_type_among(constant, " FLOAT DOUBLE ")) {
+    if (has_type_among(constant, "FLOAT DOUBLE")) {
         *kind = FOREIGN_REAL;
         if (!constant_real(constant->node, &real)) return false;
         buffer_printf(text, "%.17g", term_has_type(constant, "FLOAT") ? (float)real : real);

@@ -23,9 +23,8 @@ typedef enum {
 } Cast;
 
 static bool is_integer(const Term *term) {
-    return word_is_among(
-        json_text(term->type, "id"),
-        " TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT USMALLINT UINTEGER UBIGINT ");
+    return words_have("TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT USMALLINT UINTEGER UBIGINT",
+                      json_text(term->type, "id"));
 }
 
 static bool is_real(const Term *term) {

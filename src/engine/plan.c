@@ -130,9 +130,8 @@ static Stream read_operator(Walk *walk, const json_t *node) {
     }
     if (!strcmp(type, "LOGICAL_COMPARISON_JOIN")) return read_join(walk, node, input);
     /* No filter above these says anything of the scan, but their columns keep their meaning. */
-    if (word_is_among(
-            type,
-            " LOGICAL_LIMIT LOGICAL_DISTINCT LOGICAL_ORDER_BY LOGICAL_WINDOW LOGICAL_SAMPLE "))
+    if (words_have("LOGICAL_LIMIT LOGICAL_DISTINCT LOGICAL_ORDER_BY LOGICAL_WINDOW LOGICAL_SAMPLE",
+                   type))
         return (Stream){pick_columns(walk, node, "projections", input.columns), NULL};
     if (!strcmp(type, "LOGICAL_AGGREGATE_AND_GROUP_BY"))
         return (Stream){read_terms(walk, node, "groups", input.columns, (Terms){0}), NULL};

@@ -50,7 +50,7 @@ static void append(Select *select, json_t *list, json_t *node) {
 static bool find_aggregates(json_t *node, void *context) {
     Select *select = context;
     const char *class = json_text(node, "class"), *name = json_text(node, "function_name");
-    select->is_refused |= word_is_among(class, " SUBQUERY STAR POSITIONAL_REFERENCE ") &&
+    select->is_refused |= words_have("SUBQUERY STAR POSITIONAL_REFERENCE", class) &&
                           !json_is_true(json_member(node, "columns"));
     select->has_window |= !strcmp(class, "WINDOW");
     select->loose_names += !strcmp(class, "COLUMN_REF");
@@ -58,7 +58,7 @@ static bool find_aggregates(json_t *node, void *context) {
     if (!is_reducible_aggregate(name)) {
         select->has_unvetted_call |=
             !json_is_true(json_member(node, "is_operator")) &&
-            !word_is_among(name, " abs cast_to_type replace_type round sqrt typeof ");
+            !words_have("abs cast_to_type replace_type round sqrt typeof", name);
         return true;
     }
     select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
@@ -426,7 +426,7 @@ static bool may_aggregate(json_t *node, void *found) {
 
 static bool is_candidate(json_t *node) {
     const json_t *from = json_member(node, "from_table");
-    if (!word_is_among(json_text(from, "type"), " TABLE_FUNCTION SUBQUERY BASE_TABLE ") ||
+    if (!words_have("TABLE_FUNCTION SUBQUERY BASE_TABLE", json_text(from, "type")) ||
         json_member(node, "sample") || json_member(from, "sample"))
         return false;
     bool aggregates = json_count(node, "group_expressions") ||

@@ -227,7 +227,7 @@ Status session_describe(Session *session, const char *sql, Result **out, Error *
 static bool works_row_by_row(const json_t *node) {
     if (json_has(node, "type", "LOGICAL_GET"))
         return json_has(node, "name", ARRAY_FUNCTION) && !json_count(node, "children");
-    return word_is_among(json_text(node, "type"), " LOGICAL_PROJECTION LOGICAL_FILTER ") &&
+    return words_have("LOGICAL_PROJECTION LOGICAL_FILTER", json_text(node, "type")) &&
            works_row_by_row(json_item(node, "children", 0));
 }
 

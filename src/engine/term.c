@@ -103,8 +103,8 @@ static const Term *read_children(TermKind kind, const json_t *node, Terms inputs
  * others have had an argument taken away when they were bound. */
 static bool is_repeatable(const json_t *function) {
     return json_count(function, "children") && !json_count(function, "original_arguments") &&
-           !word_is_among(json_text(function, "name"),
-                          " age currval nextval setseed sleep_ms stats vector_type write_log ");
+           !words_have("age currval nextval setseed sleep_ms stats vector_type write_log",
+                       json_text(function, "name"));
 }
 
 static const Term *read_operator(const json_t *node, Terms inputs, Arena *arena) {

@@ -6,7 +6,7 @@
 #include "engine/tree.h"
 
 static const char integer_types[] =
-    " TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT USMALLINT UINTEGER UBIGINT BOOLEAN DECIMAL ";
+    "TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT USMALLINT UINTEGER UBIGINT BOOLEAN DECIMAL";
 
 bool type_write(const json_t *type, Buffer *sql) {
     const char *id = json_text(type, "id");
@@ -21,9 +21,8 @@ bool type_write(const json_t *type, Buffer *sql) {
     if (!strcmp(id, "DECIMAL"))
         buffer_printf(sql, "(%d, %d)", (int)json_integer_value(json_member(info, "width")),
                       decimal_scale(type));
-    return word_is_among(id, integer_types) || !strcmp(id, "TIMESTAMP WITH TIME ZONE") ||
-           word_is_among(id,
-                         " FLOAT DOUBLE VARCHAR BLOB DATE TIME TIMESTAMP TIMESTAMP_NS INTERVAL ");
+    return words_have(integer_types, id) || !strcmp(id, "TIMESTAMP WITH TIME ZONE") ||
+           words_have("FLOAT DOUBLE VARCHAR BLOB DATE TIME TIMESTAMP TIMESTAMP_NS INTERVAL", id);
 }
 
 void decimal_write(__int128 number, int scale, Buffer *out) {
@@ -71,9 +70,9 @@ static bool write_literal(const json_t *value, Buffer *sql) {
         buffer_puts(sql, "NULL");
     } else if (!strcmp(id, "VARCHAR") && text && strlen(text) == json_string_length(content)) {
         buffer_quote(sql, '\'', text);
-    } else if (word_is_among(id, " FLOAT DOUBLE ") && constant_real(value, &real)) {
+    } else if (words_have("FLOAT DOUBLE", id) && constant_real(value, &real)) {
         buffer_printf(sql, "'%.17g'", real);
-    } else if (word_is_among(id, integer_types) && constant_integer(value, &integer)) {
+    } else if (words_have(integer_types, id) && constant_integer(value, &integer)) {
         buffer_puts(sql, "'");
         decimal_write(integer, decimal_scale(type), sql);
         buffer_puts(sql, "'");
@@ -130,14 +129,8 @@ static bool write_case(const Term *term, Buffer *sql) {
 }
 
 bool term_write(const Term *term, Buffer *sql) {
-    static const char *const comparisons[] = {" = ",
-                                              " <> ",
-                                              " < ",
-                                              " >= ",
-                                              " > ",
-                                              " <= ",
-                                              " IS NOT DISTINCT FROM ",
-                                              " IS DISTINCT FROM "};
+    static const char *const comparisons[] = {
+        "=", " <> ", " < ", " >= ", " > ", " <= ", " IS NOT DISTINCT FROM ", " IS DISTINCT FROM "};
     if (!term) return false;
     switch (term->kind) {
     case TERM_COLUMN: buffer_printf(sql, "\"pharos#%" PRIu32 "\"", term->column); return true;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/words.h"
+
 /* A member that is text, or else "". */
 static inline const char *json_text(const json_t *node, const char *key) {
     const char *text = json_string_value(json_object_get(node, key));
@@ -36,5 +38,3 @@ static inline const char *boxed_number(const json_t *node) {
 
 /* Calls `visit` on the node and, where it returns true, on each object below, in order. */
 void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
-/* Whether a word is among those of a text that has a space before and after each, in any case. */
-bool word_is_among(const char *word, const char *words);

@@ -84,10 +84,9 @@ static bool visit_table(Usage *usage, json_t *table) {
     usage->sees_all |=
         json_count(table, "column_name_alias") || json_has(table, "ref_type", "NATURAL");
     if (name)
-        usage->sees_all |=
-            strcasestr(name, "_schema") ||
-            (strncasecmp(name, "read_", 5) != 0 &&
-             !word_is_among(name, " range generate_series unnest " FOREIGN_FUNCTION " "));
+        usage->sees_all |= strcasestr(name, "_schema") ||
+                           (strncasecmp(name, "read_", 5) != 0 &&
+                            !words_have("range generate_series unnest " FOREIGN_FUNCTION, name));
     for (size_t i = 0; i < json_count(table, "using_columns"); i++)
         want(usage, json_string_value(json_item(table, "using_columns", i)));
     if (!json_has(table, "type", "SUBQUERY")) return true;
@@ -99,8 +98,8 @@ static bool visit(json_t *node, void *context) {
     Usage *usage = context;
     const char *class = json_text(node, "class"), *type = json_text(node, "type");
     json_t *cte = json_member(node, "value");
-    usage->sees_all |= word_is_among(class, " STAR POSITIONAL_REFERENCE ") ||
-                       word_is_among(type, " PIVOT SHOW_REF ");
+    usage->sees_all |=
+        words_have("STAR POSITIONAL_REFERENCE", class) || words_have("PIVOT SHOW_REF", type);
     for (size_t i = 0; i < json_count(node, "column_names"); i++)
         want(usage, json_string_value(json_item(node, "column_names", i)));
     if (json_count(node, "column_names") == 1)
@@ -111,7 +110,7 @@ static bool visit(json_t *node, void *context) {
         walk_inner_query(usage, json_member(json_member(cte, "query"), "node"));
         return false;
     }
-    return *class || !word_is_among(type, " SUBQUERY TABLE_FUNCTION BASE_TABLE JOIN ") ||
+    return *class || !words_have("SUBQUERY TABLE_FUNCTION BASE_TABLE JOIN", type) ||
            visit_table(usage, node);
 }
 

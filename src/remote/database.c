@@ -93,7 +93,7 @@ static Status parse_location(Database *database, const char *location, Error *er
 
 static Status parse_options(Database *database, Error *err) {
     const char *decimals = database_option(database, "decimals");
-    if (decimals && !word_is_among(decimals, " exact double text "))
+    if (decimals && !words_have("exact double text", decimals))
         return error_set(err, ST_INVALID, "option decimals: expected exact, double or text");
     if (decimals && strcasecmp(decimals, "exact") != 0)
         database->decimals = strcasecmp(decimals, "text") ? DECIMALS_DOUBLE : DECIMALS_TEXT;

@@ -61,16 +61,16 @@ static Status spread_connection_string(json_t *options, Error *err) {
 }
 
 static Status choose_sslmode(json_t *options, Error *err) {
-    static const char *const modes[][2] = {{"disable", " disable disabled "},
-                                           {"prefer", " prefer preferred allow "},
-                                           {"require", " require required "},
-                                           {"verify-ca", " verify-ca verify_ca "},
-                                           {"verify-full", " verify-full verify_identity "}};
+    static const char *const modes[][2] = {{"disable", "disable disabled"},
+                                           {"prefer", "prefer preferred allow"},
+                                           {"require", "require required"},
+                                           {"verify-ca", "verify-ca verify_ca"},
+                                           {"verify-full", "verify-full verify_identity"}};
     const char *mode = json_text(options, "sslmode"), *address = json_text(options, "hostaddr");
     bool is_local = login_is_local(*address ? address : json_text(options, "host"));
     if (!*mode) mode = is_local && !*json_text(options, "sslrootcert") ? "prefer" : "verify-full";
     for (size_t i = 0; i < COUNT_OF(modes); i++)
-        if (word_is_among(mode, modes[i][1]))
+        if (words_have(modes[i][1], mode))
             return json_object_set_new(options, "sslmode", json_string(modes[i][0]))
                        ? error_nomem(err)
                        : ST_OK;

@@ -89,7 +89,7 @@ static Status log_in(const Database *database, MYSQL *mysql, Error *err) {
             is_socket ? host : NULL, 0))
         return failure(mariadb.mysql_error(mysql), err);
     if (!is_socket && !mariadb.mysql_get_ssl_cipher(mysql) &&
-        !word_is_among(database_option(database, "sslmode"), " disable prefer "))
+        !words_have("disable prefer", database_option(database, "sslmode")))
         return failure("the server does not offer TLS", err);
     return ST_OK;
 }

@@ -52,10 +52,10 @@ static const char *format_of(Database *database, const Description *column, int 
 static bool is_comparable(const OdbcConnection *connection, const Description *column,
                           ArrowTag tag) {
     if (!strcmp(connection->system, "SQLite") ||
-        word_is_among(column->type_name, " money year oid xid "))
+        words_have("money year oid xid", column->type_name))
         return false;
     return tag != ARROW_UTF8 ||
-           word_is_among(column->type_name, " varchar nvarchar varchar2 nvarchar2 ") ||
+           words_have("varchar nvarchar varchar2 nvarchar2", column->type_name) ||
            (!strcmp(column->type_name, "text") && connection->is_postgres);
 }
 
@@ -113,7 +113,7 @@ static Status describe(Database *database, void *state, Error *err) {
 static bool write_real(const ForeignTest *test, Buffer *sql) {
     double value = strtod(test->value, NULL), margin = fabs(value) * 1e-4 + 1e-30;
     buffer_printf(sql, "%.6e", *test->comparison == '<' ? value + margin : value - margin);
-    return fabs(value) < 1e37 && word_is_among(test->comparison, " < <= > >= ");
+    return fabs(value) < 1e37 && words_have("< <= > >=", test->comparison);
 }
 
 /* Some databases round a fraction of a second, start at 1753, or show infinity as 9999. */

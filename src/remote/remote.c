@@ -8,13 +8,13 @@ RemoteOpen *remote_opener(const char *kind) {
         const char *names;
         RemoteOpen *open;
     } kinds[] = {
-        {" REMOTE ", flight_open},
-        {" POSTGRES POSTGRESQL ", postgres_open},
-        {" MYSQL MARIADB ", mysql_open},
-        {" ODBC ", odbc_open},
+        {"REMOTE", flight_open},
+        {"POSTGRES POSTGRESQL", postgres_open},
+        {"MYSQL MARIADB", mysql_open},
+        {"ODBC", odbc_open},
         {NULL, NULL},
     };
     size_t i = 0;
-    while (kinds[i].names && !word_is_among(kind, kinds[i].names)) i++;
+    while (kinds[i].names && !words_have(kinds[i].names, kind)) i++;
     return kinds[i].open;
 }

@@ -41,8 +41,7 @@ static Status glob_of(Rpc *rpc, Bytes asked, uint32_t field, const char **out, E
 }
 
 static const char *type_of(const json_t *table) {
-    if (word_is_among(json_text(table, "schema"), " system information_schema "))
-        return "SYSTEM TABLE";
+    if (words_have("system information_schema", json_text(table, "schema"))) return "SYSTEM TABLE";
     return json_has(table, "table_type", "VIEW") ? "VIEW" : "TABLE";
 }
 
