@@ -115,6 +115,22 @@ def test_rows_come_in_the_order_of_files_and_cells(root):
     np.testing.assert_array_equal(found, expected.filled(np.nan))
 
 
+@pytest.mark.parametrize(
+    ("condition", "is_tested_again"),
+    [
+        ("sst > 290 AND (lat < 0 OR lon IN (1, 2.5))", False),
+        ("NOT (sst BETWEEN 260 AND 300) OR sst IS NULL", False),
+        ("sst > 290 AND sst * 2 > lon", True),
+    ],
+)
+def test_the_engine_does_not_repeat_a_filter_that_the_scan_applies(
+    root, condition, is_tested_again
+):
+    sql = f"SELECT time, lon, sst FROM (FROM {GRIDS} WHERE true) WHERE {condition}"
+    assert ("FILTER" in rows(root, f"EXPLAIN {sql}")[0][1]) == is_tested_again
+    assert query(root, sql) == query(root, sql, PHAROS_ENABLE_PRUNING="false")
+
+
 def test_limit_stops_early(tmp_path):
     for day in range(200):
         write_profile(tmp_path / f"{day:03}.nc", day)

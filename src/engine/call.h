@@ -28,6 +28,7 @@ typedef struct Call {
     size_t offer_count;
     const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
     bool is_planned, is_reduced;
+    bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
 } Call;
 
 /* Sets what all readers take: paths, partitions, filename and kept_listing. */

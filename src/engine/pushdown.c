@@ -117,20 +117,29 @@ Status pushdown_filters(Call *call, Terms filters, Predicate *out, bool *is_exac
     return ST_OK;
 }
 
+/* A scan that gives rows evaluates one only where that pays. */
+static bool has_expression(const Predicate *predicate) {
+    for (size_t i = 0; i < predicate->child_count; i++)
+        if (has_expression(&predicate->children[i])) return true;
+    return predicate->kind == PREDICATE_EXPRESSION;
+}
+
 static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
     Arena *arena = &call->session->statement_arena;
     Predicate *children = NULL, *any = ARENA_NEW(arena, Predicate, 1);
     if (!any) return error_nomem(err);
     size_t count = 0;
+    bool is_exact = false;
     for (const PlannedScan *scan = scans; scan; scan = scan->next) {
         if (scan->call != call) continue;
         if (!scan->filters.count) return ST_OK;
         if (!(children = arena_grow(arena, children, count, sizeof *children)))
             return error_nomem(err);
-        TRY(pushdown_filters(call, scan->filters, &children[count++], &(bool){0}, err));
+        TRY(pushdown_filters(call, scan->filters, &children[count++], &is_exact, err));
     }
     *any = (Predicate){PREDICATE_OR, children, .child_count = count};
     call->predicate = count == 1 ? children : any;
+    call->is_filtered_in_full = count == 1 && is_exact && !has_expression(any);
     return ST_OK;
 }
 

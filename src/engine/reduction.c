@@ -469,16 +469,32 @@ static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes) {
     return ST_OK;
 }
 
+static Status write_statement(const Rewrite *rewrite, json_t *root, const char **sql) {
+    Buffer text = {0};
+    Status st = write_sql(rewrite, root, &text);
+    if (!st && !(*sql = arena_strdup(&rewrite->session->statement_arena, buffer_text(&text))))
+        st = error_nomem(rewrite->err);
+    buffer_free(&text);
+    return st;
+}
+
 Status reduction_rewrite(Session *session, json_t *tree, bool runs, const char **sql, Error *err) {
     json_t *root = json_member(tree, "node"), *ctes = kept_array(session);
     Rewrite rewrite = {session, root, runs, kept_array(session), false, err};
     if (!ctes || !rewrite.texts) return error_nomem(err);
     TRY(rewrite_tree(&rewrite, root, ctes));
-    if (!rewrite.has_rewritten) return ST_OK;
-    Buffer text = {0};
-    Status st = write_sql(&rewrite, root, &text);
-    if (!st && !(*sql = arena_strdup(&session->statement_arena, buffer_text(&text))))
-        st = error_nomem(err);
-    buffer_free(&text);
-    return st;
+    return rewrite.has_rewritten ? write_statement(&rewrite, root, sql) : ST_OK;
+}
+
+Status reduction_drop_filter(Session *session, json_t *tree, const Plan *plan, const char **sql,
+                             Error *err) {
+    enum { MANY_ROWS = 100000 }; /* fewer are tested sooner than the query is prepared again */
+    json_t *root = json_member(tree, "node");
+    const Call *call = plan->scans->call;
+    if (!plan->is_simple || plan->scans->next || !call->is_filtered_in_full ||
+        call->collection->rows < MANY_ROWS || !json_member(root, "where_clause") ||
+        has_mixed_units(call, plan, &session->statement_arena))
+        return ST_OK;
+    if (json_object_set(root, "where_clause", json_null())) return error_nomem(err);
+    return write_statement(&(Rewrite){session, .err = err}, root, sql);
 }

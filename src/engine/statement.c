@@ -149,6 +149,7 @@ static Status optimize(Statement *s, const char **reduced, Error *err) {
     if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions ||
         strcasestr(s->query, "pharos#"))
         return ST_OK;
+    if (plan.is_simple) return reduction_drop_filter(session, s->tree, &plan, reduced, err);
     return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, reduced, err);
 }
 
