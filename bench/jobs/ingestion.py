@@ -245,7 +245,7 @@ def postgresql(report: Report) -> None:
 
 @job(sensors)
 def postgresql_tuning(report: Report) -> None:
-    """The figures of docs/postgresql-tuning.md. Each change stands alone."""
+    """The changes of docs/postgresql-tuning.md. Each stands alone."""
     indexes = (
         "ALTER TABLE t0 DROP CONSTRAINT t0_pkey; DROP INDEX t0_timestamp_idx, "
         "t0_insert_timestamp_idx",
