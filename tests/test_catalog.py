@@ -4,6 +4,8 @@ import base64
 import json
 import threading
 import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import duckdb
 import netCDF4
@@ -436,3 +438,43 @@ def test_a_message_leaves_out_the_signature_of_a_url(server, reader):
     url = f"{server.url}/api/absent/file"
     message = server.failure(f"FROM {reader}('{url}?X-Amz-Signature=s3cret&a=b')", server.admin)
     assert url in message and "s3cret" not in message
+
+
+@pytest.mark.parametrize("kind", ["nc", "csv", "parquet"])
+def test_a_table_does_not_show_the_signature_of_its_url(root, server, kind):
+    web = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root))
+    threading.Thread(target=web.serve_forever, args=[0.01]).start()
+    url = f"http://127.0.0.1:{web.server_port}/{kind}/yr=2020/a.{kind}?sig=s3cret"
+    try:
+        server.query(
+            f"CREATE EXTERNAL TABLE url_{kind} STORED AS {kind} LOCATION '{url}'", server.admin
+        )
+        response = server.post(f"SELECT TEMP FROM url_{kind}")
+        assert pa.ipc.open_stream(response.content).read_all()["TEMP"].to_pylist() == [1, 2]
+        metrics = server.get(f"/api/query/metrics/{response.headers['x-beacon-query-id']}")
+        assert metrics.ok and "s3cret" not in metrics.text
+        for explain in "EXPLAIN", "EXPLAIN ANALYZE", "EXPLAIN (FORMAT JSON)":
+            assert "s3cret" not in str(server.rows(f"{explain} FROM url_{kind}"))
+    finally:
+        web.shutdown()
+        web.server_close()
+        server.query(f"DROP TABLE IF EXISTS url_{kind}", server.admin)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "arrow"])
+def test_skip_errors_leaves_out_tables_that_do_not_open(tmp_path, kind):
+    write_table(tmp_path / f"b.{kind}", x=[1, 2], y=[3, 4])
+    for name in "ac":
+        (tmp_path / f"{name}.{kind}").write_bytes(b"\x1f\x8b\x00 cut short")
+    assert f"a.{kind}" in failure(tmp_path, f"FROM read_{kind}('[ab].{kind}')")
+    sql = f"SELECT sum(x) AS x FROM read_{kind}('*.{kind}', skip_errors := true)"
+    done = run("query", "--datasets", tmp_path, sql)
+    assert done.stdout == b"x\n3\n", done.stderr
+    assert [done.stderr.decode().count(f"{name}.{kind}") for name in "abc"] == [1, 0, 1]
+    assert f"a.{kind}" in failure(tmp_path, f"FROM read_{kind}('a.{kind}', skip_errors := true)")
+    with Server(tmp_path) as server:
+        options = "OPTIONS ('skip_errors' 'true')"
+        server.query(
+            f"CREATE EXTERNAL TABLE t STORED AS {kind} LOCATION '*.{kind}' {options}", server.admin
+        )
+        assert server.rows("FROM t") == [(1, 3), (2, 4)]

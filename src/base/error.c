@@ -13,9 +13,8 @@ static void drop_cut_character(Error *err) {
     err->text[length] = '\0';
 }
 
-/* A presigned URL's query is a credential, and whoever reads a table over it must not see it. */
-static void drop_url_queries(char *text) {
-    for (char *url; (url = strstr(text, "http"));) {
+size_t drop_url_queries(char *whole) {
+    for (char *text = whole, *url; (url = strstr(text, "http"));) {
         text = url + strlen("http");
         if (strncmp(text + (*text == 's'), "://", strlen("://")) != 0) continue;
         text += strcspn(text, "? \n");
@@ -24,6 +23,7 @@ static void drop_url_queries(char *text) {
         end -= end[-1] == ':';
         memmove(text, end, strlen(end) + 1);
     }
+    return strlen(whole);
 }
 
 void error_format(Error *err, const char *format, ...) {

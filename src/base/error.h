@@ -1,6 +1,8 @@
 /* error.h: a status for callers, and a message for users that gains context on the way up. */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/macros.h"
 
 typedef enum {
@@ -20,6 +22,10 @@ typedef enum {
 typedef struct {
     char text[2048];
 } Error;
+
+/* A presigned URL's query is a credential, and whoever reads a table over it must not see it.
+ * Gives the length that is left. */
+size_t drop_url_queries(char *whole);
 
 void error_format(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_prefix(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);

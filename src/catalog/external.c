@@ -96,8 +96,7 @@ static Status write_array_options(Buffer *sql, const FileType *type, const json_
     bool has_two_readers = words_have("netcdf hdf5", type->format);
     TRY(write_flag(sql, options, "use_rust_reader", has_two_readers ? "use_rust_reader" : NULL,
                    err));
-    TRY(write_flag(sql, options, "enable_statistics", NULL, err));
-    return write_flag(sql, options, "skip_errors", "skip_errors", err);
+    return write_flag(sql, options, "enable_statistics", NULL, err);
 }
 
 static Status write_csv_options(Buffer *sql, const json_t *options, Error *err) {
@@ -122,6 +121,7 @@ static Status write_call(Buffer *sql, const FileType *type, json_t *table, Error
     buffer_quote(sql, '\'', json_text(table, "location"));
     if (type->format) TRY(write_array_options(sql, type, options, err));
     if (type->selector == &csv_selector) TRY(write_csv_options(sql, options, err));
+    TRY(write_flag(sql, options, "skip_errors", "skip_errors", err));
     if (is_crawled || json_array_size(partitions)) write_list(sql, "partitions", partitions);
     write_text(sql, "kept_listing", is_crawled ? json_text(table, "name") : "");
     buffer_puts(sql, ")");

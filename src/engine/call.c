@@ -204,9 +204,12 @@ void session_files(Session *session, size_t limit, Buffer *out) {
     for (const Call *call = session->calls; call; call = call->next)
         for (size_t i = 0; call->collection && i < call->collection->count && limit; i++, limit--)
             buffer_printf(out, "%s\n", call->collection->paths[i]);
+    if (out->size) out->size = drop_url_queries((char *)buffer_text(out));
 }
 
 void session_skipped(Session *session, Buffer *out) {
+    for (size_t i = 0; i < session->skipped_table_count; i++)
+        buffer_printf(out, "%s\n", session->skipped_tables[i]);
     for (const Call *call = session->calls; call; call = call->next) {
         Collection *c = call->collection;
         if (!c) continue;

@@ -54,6 +54,7 @@ static void describe_foreign(ForeignCall *call, bool analyzes, Buffer *text) {
 }
 
 static void add_row(Buffer *sql, const char *kind, Buffer *text) {
+    if (text->size) text->size = drop_url_queries((char *)buffer_text(text));
     buffer_puts(sql, "(");
     buffer_quote(sql, '\'', kind);
     buffer_puts(sql, ", ");

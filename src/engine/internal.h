@@ -47,7 +47,9 @@ struct Session {
     const Wanted *wanted;     /* the only columns that calls need offer; NULL for all */
     const char **table_twins; /* of the sources that are no arrays; see twins.h */
     size_t table_twin_count;
-    json_t *rival_aliases; /* that a column in another case would be taken for; may be NULL */
+    json_t *rival_aliases;       /* that a column in another case would be taken for; may be NULL */
+    const char **skipped_tables; /* "path: cause" of each that skip_errors left out */
+    size_t skipped_table_count;
     bool unites_by_name;
 };
 

@@ -125,6 +125,8 @@ void session_forget(Session *session) {
     session->table_twins = NULL;
     session->table_twin_count = 0;
     session->rival_aliases = NULL;
+    session->skipped_tables = NULL;
+    session->skipped_table_count = 0;
     session->unites_by_name = false;
     arena_reset(&session->statement_arena);
 }

@@ -11,8 +11,9 @@
 
 static const TabularFormat *const tabular_formats[] = {&tabular_parquet, &tabular_csv,
                                                        &tabular_arrow};
-static const char *const common_parameters[] = {"filename",      "hive_partitioning", "partitions",
-                                                "union_by_name", "kept_listing",      NULL};
+static const char *const common_parameters[] = {
+    "filename",     "hive_partitioning", "partitions", "union_by_name",
+    "kept_listing", "skip_errors",       NULL};
 
 typedef struct {
     Map calls; /* by the text of their arguments */

@@ -30,6 +30,7 @@ typedef struct {
     uint64_t rows; /* or an estimate */
     void *detail;  /* the format's own */
     const Shape *shape;
+    const char *failure;    /* why skip_errors leaves it out, or NULL */
     const char *local_path; /* set if the engine reads the file by itself */
 } TabularFile;
 
@@ -83,7 +84,7 @@ struct TabularCall {
     size_t column_count;
     Partition *partitions;
     size_t partition_count;
-    bool adds_filename;
+    bool adds_filename, skips_errors;
     const char *sql;
 };
 

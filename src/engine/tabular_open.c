@@ -43,6 +43,34 @@ static Status list_files(TabularCall *call, const CollectionOptions *paths, Erro
     return ST_OK;
 }
 
+/* Names the file in a failure, or with skip_errors marks it and gives ST_OK. */
+static Status fail(const TabularCall *call, TabularFile *file, Status status, Arena *arena,
+                   Error *err) {
+    error_prefix(err, "%s", file->entry.path);
+    if (!call->skips_errors || status == ST_NOMEM || status == ST_CANCELLED) return status;
+    return (file->failure = arena_strdup(arena, err->text)) ? ST_OK : error_nomem(err);
+}
+
+/* With no file left there are no columns to give, so that is an error all the same. */
+static Status drop_failed_files(TabularCall *call, Error *err) {
+    Session *session = call->session;
+    size_t kept = 0;
+    for (const TabularFile *file = call->files; file < call->files + call->file_count; file++) {
+        if (!file->failure) {
+            call->files[kept++] = *file;
+            continue;
+        }
+        const char **skipped = arena_grow(&session->statement_arena, session->skipped_tables,
+                                          session->skipped_table_count, sizeof *skipped);
+        const char *failure = arena_strdup(&session->statement_arena, file->failure);
+        if (!skipped || !failure) return error_nomem(err);
+        skipped[session->skipped_table_count++] = failure;
+        session->skipped_tables = skipped;
+    }
+    call->file_count = kept;
+    return kept ? ST_OK : error_set(err, ST_CORRUPT, "%s", call->files->failure);
+}
+
 typedef struct {
     const TabularCall *call;
     Arena *arenas; /* for each lane */
@@ -57,7 +85,7 @@ static Status inspect_file(void *context, size_t item, size_t lane, Error *err) 
     Status st = source_open(access, &file->entry, &source, err);
     if (!st) st = work->call->format->inspect(work->call, file, source, &work->arenas[lane], err);
     source_close(source);
-    return st ? error_wrap(err, st, "%s", file->entry.path) : ST_OK;
+    return st ? fail(work->call, file, st, &work->arenas[lane], err) : ST_OK;
 }
 
 static Status inspect_files(TabularCall *call, Error *err) {
@@ -83,15 +111,21 @@ static Status find_shapes(TabularCall *call, Map *shapes, Error *err) {
     const TabularFile **examples = ARENA_NEW(&call->arena, const TabularFile *, call->file_count);
     size_t count = 0;
     for (TabularFile *file = call->files; file < call->files + call->file_count; file++) {
+        if (file->failure) continue;
         MapSlot *slot = map_put(shapes, NULL, file->key.data, file->key.size);
         if (!slot || !examples) return error_nomem(err);
         if ((file->shape = slot->value)) continue;
         TRY(access_check_cancelled(session_access(call->session), err));
-        TRY_IN(describe_file(call, file, err), err, "%s", file->entry.path);
+        Status st = describe_file(call, file, err);
+        if (st) {
+            TRY(fail(call, file, st, &call->arena, err));
+            continue;
+        }
         slot->value = (void *)file->shape;
         examples[count++] = file;
     }
-    return tabular_merge(call, examples, count, err);
+    if (count) TRY(tabular_merge(call, examples, count, err));
+    return drop_failed_files(call, err);
 }
 
 bool tabular_has_column(const TabularCall *call, const char *name) {
@@ -152,6 +186,7 @@ Status tabular_open(TabularCall *call, Error *err) {
     CollectionOptions paths = {.access = session_access(call->session)};
     TRY(read_path_arguments(call->session, call->arguments, &paths, err));
     call->adds_filename = paths.adds_filename;
+    TRY(tabular_flag(call, "skip_errors", &call->skips_errors, err));
     if (call->format->configure) TRY(call->format->configure(call, err));
     TRY(list_files(call, &paths, err));
     TRY(inspect_files(call, err));
