@@ -478,3 +478,19 @@ def test_skip_errors_leaves_out_tables_that_do_not_open(tmp_path, kind):
             f"CREATE EXTERNAL TABLE t STORED AS {kind} LOCATION '*.{kind}' {options}", server.admin
         )
         assert server.rows("FROM t") == [(1, 3), (2, 4)]
+
+
+def test_an_alias_is_not_taken_for_a_stored_column_in_another_case(server):
+    values = "FROM (VALUES (1, 20), (2, 10)) t(TEMP, adjusted)"
+    server.query(f"CREATE TABLE cased AS {values}", server.admin)
+    both = [(1, 20), (2, 10)]
+    for sql, expected in {
+        "SELECT TEMP, temp FROM (SELECT *, adjusted AS temp FROM cased)": both,
+        "SELECT TEMP, temp FROM (SELECT adjusted AS temp, c.TEMP FROM cased c)": both,
+        "SELECT cased.adjusted AS temp FROM cased ORDER BY TEMP": [(20,), (10,)],
+        "SELECT *, 7 AS other FROM cased": [(1, 20, 7), (2, 10, 7)],
+    }.items():
+        assert server.rows(sql) == expected, sql
+    answer = server.query("SELECT *, adjusted AS temp FROM cased")
+    assert answer.column_names == ["TEMP", "adjusted", "temp"]
+    server.query("DROP TABLE cased", server.admin)

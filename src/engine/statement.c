@@ -84,12 +84,28 @@ static Status prepare_query(Statement *s, Error *err) {
     return twins_prepare(session, &s->query, &s->prepared, err);
 }
 
+/* The marks go on a copy, so that a query without twins keeps its tree and its text. */
+static Status mark_stored_twins(Statement *s, Error *err) {
+    Session *session = s->session;
+    json_t *copy = json_deep_copy(s->tree);
+    if (!session_keep_json(session, copy)) return error_nomem(err);
+    TRY(twins_mark_stored(session, copy, err));
+    if (!twins_are_offered(session)) return ST_OK;
+    Buffer sql = {0};
+    Status st = session_unparse(session, copy, &sql, err);
+    if (!st && !(s->query = arena_strdup(&session->arena, buffer_text(&sql))))
+        st = error_nomem(err);
+    buffer_free(&sql);
+    return st;
+}
+
 /* What does not parse is left without a tree, for the binder to explain. */
 static Status parse_query(Statement *s, Error *err) {
     Status st = session_parse(s->session, s->query, &s->tree, err);
     if (st) return st == ST_CANCELLED || st == ST_NOMEM ? st : ST_OK;
     if (!session_keep_json(s->session, s->tree)) return error_nomem(err);
-    return twins_note_aliases(s->session, s->tree, err);
+    TRY(twins_note_aliases(s->session, s->tree, err));
+    return json_array_size(s->session->rival_aliases) ? mark_stored_twins(s, err) : ST_OK;
 }
 
 static Status bind_query(Statement *s, Error *err) {
@@ -170,7 +186,8 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
     if (!sql_names_any(array_readers, s->query) &&
         !sql_names_any((const char *const[]){FOREIGN_FUNCTION, NULL}, s->query)) {
-        if (strcasestr(s->query, "read_")) TRY(parse_query(s, err));
+        if (strcasestr(s->query, "read_") || strstr(s->query, "beacon.public."))
+            TRY(parse_query(s, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
         if (!twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);

@@ -113,6 +113,57 @@ bool twins_has_rival(const Session *session, const char *name) {
     return false;
 }
 
+static Status list_stored_names(Session *session, duckdb_prepared_statement all, json_t *names,
+                                Error *err) {
+    for (idx_t i = 0; i < duckdb_prepared_statement_column_count(all); i++) {
+        char *own = (char *)duckdb_prepared_statement_column_name(all, i);
+        const char *name = arena_strdup(&session->statement_arena, own);
+        duckdb_free(own);
+        if (name && twins_has_rival(session, name)) {
+            TRY(twins_offer(session, name, err));
+            name = twin_name(name, &session->statement_arena);
+        }
+        if (json_array_append_new(names, json_string(name))) return error_nomem(err);
+    }
+    return ST_OK;
+}
+
+static Status mark_table(Session *session, json_t *table, Error *err) {
+    Buffer sql = {0};
+    buffer_puts(&sql, "FROM beacon.public.");
+    buffer_quote(&sql, '"', json_text(table, "table_name"));
+    duckdb_prepared_statement all = NULL;
+    Status st = buffer_status(&sql, err);
+    if (!st) st = session_prepare(session, buffer_text(&sql), &all, err);
+    if (!st) st = list_stored_names(session, all, json_member(table, "column_name_alias"), err);
+    duckdb_destroy_prepare(&all);
+    buffer_free(&sql);
+    if (st || *json_text(table, "alias")) return st;
+    return json_object_set(table, "alias", json_member(table, "table_name")) ? error_nomem(err)
+                                                                             : ST_OK;
+}
+
+typedef struct {
+    Session *session;
+    Status status;
+    Error *err;
+} Marking;
+
+static bool visit_table(json_t *node, void *context) {
+    Marking *marking = context;
+    if (!marking->status && json_has(node, "type", "BASE_TABLE") &&
+        json_has(node, "catalog_name", "beacon") && json_has(node, "schema_name", "public") &&
+        !json_count(node, "column_name_alias"))
+        marking->status = mark_table(marking->session, node, marking->err);
+    return true;
+}
+
+Status twins_mark_stored(Session *session, json_t *statement, Error *err) {
+    Marking marking = {session, ST_OK, err};
+    if (json_array_size(session->rival_aliases)) tree_walk(statement, visit_table, &marking);
+    return marking.status;
+}
+
 bool twins_are_offered(const Session *session) {
     return find_twin(session, NULL, NULL, 0);
 }

@@ -14,6 +14,9 @@ bool twins_strip(char *text);
 Status twins_offer(Session *session, const char *name, Error *err);
 /* Notes the aliases that share a result or an ORDER BY with a column, which may be their twin. */
 Status twins_note_aliases(Session *session, json_t *statement, Error *err);
+/* Renames the columns of stored tables that have a rival. The statement changes if it offers any.
+ */
+Status twins_mark_stored(Session *session, json_t *statement, Error *err);
 /* Whether one of those aliases is this name in another case. */
 bool twins_has_rival(const Session *session, const char *name);
 /* The parser takes GROUP BY lat, Lat for one key. Appends the statement with a suffix on each later
