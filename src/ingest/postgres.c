@@ -1,5 +1,6 @@
 /* PostgreSQL as a store, filled by binary COPY. */
 #include "remote/postgres.h"
+#include "remote/login.h"
 
 #include <stdlib.h>
 
@@ -76,6 +77,9 @@ static Status connect_to(Link *link, const char *name, Error *err) {
                            .password = json_text(options, "password"),
                            .database = name,
                            .sslmode = json_text(options, "sslmode")};
+    if (!*login.sslmode)
+        login.sslmode = !*login.host || login_is_local(login.host) ? "prefer" : "verify-full";
+    if (!strcmp(login.sslmode, "verify-full")) login.sslrootcert = "system";
     return postgres_connect(&login, &((Postgres *)link->state)->connection, err);
 }
 
