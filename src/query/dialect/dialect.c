@@ -200,7 +200,7 @@ static Status parse(Session *session, const char *sql, Buffer *text, json_t **ou
 }
 
 static Status survey_tokens(Walk *walk, const char *sql) {
-    for (Token token, before = {0};; before = token) {
+    for (Token token, before = {.start = ""};; before = token) {
         token = token_next(&sql);
         bool is_column = !token_is(token, "(") && !token_is(token, "between");
         walk->uses_series_name |= is_column && words_have_part(SERIES, before.start, before.length);
