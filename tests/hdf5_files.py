@@ -9,6 +9,9 @@ import hdf5plugin
 import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t
 
+# Displaces netCDF-C's Blosc filter, which crashes libhdf5 on a chunk that does not shrink.
+hdf5plugin.register()
+
 # For the settings that h5py does not wrap.
 LIBHDF5 = ctypes.CDLL(Path(sys.prefix) / "lib" / "libhdf5.so")
 
