@@ -376,7 +376,8 @@ def test_parts_share_a_snapshot(lake, postgres):
 
 def await_backends(postgres, condition, count):
     """The process ids of the server's other sessions that match, once there are that many."""
-    sql = f"SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND {condition}"
+    sql = f"""SELECT pid, application_name, state, query FROM pg_stat_activity
+              WHERE pid <> pg_backend_pid() AND {condition}"""
     deadline = time.monotonic() + 30
     while len(found := postgres.sql(sql)) != count:
         assert time.monotonic() < deadline, found

@@ -237,13 +237,21 @@ Status feed_next(void *stream, ForeignBatch *out, Error *err) {
     return st;
 }
 
+/* Closing must reset the connection. A socket that is shut down never reopens its window, so the
+ * database would wait a minute to send, with its locks held. */
+static void hang_up(int socket) {
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+    shutdown(socket, SHUT_RDWR);
+}
+
 /* A thread that is stuck in a library for over a second is left to end by itself. */
 void feed_stop(void *stream) {
     Feed *feed = stream;
     pthread_mutex_lock(&feed->lock);
     feed->is_stopped = true;
     for (size_t t = 0; t < feed->thread_count; t++)
-        if (feed->threads[t]->socket >= 0) shutdown(feed->threads[t]->socket, SHUT_RDWR);
+        if (feed->threads[t]->socket >= 0) hang_up(feed->threads[t]->socket);
     pthread_cond_broadcast(&feed->changed);
     int64_t deadline = clock_steady() + NANOS_PER_SECOND;
     while (feed->running && clock_steady() < deadline) wait_briefly(feed);
