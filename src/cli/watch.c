@@ -51,7 +51,9 @@ void watch_deliver(const Watch *watch) {
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL); /* a closed pipe's signal has been waiting */
-    if (watch->signal) raise(watch->signal);
+    if (!watch->signal) return;
+    signal(watch->signal, SIG_DFL); /* a shell starts a background job with SIGINT ignored */
+    raise(watch->signal);
 }
 
 static void *keep_watch(void *argument) {
