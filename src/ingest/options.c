@@ -157,13 +157,14 @@ int64_t option_micros(Command *command, const char *key, int64_t fallback) {
 }
 
 uint64_t option_bytes(Command *command, const char *key, uint64_t fallback) {
-    static const char *const units[] = {" b byte bytes", "kb", "mb", "gb"};
+    static const char *const units[] = {"b byte bytes", "kb", "mb", "gb"};
     const char *text = option_text(command, command->options, key, "");
     char *end;
     double count = strtod(text, &end);
     const char *unit = end + strspn(end, " ");
     for (size_t i = 0; end > text && count >= 0 && count < 0x1p32 && i < COUNT_OF(units); i++)
-        if (words_have(units[i], unit)) return (uint64_t)(count * (double)(UINT64_C(1) << 10 * i));
+        if (!*unit || words_have(units[i], unit))
+            return (uint64_t)(count * (double)(UINT64_C(1) << 10 * i));
     if (*text) option_fail(command, key, "a size such as 10000 or 2MB");
     return fallback;
 }
