@@ -15,6 +15,9 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 PHAROS = Path(os.environ.get("PHAROS_BINARY", CHECKOUT / "build" / "pharos"))
 SAMPLES = Path(os.environ.get("PHAROS_SAMPLES", CHECKOUT.parent / "shared" / "data"))
 
+# A background job inherits an ignored SIGINT, which the tests of Ctrl-C need.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no folder of real sample files")
 
 
