@@ -7,7 +7,9 @@
 #include "ingest/summary.h"
 
 /* A load is one transaction, and its text is in memory. */
-enum { MOST_LOAD_BYTES = 64 << 20 };
+enum { MOST_LOAD_BYTES = 32 << 20 };
+/* The engine needs more memory for many small loads than for a few large ones. */
+enum { AMPLE_LOAD_BYTES = 24 << 20, LOAD_GAP_MICROS = 200000 };
 enum { TICK_MILLISECONDS = 100, RETRY_MICROS = 500000 };
 /* Lets the last requests of a window reach the disk. */
 enum { WINDOW_GRACE_MICROS = 250000 };
@@ -63,13 +65,20 @@ static bool has_loadable(const Stream *stream, uint64_t last_position) {
            is_loadable(first, micros_now());
 }
 
-static bool is_due(const Ingest *ingest, const Stream *stream) {
+static bool has_volume(Ingest *ingest, const Stream *stream) {
+    int64_t rested = micros_now() - stream->last_load; /* negative if the clock was set back */
+    return stream->bytes > stream->threshold.bytes &&
+           (stream->bytes >= AMPLE_LOAD_BYTES || rested < 0 || rested >= LOAD_GAP_MICROS ||
+            database_of(ingest, stream->name) != ingest->embedded);
+}
+
+static bool is_due(Ingest *ingest, const Stream *stream) {
     if (!has_loadable(stream, UINT64_MAX)) return false;
     const Pending *first = pending_items(stream);
     const Threshold *threshold = &stream->threshold;
     if (stream->retry_at) return clock_steady() / 1000 >= stream->retry_at;
     return first->kind == ENTRY_SUMMARY || first->position <= stream->urgent ||
-           threshold->is_immediate || stream->bytes > threshold->bytes ||
+           threshold->is_immediate || has_volume(ingest, stream) ||
            (threshold->micros && micros_now() - first->arrived >= threshold->micros) ||
            (ingest->journal && journal_is_crowded(ingest->journal));
 }
