@@ -12,6 +12,7 @@ from datetime import datetime
 import msgpack
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from bundle_readers import read_atlas, read_bbf, unzstd
 from harness import SAMPLES, Server, needs_samples, run
@@ -193,7 +194,7 @@ def test_every_way_to_name_a_source(server, kind):
     ).raise_for_status()
     assert server.rows(f"SELECT sum(temp) FROM {kind}") == total
     table = server.query({"from": {kind: {"paths": [f"ours.{kind}"]}}, "select": ["temp"]})
-    assert [(pa.compute.sum(table["temp"]).as_py(),)] == total
+    assert [(pc.sum(table["temp"]).as_py(),)] == total
     assert ("temp", "Float32", True) in server.rows(f"FROM read_{kind}_schema('ours.{kind}')")
     assert (f"ours.{kind}", kind) in server.rows(
         "SELECT file_name, file_format FROM list_datasets()"
