@@ -31,3 +31,9 @@ void buffer_free(Buffer *buffer);
 static inline Status buffer_status(const Buffer *buffer, Error *err) {
     return buffer->failed ? error_nomem(err) : ST_OK;
 }
+
+/* What cursor_varint reads. */
+static inline void buffer_varint(Buffer *buffer, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) buffer_le(buffer, value | 0x80, 1);
+    buffer_le(buffer, value, 1);
+}

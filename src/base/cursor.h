@@ -48,6 +48,18 @@ static inline uint64_t cursor_be(Cursor *c, size_t width) {
     return value ? __builtin_bswap64(value) >> (64 - 8 * width) : 0;
 }
 
+/* Seven bits a byte, lowest first, as in Thrift and protobuf. */
+static inline uint64_t cursor_varint(Cursor *c) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = cursor_le(c, 1);
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80) return value;
+    }
+    c->failed = true;
+    return 0;
+}
+
 /* Consumes text up to and including its NUL. */
 static inline const char *cursor_string(Cursor *c) {
     size_t length = c->failed || !c->left ? 0 : strnlen((const char *)c->at, c->left);

@@ -2,19 +2,14 @@
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_LENGTH = 2, WIRE_FIXED32 = 5, WIRE_BITS = 3 };
 
-static void add_varint(Buffer *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) buffer_le(out, value | 0x80, 1);
-    buffer_le(out, value, 1);
-}
-
 void proto_add_number(Buffer *out, uint32_t field, uint64_t value) {
-    add_varint(out, field << WIRE_BITS | WIRE_VARINT);
-    add_varint(out, value);
+    buffer_varint(out, field << WIRE_BITS | WIRE_VARINT);
+    buffer_varint(out, value);
 }
 
 void proto_add_head(Buffer *out, uint32_t field, size_t size) {
-    add_varint(out, field << WIRE_BITS | WIRE_LENGTH);
-    add_varint(out, size);
+    buffer_varint(out, field << WIRE_BITS | WIRE_LENGTH);
+    buffer_varint(out, size);
 }
 
 void proto_add_bytes(Buffer *out, uint32_t field, const void *bytes, size_t size) {
@@ -32,27 +27,16 @@ void proto_add_message(Buffer *out, uint32_t field, Buffer *inner) {
     buffer_free(inner);
 }
 
-uint64_t proto_varint(Cursor *c) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = cursor_le(c, 1);
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80) return value;
-    }
-    c->failed = true;
-    return 0;
-}
-
 bool proto_next(Cursor *message, ProtoField *out) {
     if (!message->left || message->failed) return false;
-    uint64_t key = proto_varint(message);
+    uint64_t key = cursor_varint(message);
     *out = (ProtoField){.field = key >> WIRE_BITS};
     switch (key & ((1 << WIRE_BITS) - 1)) {
-    case WIRE_VARINT: out->number = proto_varint(message); break;
+    case WIRE_VARINT: out->number = cursor_varint(message); break;
     case WIRE_FIXED64: out->number = cursor_le(message, 8); break;
     case WIRE_FIXED32: out->number = cursor_le(message, 4); break;
     case WIRE_LENGTH:
-        out->bytes.size = proto_varint(message);
+        out->bytes.size = cursor_varint(message);
         out->bytes.data = cursor_take(message, out->bytes.size);
         break;
     default: message->failed = true;

@@ -19,7 +19,6 @@ typedef struct {
     Bytes bytes; /* its data is NULL unless the field has a length */
 } ProtoField;
 
-uint64_t proto_varint(Cursor *c);
 /* False at the end, or where the message is damaged, which fails the cursor. */
 bool proto_next(Cursor *message, ProtoField *out);
 /* ST_CORRUPT unless each of its fields is whole. */

@@ -37,7 +37,7 @@ static Element read_element(Cursor *c) {
         Cursor value = *c;
         ThriftField member = {0};
         thrift_skip(c, field.type);
-        if (field.id == ELEMENT_NAME) element.name = cursor_split(&value, thrift_varint(&value));
+        if (field.id == ELEMENT_NAME) element.name = cursor_split(&value, cursor_varint(&value));
         if (field.id == ELEMENT_CHILDREN) element.children = thrift_integer(&value);
         if (field.id == ELEMENT_LOGICAL_TYPE)
             element.is_null = thrift_next(&value, &member) && member.id == LOGICAL_UNKNOWN;
@@ -168,11 +168,6 @@ Status parquet_read_footer(Source *source, Arena *arena, ParquetFooter *out, Err
     return c.failed ? error_set(err, ST_CORRUPT, "damaged footer") : ST_OK;
 }
 
-static void append_varint(Buffer *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) buffer_le(out, value | 0x80, 1);
-    buffer_le(out, value, 1);
-}
-
 static void append_footer(const ParquetFooter *footer, const RowGroup *groups, size_t count,
                           Buffer *out) {
     enum { NEXT_FIELD = 1 << 4, LONG_LIST = 15 << 4 };
@@ -180,10 +175,10 @@ static void append_footer(const ParquetFooter *footer, const RowGroup *groups, s
     for (size_t i = 0; i < count; i++) rows += groups[i].rows;
     buffer_append(out, footer->before_rows.data, footer->before_rows.size);
     buffer_le(out, NEXT_FIELD | THRIFT_I64, 1);
-    append_varint(out, rows << 1);
+    buffer_varint(out, rows << 1);
     buffer_le(out, NEXT_FIELD | THRIFT_LIST, 1);
     buffer_le(out, LONG_LIST | THRIFT_STRUCT, 1);
-    append_varint(out, count);
+    buffer_varint(out, count);
     for (size_t i = 0; i < count; i++)
         buffer_append(out, groups[i].encoded.data, groups[i].encoded.size);
     buffer_append(out, footer->after_groups.data, footer->after_groups.size);

@@ -2,19 +2,8 @@
 
 enum { THRIFT_TRUE = 1, THRIFT_FALSE, THRIFT_BYTE, THRIFT_I16, MAX_DEPTH = 32 };
 
-uint64_t thrift_varint(Cursor *c) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = cursor_le(c, 1);
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80) return value;
-    }
-    c->failed = true;
-    return 0;
-}
-
 int64_t thrift_integer(Cursor *c) {
-    uint64_t zigzag = thrift_varint(c);
+    uint64_t zigzag = cursor_varint(c);
     return (int64_t)(zigzag >> 1 ^ -(zigzag & 1));
 }
 
@@ -27,7 +16,7 @@ bool thrift_next(Cursor *c, ThriftField *field) {
 }
 
 size_t thrift_list(Cursor *c, int *item_type) {
-    uint64_t header = cursor_le(c, 1), count = header >> 4 == 15 ? thrift_varint(c) : header >> 4;
+    uint64_t header = cursor_le(c, 1), count = header >> 4 == 15 ? cursor_varint(c) : header >> 4;
     *item_type = (int)(header & 15);
     if (count > c->left) c->failed = true;
     return c->failed ? 0 : count;
@@ -44,9 +33,9 @@ static void skip(Cursor *c, int type, bool is_item, int depth) {
     case THRIFT_BYTE: cursor_take(c, 1); break;
     case THRIFT_I16:
     case THRIFT_I32:
-    case THRIFT_I64: thrift_varint(c); break;
+    case THRIFT_I64: cursor_varint(c); break;
     case THRIFT_DOUBLE: cursor_take(c, 8); break;
-    case THRIFT_BINARY: cursor_take(c, thrift_varint(c)); break;
+    case THRIFT_BINARY: cursor_take(c, cursor_varint(c)); break;
     case THRIFT_LIST:
     case THRIFT_SET:
         for (size_t left = thrift_list(c, &item_type); left && !c->failed; left--)

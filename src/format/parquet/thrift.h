@@ -20,7 +20,6 @@ typedef struct {
     int type;
 } ThriftField;
 
-uint64_t thrift_varint(Cursor *c);
 int64_t thrift_integer(Cursor *c);
 /* Moves to the next field's value; false at the end of the struct. */
 bool thrift_next(Cursor *c, ThriftField *field);

@@ -51,8 +51,8 @@ static void describe_chunk(Buffer *out, const Leaf *leaf, const PageSummary *pag
     Thrift column = thrift_struct(&chunk, 3);
     thrift_i32(&column, 1, leaf->physical);
     thrift_list(&column, 2, THRIFT_I32, 2);
-    varint_append(out, 2 * ENCODING_PLAIN);
-    varint_append(out, 2 * ENCODING_RLE);
+    buffer_varint(out, 2 * ENCODING_PLAIN);
+    buffer_varint(out, 2 * ENCODING_RLE);
     thrift_list(&column, 3, THRIFT_BINARY, leaf->name_count);
     buffer_append(out, leaf->names.data, leaf->names.size);
     thrift_i32(&column, 4, COMPRESSION_ZSTD);

@@ -141,10 +141,10 @@ static void append_levels(Buffer *page, Buffer *levels, int highest) {
     size_t start = page->size;
     buffer_le(page, 0, 4);
     if (!memcmp(levels->data, levels->data + 1, levels->size - 1)) {
-        varint_append(page, levels->size << 1);
+        buffer_varint(page, levels->size << 1);
         buffer_append(page, levels->data, 1);
     } else {
-        varint_append(page, (levels->size + 7) / 8 << 1 | 1);
+        buffer_varint(page, (levels->size + 7) / 8 << 1 | 1);
         append_packed(page, levels, (size_t)(32 - __builtin_clz((unsigned)highest)));
     }
     uint32_t size = (uint32_t)(page->size - start - 4);

@@ -14,11 +14,6 @@ typedef struct {
     int last_id;
 } Thrift;
 
-static inline void varint_append(Buffer *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) buffer_le(out, value | 0x80, 1);
-    buffer_le(out, value, 1);
-}
-
 static inline void thrift_field(Thrift *thrift, int id, int type) {
     buffer_le(thrift->out, (uint64_t)((id - thrift->last_id) << 4 | type), 1);
     thrift->last_id = id;
@@ -31,16 +26,16 @@ static inline void thrift_bool(Thrift *thrift, int id, bool value) {
 /* Parquet has no negative numbers to write, so their zigzag form is a doubling. */
 static inline void thrift_i32(Thrift *thrift, int id, uint64_t value) {
     thrift_field(thrift, id, THRIFT_I32);
-    varint_append(thrift->out, 2 * value);
+    buffer_varint(thrift->out, 2 * value);
 }
 
 static inline void thrift_i64(Thrift *thrift, int id, uint64_t value) {
     thrift_field(thrift, id, THRIFT_I64);
-    varint_append(thrift->out, 2 * value);
+    buffer_varint(thrift->out, 2 * value);
 }
 
 static inline void thrift_bytes_item(Buffer *out, const void *bytes, size_t size) {
-    varint_append(out, size);
+    buffer_varint(out, size);
     buffer_append(out, bytes, size);
 }
 
@@ -57,7 +52,7 @@ static inline void thrift_text(Thrift *thrift, int id, const char *text) {
 static inline void thrift_list(Thrift *thrift, int id, int type, size_t count) {
     thrift_field(thrift, id, THRIFT_LIST);
     buffer_le(thrift->out, MIN(count, 15) << 4 | (size_t)type, 1);
-    if (count >= 15) varint_append(thrift->out, count);
+    if (count >= 15) buffer_varint(thrift->out, count);
 }
 
 static inline Thrift thrift_struct(Thrift *thrift, int id) {

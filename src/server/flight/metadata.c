@@ -177,7 +177,7 @@ static bool asks_for(Bytes asked, uint64_t id) {
     for (ProtoField field; proto_next(&c, &field);) {
         if (!field.bytes.data && field.number == id) return true;
         for (Cursor ids = cursor_over(field.bytes.data, field.bytes.size); ids.left && !ids.failed;)
-            if (proto_varint(&ids) == id) return true;
+            if (cursor_varint(&ids) == id) return true;
     }
     return !asked.size;
 }
