@@ -202,3 +202,10 @@ def test_netcdf_twins_agree(name, time):
     assert len(ours) > 200
     np.testing.assert_array_equal(ours[:, :-2], twin[:, :-2])
     np.testing.assert_allclose(ours[:, -2:], twin[:, -2:], atol=2e-5)
+
+
+def test_an_external_table(tmp_path):
+    (tmp_path / "casts.txt").write_text(CASTS)
+    with Server(tmp_path) as server:
+        server.query("CREATE EXTERNAL TABLE casts STORED AS ODV LOCATION '*.txt'", server.admin)
+        assert as_rows(server.query("FROM casts").select(NAMES)) == ROWS

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 import rasterio
-from harness import SAMPLES, failure, needs_samples, query, rows, run
+from harness import SAMPLES, Server, failure, needs_samples, query, rows, run
 from rasterio.transform import Affine
 
 pytestmark = pytest.mark.filterwarnings("ignore:::rasterio", "ignore:Setting the shape")
@@ -251,3 +251,10 @@ def test_real_files(path):
         assert (".crs" in first) == bool(file.crs)
         if not first.get(".crs", "user-defined").startswith("user-defined"):
             assert first[".crs"] == f"EPSG:{file.crs.to_epsg()}"
+
+
+def test_an_external_table(tmp_path):
+    path = write(tmp_path / "scene.tif", pixels("int16"), **TILED)
+    with Server(tmp_path) as server:
+        server.query("CREATE EXTERNAL TABLE scene STORED AS TIFF LOCATION '*.tif'", server.admin)
+        check(server.query("FROM scene"), path)
