@@ -3,6 +3,7 @@ project(pharos VERSION 0.1.0 LANGUAGES C)
 
 set(SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(OPTIMIZE 3 CACHE STRING "The level of optimisation, as after -O")
+option(FUZZ "Build the targets of libFuzzer; needs clang" OFF)
 option(WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 17)
@@ -43,6 +44,8 @@ if(NOT SANITIZE)
                         -Wl,--version-script=${CMAKE_SOURCE_DIR}/src/library/exports.map)
     include(cmake/install.cmake)
 endif()
+
+include(cmake/fuzz.cmake)
 
 enable_testing()
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)

@@ -4,9 +4,9 @@ PYTHON := $(TEST_ENV)/bin/python
 WITH_TOOLS := PATH="$(BUILD_ENV)/bin:$$PATH"
 CONFIGURE := $(WITH_TOOLS) cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(BUILD_ENV)"
 PREFIX ?= /usr/local
-C_FILES = $(shell find include src tests/unit -name '*.[ch]')
+C_FILES = $(shell find include src tests -name '*.[ch]')
 
-.PHONY: all sanitized run test test-sanitized test-packages package install lint bench clean
+.PHONY: all sanitized run test test-sanitized test-packages fuzz package install lint bench clean
 
 all: build/build.ninja .deps/web.done
 	@$(WITH_TOOLS) ninja -C build
@@ -29,6 +29,11 @@ test-sanitized: sanitized .deps/test.done .deps/azurite.done
 run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
 	PATH="$(BUILD_ENV)/bin:$$PATH:$(TEST_ENV)/bin" PHAROS_BINARY="$(CURDIR)/$(1)/pharos" \
 	"$(PYTHON)" -m pytest $(ARGS)
+
+# As in: make fuzz ARGS="hdf5 --seconds 600". Without ARGS, a short seeded pass over every target.
+fuzz: all build/fuzz/build.ninja .deps/test.done
+	@$(WITH_TOOLS) ninja -C build/fuzz fuzzer pharos
+	@"$(PYTHON)" tests/fuzz/run.py $(ARGS)
 
 lint: build/build.ninja .deps/web.done .deps/test.done
 	@scripts/setup lint
@@ -63,6 +68,10 @@ build/build.ninja: | .deps/build.done
 
 build/sanitized/build.ninja: | .deps/build.done
 	@$(CONFIGURE) -B build/sanitized -DSANITIZE=address,undefined
+
+build/fuzz/build.ninja: | .deps/build.done
+	@scripts/setup fuzz
+	@$(CONFIGURE) -B build/fuzz -DSANITIZE=address,undefined -DFUZZ=ON -DCMAKE_C_COMPILER=clang
 
 # Each stamp is a copy of its package list, so only a changed list installs again.
 .deps/build.done: environment.yml

@@ -84,7 +84,7 @@ void flight_server_free(FlightServer *server) {
 static Status call(Channel *channel, const char *path, Buffer *message, Error *err) {
     Buffer *authorization = &channel->authorization;
     return grpc_call(channel->client, path, authorization->size ? buffer_text(authorization) : NULL,
-                     message, err);
+                     message, 1, err);
 }
 
 /* Reads a call to its end, and keeps its last message. */

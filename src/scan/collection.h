@@ -85,7 +85,7 @@ void collection_close(Collection *collection);
 /* Points the reader at a member; reader_detach undoes it. */
 Status collection_attach(const Collection *collection, size_t member, Reader *reader, Error *err);
 /* A member's dataset, with at least the wanted variables and unless `may_omit` a list of all, for
- * the caller to release. Attaches the reader only if it must read. */
+ * the caller to release, also on failure. Attaches the reader only if it must read. */
 Status collection_dataset(const Collection *collection, size_t member, const Wanted *wanted,
                           bool may_omit, Reader *reader, Dataset **out, Error *err);
 /* Names the member in a failure, or with skip_errors lists it and gives ST_OK. Thread-safe. */

@@ -178,17 +178,19 @@ void grpc_close(GrpcClient *client) {
     free(client);
 }
 
-Status grpc_call(GrpcClient *client, const char *path, const char *authorization, Buffer *message,
-                 Error *err) {
+Status grpc_call(GrpcClient *client, const char *path, const char *authorization, Buffer *messages,
+                 size_t count, Error *err) {
     const GrpcTarget *target = client->target;
     client->request.size = client->received.size = client->sent = client->taken = 0;
     client->has_ended = false;
     client->status = NO_STATUS;
     client->message.text[0] = '\0';
-    grpc_add_prefix(&client->request, message->size);
-    buffer_append(&client->request, message->data, message->size);
-    client->request.failed |= message->failed;
-    buffer_free(message);
+    for (Buffer *message = messages; message < messages + count; message++) {
+        grpc_add_prefix(&client->request, message->size);
+        buffer_append(&client->request, message->data, message->size);
+        client->request.failed |= message->failed;
+        buffer_free(message);
+    }
     TRY(buffer_status(&client->request, err));
     char authority[NI_MAXHOST + NI_MAXSERV];
     snprintf(authority, sizeof authority, strchr(target->host, ':') ? "[%s]:%s" : "%s:%s",

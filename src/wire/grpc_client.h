@@ -19,9 +19,9 @@ Status grpc_connect(const GrpcTarget *target, GrpcClient **out, Error *err);
 /* Accepts NULL. */
 void grpc_close(GrpcClient *client);
 
-/* Starts a call with one message, which it frees. `authorization` may be NULL. */
-Status grpc_call(GrpcClient *client, const char *path, const char *authorization, Buffer *message,
-                 Error *err);
+/* Starts a call with its messages, which it frees. `authorization` may be NULL. */
+Status grpc_call(GrpcClient *client, const char *path, const char *authorization, Buffer *messages,
+                 size_t count, Error *err);
 /* The next message, borrowed until the next use. Its data is NULL only once the server has ended
  * the call with success. The server's refusal is ST_INVALID; a lost server is ST_IO. */
 Status grpc_next(GrpcClient *client, Bytes *out, Error *err);

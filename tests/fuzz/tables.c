@@ -1,0 +1,139 @@
+/* The parsers of tables: Arrow IPC, CSV, Parquet's footer and the rows of ingestion. */
+#include <stdio.h>
+
+#include "format/csv/csv.h"
+#include "format/parquet/footer.h"
+#include "fuzz.h"
+#include "ingest/rows.h"
+#include "wire/ipc_reader.h"
+
+enum { MOST_BATCHES = 8, ONE_QUERY_IN = 16 };
+
+/* Whether the file is sound. */
+typedef bool Parser(Source *source, Arena *arena);
+
+static bool parse_file(const char *name, Bytes input, Parser *parse) {
+    Arena arena = {0};
+    Entry entry;
+    Source *source;
+    Error err;
+    fuzz_write_file(name, input);
+    fuzz_require(store_stat(&fuzz_access, name, &arena, &entry, &err), &err);
+    fuzz_require(source_open(&fuzz_access, &entry, &source, &err), &err);
+    bool is_sound = parse(source, &arena);
+    source_close(source);
+    arena_free(&arena);
+    return is_sound;
+}
+
+static bool parse_arrow(Source *source, Arena *arena) {
+    IpcReader *reader;
+    Error err;
+    if (ipc_reader_open(source, arena, &reader, &err)) return false;
+    size_t columns = (size_t)ipc_reader_schema(reader)->n_children, count;
+    IpcNeed *needs = ARENA_NEW(arena, IpcNeed, columns);
+    for (size_t i = 0; needs && i < columns; i++) needs[i] = IPC_LOAD;
+    if (!needs || ipc_reader_prepare(reader, needs, &count, &err)) return false;
+    Codecs codecs = {0};
+    Status st = ST_OK;
+    for (size_t i = 0; !st && i < MIN(count, MOST_BATCHES); i++)
+        st = ipc_reader_batch(reader, i, &codecs, arena, &(ArrowArray){0}, &err);
+    codecs_free(&codecs);
+    return !st;
+}
+
+/* The engine is slow to start a query, so only some of the sound files go on into its vectors. */
+static void run_arrow(const char *name, Bytes input) {
+    if (parse_file(name, input, parse_arrow) &&
+        !(hash_bytes(input.data, input.size) % ONE_QUERY_IN))
+        fuzz_statement("FROM read_arrow('arrow')");
+}
+
+static bool parse_csv(Source *source, Arena *arena) {
+    CsvOptions options = {.punctuation.quote = '"', .skip = -1, .sample_rows = 8};
+    CsvLayout layout;
+    CsvReader reader = {0};
+    CsvBlock block = {0};
+    Error err;
+    Status st = csv_inspect(source, &options, arena, &layout, &err);
+    if (!st) st = csv_reader_open(source, &layout, &reader, &err);
+    while (!st && !(st = csv_reader_next(&reader, &block, &err)) && block.text.size) {
+        st = csv_block_rows(&reader, &block, &err);
+        for (size_t i = 0; !st && i < layout.column_count; i++) {
+            CellKind kind = layout.columns[i].kind;
+            st = csv_block_cells(&reader, &block, i, kind ? kind : CELLS_TEXT, arena,
+                                 &(CsvCells){0}, &err);
+        }
+    }
+    csv_block_free(&block);
+    csv_reader_close(&reader);
+    return !st;
+}
+
+static void run_csv(const char *name, Bytes input) {
+    parse_file(name, input, parse_csv);
+}
+
+static bool parse_parquet(Source *source, Arena *arena) {
+    ParquetFooter footer;
+    Error err;
+    if (parquet_read_schema(source, arena, &footer, &err)) return false;
+    if (parquet_read_footer(source, arena, &footer, &err)) return false;
+    for (size_t i = 0; i < footer.group_count; i++) {
+        fuzz_touch(footer.groups[i].encoded.data, footer.groups[i].encoded.size);
+        fuzz_touch(footer.groups[i].chunks, footer.leaf_count * sizeof(Extent));
+    }
+    return true;
+}
+
+static void run_parquet(const char *name, Bytes input) {
+    parse_file(name, input, parse_parquet);
+}
+
+static Status count_stored(void *count, Slice *slice, Error *err) {
+    (void)err;
+    for (size_t i = 0; i < slice->column_count; i++)
+        for (size_t row = 0; row < slice->rows; row++)
+            *(size_t *)count += slice->columns[i].is_present[row];
+    return ST_OK;
+}
+
+static size_t count_values(Span text) {
+    size_t count = 0;
+    Value value;
+    for (Scanner scanner = scanner_over(text); scanner_next_row(&scanner);)
+        for (bool is_first = true; scanner_next_member(&scanner, is_first, &(Span){0}, &value);
+             is_first = false)
+            count += value.kind != VALUE_NULL;
+    return count;
+}
+
+/* What the first pass lets through is acknowledged, so the second must store every value of it. */
+static void read_rows(Span text, Span shape) {
+    static SliceColumn columns[MOST_COLUMNS];
+    size_t stored = 0;
+    RowReader reader = {.slice.columns = columns, .take = count_stored, .context = &stored};
+    for (ShapeColumn column; shape_next(&shape, &column); reader.slice.column_count++) {
+        columns[reader.slice.column_count].name = column.name;
+        columns[reader.slice.column_count].type = type_widen(FIELD_NONE, column.seen);
+    }
+    Error err;
+    fuzz_require(row_reader_end(&reader, row_reader_add(&reader, text, 0, &err), &err), &err);
+    if (stored != count_values(text)) fuzz_require(ST_CORRUPT, &(Error){"a value was lost"});
+}
+
+static void run_json_rows(const char *name, Bytes input) {
+    (void)name;
+    Span text = {(const char *)input.data, input.size};
+    Buffer shape = {0};
+    Error err;
+    if (!rows_survey(text, &shape, &(uint64_t){0}, &err))
+        read_rows(text, (Span){buffer_text(&shape), shape.size});
+    buffer_free(&shape);
+}
+
+const Target table_targets[] = {{"arrow", run_arrow},
+                                {"csv", run_csv},
+                                {"parquet", run_parquet},
+                                {"json_rows", run_json_rows},
+                                {0}};
