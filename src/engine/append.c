@@ -1,49 +1,17 @@
+/* The engine draws the rows from a table function. Its appender would copy them once more, and spin
+ * while another thread stores them. */
 #include "engine/append.h"
-
-#include <stdlib.h>
 
 #include "engine/internal.h"
 
-struct Appender {
-    duckdb_appender rows;
-    duckdb_data_chunk chunk;
-};
+#define SOURCE_FUNCTION "pharos_slices"
 
 static const duckdb_type engine_types[FIELD_TYPES] = {
     [FIELD_BOOLEAN] = DUCKDB_TYPE_BOOLEAN, [FIELD_INTEGER] = DUCKDB_TYPE_BIGINT,
     [FIELD_DOUBLE] = DUCKDB_TYPE_DOUBLE,   [FIELD_TIME] = DUCKDB_TYPE_TIMESTAMP,
     [FIELD_JSON] = DUCKDB_TYPE_VARCHAR,    [FIELD_TEXT] = DUCKDB_TYPE_VARCHAR};
 
-static Status failure(const Appender *appender, Error *err) {
-    const char *message = duckdb_appender_error(appender->rows);
-    return error_set(err, ST_INVALID, "%s", message ? message : "the rows were refused");
-}
-
-Status appender_open(Session *session, const char *table, const Slice *layout, Appender **out,
-                     Error *err) {
-    size_t count = layout->column_count;
-    Appender *appender = *out = calloc(1, sizeof *appender);
-    duckdb_logical_type *types = calloc(count, sizeof(duckdb_logical_type));
-    Buffer sql = {.failed = !appender || !types};
-    buffer_printf(&sql, "INSERT INTO %s", table);
-    for (size_t i = 0; types && i < count; i++) {
-        types[i] = duckdb_create_logical_type(engine_types[layout->columns[i].type]);
-        buffer_puts(&sql, i ? ", " : " (");
-        buffer_quote(&sql, '"', layout->columns[i].name);
-    }
-    buffer_puts(&sql, ") FROM appended_data");
-    Status st = appender ? buffer_status(&sql, err) : error_nomem(err);
-    if (!st && duckdb_appender_create_query(session->connection, buffer_text(&sql), count, types,
-                                            NULL, NULL, &appender->rows))
-        st = failure(appender, err);
-    if (!st && !(appender->chunk = duckdb_create_data_chunk(types, count))) st = error_nomem(err);
-    for (size_t i = 0; types && i < count; i++) duckdb_destroy_logical_type(&types[i]);
-    free(types);
-    buffer_free(&sql);
-    return st;
-}
-
-/* The vector borrows long text, which the appender copies. */
+/* The vector borrows long text, which the engine copies before it asks for more. */
 static void lend_text(Span text, duckdb_string_t *out) {
     *out = (duckdb_string_t){.value.inlined.length = (uint32_t)text.size};
     if (text.size <= sizeof out->value.inlined.inlined) {
@@ -71,21 +39,61 @@ static void fill_vector(duckdb_vector vector, const SliceColumn *column, size_t 
         validity[r / 64] &= ~((uint64_t)!column->is_present[r] << r % 64);
 }
 
-Status appender_add(Appender *appender, const Slice *slice, Error *err) {
-    duckdb_data_chunk_reset(appender->chunk);
-    for (size_t i = 0; i < slice->column_count; i++)
-        fill_vector(duckdb_data_chunk_get_vector(appender->chunk, i), &slice->columns[i],
-                    slice->rows);
-    duckdb_data_chunk_set_size(appender->chunk, slice->rows);
-    return duckdb_append_data_chunk(appender->rows, appender->chunk) ? failure(appender, err)
-                                                                     : ST_OK;
+static void bind_source(duckdb_bind_info info) {
+    Session *session = bind_session(info);
+    if (!session || !session->slices) {
+        duckdb_bind_set_error(info, "this function is internal");
+        return;
+    }
+    const Slice *layout = &session->slices->slice;
+    for (size_t i = 0; i < layout->column_count; i++) {
+        duckdb_logical_type type =
+            duckdb_create_logical_type(engine_types[layout->columns[i].type]);
+        duckdb_bind_add_result_column(info, layout->columns[i].name, type);
+        duckdb_destroy_logical_type(&type);
+    }
+    duckdb_bind_set_bind_data(info, session, NULL);
 }
 
-Status appender_close(Appender *appender, Status outcome, Error *err) {
-    if (!appender) return outcome;
-    if (!outcome && duckdb_appender_flush(appender->rows)) outcome = failure(appender, err);
-    duckdb_appender_destroy(&appender->rows);
-    duckdb_destroy_data_chunk(&appender->chunk);
-    free(appender);
-    return outcome;
+static void init_source(duckdb_init_info info) {
+    duckdb_init_set_max_threads(info, 1);
+}
+
+static void produce_slice(duckdb_function_info info, duckdb_data_chunk output) {
+    Session *session = duckdb_function_get_bind_data(info);
+    const Slice *slice = &session->slices->slice;
+    Error err;
+    Status st = session->slices->next(session->slices, &err);
+    if (st) {
+        duckdb_function_set_error(info, session_raise(session, st, &err));
+        return;
+    }
+    for (size_t i = 0; i < slice->column_count; i++)
+        fill_vector(duckdb_data_chunk_get_vector(output, i), &slice->columns[i], slice->rows);
+    duckdb_data_chunk_set_size(output, slice->rows);
+}
+
+static Status install(Engine *engine, duckdb_connection connection, Error *err) {
+    TableFunction function = {SOURCE_FUNCTION, .bind = bind_source, .init = init_source,
+                              .produce = produce_slice};
+    return engine_add_table_function(engine, connection, &function, err);
+}
+
+const Extension extension_append = {(const char *const[]){SOURCE_FUNCTION, NULL}, install};
+
+Status session_append(Session *session, const char *table, SliceSource *source, Error *err) {
+    Buffer sql = {0};
+    buffer_printf(&sql, "INSERT INTO %s BY NAME FROM " SOURCE_FUNCTION "()", table);
+    duckdb_prepared_statement statement = NULL;
+    duckdb_result result = {0};
+    session->slices = source;
+    Status st = buffer_status(&sql, err);
+    if (!st) st = session_begin(session, buffer_text(&sql), err);
+    if (!st) st = session_prepare(session, buffer_text(&sql), &statement, err);
+    if (!st) st = session_run(session, statement, false, &result, err);
+    duckdb_destroy_result(&result);
+    duckdb_destroy_prepare(&statement);
+    session->slices = NULL;
+    buffer_free(&sql);
+    return st;
 }

@@ -35,12 +35,12 @@ typedef struct {
     size_t column_count, rows;
 } Slice;
 
-typedef struct Appender Appender;
+/* Rows, a slice at a time. The columns' names and types are set from the start. */
+typedef struct SliceSource {
+    Slice slice;
+    /* Puts the next rows in the slice, and none at the end. May be called on any thread. */
+    Status (*next)(struct SliceSource *source, Error *err);
+} SliceSource;
 
-/* `table` is SQL. Takes only the names and types of `layout`; the engine casts to the table's. */
-Status appender_open(Session *session, const char *table, const Slice *layout, Appender **out,
-                     Error *err);
-Status appender_add(Appender *appender, const Slice *slice, Error *err);
-/* Writes what it still holds if `outcome` is ST_OK, and else returns that. Accepts NULL on failure.
- */
-Status appender_close(Appender *appender, Status outcome, Error *err);
+/* `table` is SQL. The engine casts to its types. */
+Status session_append(Session *session, const char *table, SliceSource *source, Error *err);

@@ -11,13 +11,14 @@ FORMATS(AS_DECLARATION)
 extern const Extension extension_tabular, extension_parquet, extension_csv, extension_arrow;
 extern const Extension extension_datasets, extension_variables, extension_units,
     extension_statistics;
-extern const Extension extension_dialect, extension_functions, extension_spatial;
+extern const Extension extension_dialect, extension_functions, extension_spatial, extension_append;
 
 #define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
 static const Extension *const extensions[] = {
     &extension_tabular,  &extension_parquet,   &extension_csv,     &extension_arrow,
     &extension_datasets, &extension_variables, &extension_units,   &extension_statistics,
-    &extension_dialect,  &extension_functions, &extension_spatial, FORMATS(AS_ROWS)};
+    &extension_dialect,  &extension_functions, &extension_spatial, &extension_append,
+    FORMATS(AS_ROWS)};
 
 enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
 

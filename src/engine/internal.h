@@ -30,9 +30,10 @@ struct Session {
     void *reword_context;
     bool is_planning;
     bool caller_has_transaction, has_own_transaction;
-    char **caught;           /* see syntax.c */
-    const struct Feed *feed; /* see evaluator.c */
-    const json_t *unit;      /* the work unit that array sources keep to, or NULL */
+    char **caught;              /* see syntax.c */
+    const struct Feed *feed;    /* see evaluator.c */
+    struct SliceSource *slices; /* see append.c */
+    const json_t *unit;         /* the work unit that array sources keep to, or NULL */
 
     /* Of the current or last statement. The lock guards the list and the failure, for the engine's
      * threads and for those that watch. */

@@ -25,10 +25,8 @@ typedef struct {
     Status (*create)(Link *link, const char *columns, const Slice *layout, Error *err);
     Status (*retype)(Link *link, const char *quoted_column, FieldType from, FieldType to,
                      Error *err);
-    /* Call copy_end also on failure. `declared` holds each column's type by its name. */
-    Status (*copy_begin)(Link *link, const Slice *layout, const json_t *declared, Error *err);
-    Status (*copy)(Link *link, const Slice *slice, Error *err);
-    Status (*copy_end)(Link *link, Status outcome, Error *err);
+    /* `declared` holds each column's type by its name. */
+    Status (*copy)(Link *link, SliceSource *source, const json_t *declared, Error *err);
 } Driver;
 
 extern const Driver driver_embedded, driver_postgres, driver_sqlite;

@@ -7,7 +7,6 @@ typedef struct {
     Access access;
     Session *session;
     Change change;
-    Appender *appender;
     bool has_created;
 } Embedded;
 
@@ -83,20 +82,10 @@ static Status retype(Link *link, const char *column, FieldType from, FieldType t
                     link->driver->types[to]);
 }
 
-static Status copy_begin(Link *link, const Slice *layout, const json_t *declared, Error *err) {
+static Status copy(Link *link, SliceSource *source, const json_t *declared, Error *err) {
     (void)declared;
     Embedded *embedded = link->state;
-    return classify(
-        appender_open(embedded->session, link->sql_name, layout, &embedded->appender, err), err);
-}
-
-static Status copy(Link *link, const Slice *slice, Error *err) {
-    return classify(appender_add(((Embedded *)link->state)->appender, slice, err), err);
-}
-
-static Status copy_end(Link *link, Status outcome, Error *err) {
-    Status st = appender_close(((Embedded *)link->state)->appender, outcome, err);
-    return outcome ? outcome : classify(st, err);
+    return classify(session_append(embedded->session, link->sql_name, source, err), err);
 }
 
 const Driver driver_embedded = {
@@ -106,5 +95,4 @@ const Driver driver_embedded = {
     run,           begin,
     end,           describe,
     create,        retype,
-    copy_begin,    copy,
-    copy_end};
+    copy};

@@ -14,10 +14,11 @@ typedef struct Planned {
 } Planned;
 
 typedef struct {
+    SliceSource source;
     Link *link;
     const Load *load;
     JournalEntry *entries; /* those that the table lacks */
-    size_t count;
+    size_t count, reading; /* the second is the index of the entry that the reader is in */
     bool is_in_ledger;
     int64_t row_count;
     json_t *declared; /* each column's type by its name */
@@ -152,7 +153,7 @@ static void add_to_slice(Slice *slice, const char *name, FieldType type) {
 }
 
 static Status lay_out_slice(Loader *loader, bool is_new, Error *err) {
-    Slice *slice = &loader->reader.slice;
+    Slice *slice = &loader->source.slice;
     if (!(slice->columns = calloc(loader->planned.count + 2, sizeof(SliceColumn))))
         return error_nomem(err);
     if (!loader->link->driver->row_id_type && (is_new || json_object_get(loader->declared, ROW_ID)))
@@ -168,7 +169,7 @@ static Status create_table(Loader *loader, Error *err) {
     Link *link = loader->link;
     if (!loader->load->may_create)
         return error_set(err, ST_INVALID, "there is no such table, and create_table is false");
-    const Slice *slice = &loader->reader.slice;
+    const Slice *slice = &loader->source.slice;
     Buffer list = {0};
     Status st = ST_OK;
     if (link->driver->row_id_type) buffer_printf(&list, ROW_ID " %s", link->driver->row_id_type);
@@ -184,8 +185,19 @@ static Status create_table(Loader *loader, Error *err) {
     return st;
 }
 
-static Status take_slice(void *context, Slice *slice, Error *err) {
-    Loader *loader = context;
+static void start_entry(Loader *loader) {
+    const JournalEntry *entry = &loader->entries[loader->reading];
+    row_reader_start(&loader->reader, entry->text, entry->arrived);
+}
+
+static Status next_slice(SliceSource *source, Error *err) {
+    Loader *loader = (Loader *)source;
+    Slice *slice = &source->slice;
+    row_reader_clear(&loader->reader);
+    while (slice->rows < SLICE_ROWS && loader->reading < loader->count) {
+        TRY(row_reader_fill(&loader->reader, err));
+        if (slice->rows < SLICE_ROWS && ++loader->reading < loader->count) start_entry(loader);
+    }
     SliceColumn *first = slice->columns;
     if (!strcmp(first->name, ROW_ID)) {
         memset(first->is_present, true, slice->rows);
@@ -193,16 +205,7 @@ static Status take_slice(void *context, Slice *slice, Error *err) {
             first->integers[row] = loader->row_count + 1 + (int64_t)row;
     }
     loader->row_count += (int64_t)slice->rows;
-    return loader->link->driver->copy(loader->link, slice, err);
-}
-
-static Status copy_rows(Loader *loader, Error *err) {
-    Link *link = loader->link;
-    Status st = link->driver->copy_begin(link, &loader->reader.slice, loader->declared, err);
-    for (size_t i = 0; !st && i < loader->count; i++)
-        st = row_reader_add(&loader->reader, loader->entries[i].text, loader->entries[i].arrived,
-                            err);
-    return link->driver->copy_end(link, row_reader_end(&loader->reader, st, err), err);
+    return ST_OK;
 }
 
 static Status note_position(Loader *loader, Error *err) {
@@ -242,18 +245,22 @@ static Status load_in_transaction(Loader *loader, Error *err) {
     if (!is_new) TRY(widen_table(loader, err));
     TRY(lay_out_slice(loader, is_new, err));
     if (is_new) TRY(create_table(loader, err));
-    TRY(copy_rows(loader, err));
+    start_entry(loader);
+    TRY(loader->link->driver->copy(loader->link, &loader->source, loader->declared, err));
     return note_position(loader, err);
 }
 
 Status load_rows(Database *database, const Load *load, Error *err) {
-    Loader loader = {
-        .load = load, .end = &loader.columns, .reader = {.take = take_slice, .context = &loader}};
+    Loader loader = {.source.next = next_slice,
+                     .load = load,
+                     .end = &loader.columns,
+                     .reader.slice = &loader.source.slice};
     TRY(link_borrow(database, load->name, &loader.link, err));
     Status st = database->driver->end(loader.link, load_in_transaction(&loader, err), err);
+    row_reader_free(&loader.reader);
     json_decref(loader.declared);
     map_free(&loader.planned);
-    free(loader.reader.slice.columns);
+    free(loader.source.slice.columns);
     buffer_free(&loader.summary_shape);
     buffer_free(&loader.summary_text);
     return link_return(loader.link, st);

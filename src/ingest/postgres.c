@@ -13,7 +13,6 @@
 typedef struct {
     PGconn *connection;
     Buffer bytes;
-    bool is_copying;
     const char *from_stage; /* the INSERT that follows the COPY, or NULL */
 } Postgres;
 
@@ -178,16 +177,6 @@ static Status send_bytes(Postgres *postgres, const void *bytes, size_t size, Err
                : postgres_check(postgres->connection, NULL, err);
 }
 
-static Status copy_begin(Link *link, const Slice *layout, const json_t *declared, Error *err) {
-    static const char header[19] = "PGCOPY\n\377\r\n";
-    Postgres *postgres = link->state;
-    TRY(prepare_stage(link, layout, declared, err));
-    TRY(link_run(link, NULL, err, "COPY %s (%s) FROM STDIN (FORMAT binary)",
-                 postgres->from_stage ? STAGE : link->sql_name, link_column_list(link, layout)));
-    postgres->is_copying = true;
-    return send_bytes(postgres, header, sizeof header, err);
-}
-
 static void put_be(Buffer *out, uint64_t value, size_t width) {
     buffer_le(out, __builtin_bswap64(value) >> (64 - 8 * width), width);
 }
@@ -207,8 +196,7 @@ static void put_cell(Buffer *out, const SliceColumn *column, size_t row) {
     }
 }
 
-static Status copy(Link *link, const Slice *slice, Error *err) {
-    Postgres *postgres = link->state;
+static Status send_slice(Postgres *postgres, const Slice *slice, Error *err) {
     Buffer *bytes = &postgres->bytes;
     bytes->size = 0;
     for (size_t row = 0; row < slice->rows; row++) {
@@ -219,11 +207,23 @@ static Status copy(Link *link, const Slice *slice, Error *err) {
     return send_bytes(postgres, bytes->data, bytes->size, err);
 }
 
-static Status copy_end(Link *link, Status outcome, Error *err) {
+static Status send_rows(Postgres *postgres, SliceSource *source, Error *err) {
+    static const char header[19] = "PGCOPY\n\377\r\n";
+    TRY(send_bytes(postgres, header, sizeof header, err));
+    for (;;) {
+        TRY(source->next(source, err));
+        if (!source->slice.rows) return send_bytes(postgres, "\377\377", 2, err);
+        TRY(send_slice(postgres, &source->slice, err));
+    }
+}
+
+static Status copy(Link *link, SliceSource *source, const json_t *declared, Error *err) {
     Postgres *postgres = link->state;
-    if (!postgres->is_copying) return outcome;
-    postgres->is_copying = false;
-    if (!outcome) outcome = send_bytes(postgres, "\377\377", 2, err);
+    TRY(prepare_stage(link, &source->slice, declared, err));
+    TRY(link_run(link, NULL, err, "COPY %s (%s) FROM STDIN (FORMAT binary)",
+                 postgres->from_stage ? STAGE : link->sql_name,
+                 link_column_list(link, &source->slice)));
+    Status outcome = send_rows(postgres, source, err);
     libpq.PQputCopyEnd(postgres->connection, outcome ? "the load was abandoned" : NULL);
     PGresult *result = libpq.PQgetResult(postgres->connection);
     if (!outcome) outcome = postgres_check(postgres->connection, result, err);
@@ -244,6 +244,4 @@ const Driver driver_postgres = {
     describe,
     create,
     retype,
-    copy_begin,
-    copy,
-    copy_end};
+    copy};

@@ -120,24 +120,15 @@ static unsigned classify_long_number(Value value) {
     return (fabs(number) >= 0x1p53 ? SEEN_LONG : SEEN_INTEGER) | small;
 }
 
-/* Whether a number is surely below the year 2000, without working it out. */
-static inline bool is_short(Span number) {
-    enum { MOST_DIGITS = 8, LONGEST = 32 };
-    size_t whole = 0, exponents = 0;
-    while (whole < number.size && number.at[whole] != '.') whole++;
-    for (size_t i = 0; i < number.size; i++) exponents += number.at[i] > '9';
-    return whole <= MOST_DIGITS && !exponents && number.size <= LONGEST;
-}
-
 static inline unsigned classify(Value value, unsigned seen) {
     int64_t time;
     switch (value.kind) {
     case VALUE_NULL: return 0;
     case VALUE_BOOLEAN: return SEEN_BOOLEAN;
     case VALUE_INTEGER:
-        return is_short(value.text) ? SEEN_INTEGER | SEEN_SMALL : classify_long_number(value);
+        return value.is_short ? SEEN_INTEGER | SEEN_SMALL : classify_long_number(value);
     case VALUE_FRACTION:
-        return is_short(value.text) ? SEEN_FRACTION | SEEN_SMALL : classify_long_number(value);
+        return value.is_short ? SEEN_FRACTION | SEEN_SMALL : classify_long_number(value);
     case VALUE_STRING:
         return !(seen & SEEN_TEXT) && text_to_time(value.text, &time) ? SEEN_TIME : SEEN_TEXT;
     case VALUE_ESCAPED: {
@@ -229,14 +220,14 @@ static char passed_over;
 static Status bind_key(RowReader *reader, Key *key, Error *err) {
     char name[LONGEST_NAME + 1];
     TRY(column_name(key, &reader->arena, name, err));
-    SliceColumn *column = slice_find(&reader->slice, name);
+    SliceColumn *column = slice_find(reader->slice, name);
     key->column = column ? (void *)column : &passed_over;
     return ST_OK;
 }
 
 /* A value that does not fit is left absent, which only a column that was not widened can meet. */
 static inline Status store(RowReader *reader, SliceColumn *column, Value value, Error *err) {
-    size_t row = reader->slice.rows;
+    size_t row = reader->slice->rows;
     Span text = value.text;
     if (value.kind == VALUE_ESCAPED) {
         char *plain = arena_alloc(&reader->texts, text.size, 1);
@@ -257,22 +248,18 @@ static inline Status store(RowReader *reader, SliceColumn *column, Value value, 
     return ST_OK;
 }
 
-static Status pass_on(RowReader *reader, Error *err) {
-    Slice *slice = &reader->slice;
-    Status st = slice->rows ? reader->take(reader->context, slice, err) : ST_OK;
-    for (size_t i = 0; i < slice->column_count; i++)
-        memset(slice->columns[i].is_present, false, slice->rows);
-    slice->rows = 0;
-    arena_reset(&reader->texts);
-    return st;
+void row_reader_start(RowReader *reader, Span text, int64_t arrived) {
+    reader->scanner = scanner_over(text);
+    reader->stamps = slice_find(reader->slice, INSERT_TIME);
+    reader->arrived = arrived;
 }
 
-Status row_reader_add(RowReader *reader, Span text, int64_t arrived, Error *err) {
-    Scanner scanner = scanner_over(text);
-    SliceColumn *stamps = slice_find(&reader->slice, INSERT_TIME);
-    while (scanner_next_row(&scanner)) {
+Status row_reader_fill(RowReader *reader, Error *err) {
+    Scanner *scanner = &reader->scanner;
+    Slice *slice = reader->slice;
+    for (; slice->rows < SLICE_ROWS && scanner_next_row(scanner); slice->rows++) {
         Value value;
-        for (Key **key = &reader->first; next_member(&scanner, &reader->keys, &reader->arena, key,
+        for (Key **key = &reader->first; next_member(scanner, &reader->keys, &reader->arena, key,
                                                      key == &reader->first, &value);
              key = &(*key)->next) {
             if (!*key) return error_nomem(err);
@@ -280,20 +267,24 @@ Status row_reader_add(RowReader *reader, Span text, int64_t arrived, Error *err)
             if (value.kind != VALUE_NULL && (*key)->column != &passed_over)
                 TRY(store(reader, (*key)->column, value, err));
         }
-        if (stamps) {
-            stamps->integers[reader->slice.rows] = arrived;
-            stamps->is_present[reader->slice.rows] = true;
+        if (reader->stamps) {
+            reader->stamps->integers[slice->rows] = reader->arrived;
+            reader->stamps->is_present[slice->rows] = true;
         }
-        reader->rows++;
-        if (++reader->slice.rows == SLICE_ROWS) TRY(pass_on(reader, err));
     }
-    return scanner_status(&scanner, err);
+    return scanner_status(scanner, err);
 }
 
-Status row_reader_end(RowReader *reader, Status outcome, Error *err) {
-    if (!outcome) outcome = pass_on(reader, err);
+void row_reader_clear(RowReader *reader) {
+    Slice *slice = reader->slice;
+    for (size_t i = 0; i < slice->column_count; i++)
+        memset(slice->columns[i].is_present, false, slice->rows);
+    slice->rows = 0;
+    arena_reset(&reader->texts);
+}
+
+void row_reader_free(RowReader *reader) {
     map_free(&reader->keys);
     arena_free(&reader->arena);
     arena_free(&reader->texts);
-    return outcome;
 }

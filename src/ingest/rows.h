@@ -40,22 +40,25 @@ bool shape_next(Span *shape, ShapeColumn *out);
 /* A NUL follows the text. Appends its shape. Text with no rows is ST_OK. */
 Status rows_survey(Span text, Buffer *shape, uint64_t *rows, Error *err);
 
-/* Fills slices. Set the first three members, and zero the rest. */
-typedef struct RowReader {
-    Slice slice; /* keys that have no column here are passed over */
-    Status (*take)(void *context, Slice *slice, Error *err);
-    void *context;
+/* Gives the rows of texts that have been surveyed, which must last as long as it does. Set the
+ * slice, with its columns, and zero the rest. Keys that have no column there are passed over. */
+typedef struct {
+    Slice *slice;
+    Scanner scanner;
+    SliceColumn *stamps;
+    int64_t arrived;
     Map keys;
     Arena arena, texts;
     struct Key *first;
-    uint64_t rows;
 } RowReader;
 
-/* Adds the rows of a text that has been surveyed, and passes on each slice that fills up. The text
- * must last until row_reader_end. The column INSERT_TIME gets `arrived`. */
-Status row_reader_add(RowReader *reader, Span text, int64_t arrived, Error *err);
-/* Passes on the rest if `outcome` is ST_OK, and frees what the reader holds. */
-Status row_reader_end(RowReader *reader, Status outcome, Error *err);
+/* Turns to another text. The column INSERT_TIME gets `arrived`. */
+void row_reader_start(RowReader *reader, Span text, int64_t arrived);
+/* Adds rows to the slice. The text has ended if that is not full afterwards. */
+Status row_reader_fill(RowReader *reader, Error *err);
+/* Empties the slice. */
+void row_reader_clear(RowReader *reader);
+void row_reader_free(RowReader *reader);
 
 /* An ISO 8601 date, perhaps with a time and a zone, in microseconds of UTC. */
 bool text_to_time(Span text, int64_t *out);

@@ -30,12 +30,15 @@ static inline const char *scan_digits(Scanner *scanner, const char *at) {
     return at;
 }
 
-static inline const char *scan_number(Scanner *scanner, const char *at, ValueKind *kind) {
-    at += *at == '-';
+static inline const char *scan_number(Scanner *scanner, const char *at, Value *out) {
+    const char *start = at += *at == '-';
     const char *whole_end = at = *at == '0' ? at + 1 : scan_digits(scanner, at);
     if (*at == '.') at = scan_digits(scanner, at + 1);
-    if ((*at | 0x20) == 'e') at = scan_digits(scanner, at + 1 + (at[1] == '+' || at[1] == '-'));
-    *kind = at == whole_end ? VALUE_INTEGER : VALUE_FRACTION;
+    bool has_exponent = (*at | 0x20) == 'e';
+    if (has_exponent) at = scan_digits(scanner, at + 1 + (at[1] == '+' || at[1] == '-'));
+    out->kind = at == whole_end ? VALUE_INTEGER : VALUE_FRACTION;
+    out->is_short =
+        !scanner->fault && !has_exponent && whole_end - start <= 8 && at - whole_end <= 21;
     return at;
 }
 
@@ -136,7 +139,7 @@ static const char *scan_nested(Scanner *scanner, const char *at, int depth);
 static inline const char *scan_value(Scanner *scanner, const char *at, int depth, Value *out) {
     if (*at == '"') return scan_string(scanner, at, out);
     out->kind = VALUE_NESTED;
-    const char *end = is_digit(*at) || *at == '-' ? scan_number(scanner, at, &out->kind)
+    const char *end = is_digit(*at) || *at == '-' ? scan_number(scanner, at, out)
                       : *at == '{' || *at == '['  ? scan_nested(scanner, at, depth + 1)
                                                   : scan_word(scanner, at, &out->kind);
     out->text = (Span){at, scanner->fault ? 0 : (size_t)(end - at)};

@@ -18,7 +18,8 @@ typedef enum {
 
 typedef struct {
     ValueKind kind;
-    Span text; /* as written, but a string has no quotes */
+    bool is_short; /* a number with up to 8 digits before its point, 20 after, and no exponent */
+    Span text;     /* as written, but a string has no quotes */
 } Value;
 
 /* The first fault is sticky, and ends every loop over rows and members. */

@@ -1,6 +1,5 @@
 /* SQLite as a store. It has no type for times, so they are text that sorts. */
 #include <sqlite3.h>
-#include <stdlib.h>
 
 #include "base/library.h"
 #include "ingest/database.h"
@@ -17,13 +16,8 @@ LIBRARY_DEFINE(sqlite, SYMBOLS)
 
 enum { PATIENCE_MILLISECONDS = 30000 };
 
-typedef struct {
-    sqlite3 *file;
-    sqlite3_stmt *insert;
-} Sqlite;
-
 static Status failure(const Link *link, Error *err) {
-    sqlite3 *file = ((Sqlite *)link->state)->file;
+    sqlite3 *file = link->state;
     int code = sqlite.sqlite3_errcode(file);
     bool is_refusal = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT ||
                       code == SQLITE_MISMATCH || code == SQLITE_TOOBIG;
@@ -52,7 +46,7 @@ static bool add_row(json_t *rows, sqlite3_stmt *statement, bool of_names) {
 
 static Status run(Link *link, const char *sql, json_t **rows, Error *err) {
     sqlite3_stmt *statement;
-    if (sqlite.sqlite3_prepare_v2(((Sqlite *)link->state)->file, sql, -1, &statement, NULL))
+    if (sqlite.sqlite3_prepare_v2(link->state, sql, -1, &statement, NULL))
         return failure(link, err);
     bool is_whole = !rows || add_row(*rows = json_array(), statement, true);
     int code;
@@ -68,20 +62,17 @@ static Status run(Link *link, const char *sql, json_t **rows, Error *err) {
 
 static Status open_sqlite(Link *link, Error *err) {
     TRY(sqlite_load(err));
-    Sqlite *state = link->state = calloc(1, sizeof *state);
-    if (!state) return error_nomem(err);
-    if (sqlite.sqlite3_open_v2(json_text(link->database->options, "path"), &state->file,
+    if (sqlite.sqlite3_open_v2(json_text(link->database->options, "path"), (sqlite3 **)&link->state,
                                SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
                                NULL))
         return failure(link, err);
-    sqlite.sqlite3_busy_timeout(state->file, PATIENCE_MILLISECONDS);
+    sqlite.sqlite3_busy_timeout(link->state, PATIENCE_MILLISECONDS);
     TRY(run(link, "PRAGMA journal_mode = WAL", NULL, err));
     return run(link, "PRAGMA synchronous = FULL", NULL, err);
 }
 
 static void close_sqlite(Link *link) {
-    sqlite.sqlite3_close(((Sqlite *)link->state)->file);
-    free(link->state);
+    sqlite.sqlite3_close(link->state);
 }
 
 static Status begin(Link *link, Error *err) {
@@ -113,21 +104,6 @@ static Status retype(Link *link, const char *column, FieldType from, FieldType t
     return link_run(link, NULL, err, "ALTER TABLE %s RENAME \"?\" TO %s", table, column);
 }
 
-static Status copy_begin(Link *link, const Slice *layout, const json_t *declared, Error *err) {
-    (void)declared;
-    Sqlite *state = link->state;
-    Buffer sql = {0};
-    buffer_printf(&sql, "INSERT INTO %s (%s) VALUES (", link->sql_name,
-                  link_column_list(link, layout));
-    for (size_t i = 1; i <= layout->column_count; i++)
-        buffer_puts(&sql, i < layout->column_count ? "?," : "?)");
-    Status st = buffer_status(&sql, err);
-    if (!st && sqlite.sqlite3_prepare_v2(state->file, buffer_text(&sql), -1, &state->insert, NULL))
-        st = failure(link, err);
-    buffer_free(&sql);
-    return st;
-}
-
 static int bind_cell(sqlite3_stmt *insert, int place, const SliceColumn *column, size_t row) {
     char time[TIME_ROOM];
     switch (column->is_present[row] ? column->type : FIELD_NONE) {
@@ -144,23 +120,37 @@ static int bind_cell(sqlite3_stmt *insert, int place, const SliceColumn *column,
     }
 }
 
-static Status copy(Link *link, const Slice *slice, Error *err) {
-    sqlite3_stmt *insert = ((Sqlite *)link->state)->insert;
-    for (size_t row = 0; row < slice->rows; row++) {
-        for (size_t i = 0; i < slice->column_count; i++)
-            if (bind_cell(insert, (int)i + 1, &slice->columns[i], row)) return failure(link, err);
-        if (sqlite.sqlite3_step(insert) != SQLITE_DONE) return failure(link, err);
-        sqlite.sqlite3_reset(insert);
-    }
+static Status insert_rows(Link *link, sqlite3_stmt *insert, SliceSource *source, Error *err) {
+    const Slice *slice = &source->slice;
+    do {
+        TRY(source->next(source, err));
+        for (size_t row = 0; row < slice->rows; row++) {
+            for (size_t i = 0; i < slice->column_count; i++)
+                if (bind_cell(insert, (int)i + 1, &slice->columns[i], row))
+                    return failure(link, err);
+            if (sqlite.sqlite3_step(insert) != SQLITE_DONE) return failure(link, err);
+            sqlite.sqlite3_reset(insert);
+        }
+    } while (slice->rows);
     return ST_OK;
 }
 
-static Status copy_end(Link *link, Status outcome, Error *err) {
-    (void)err;
-    Sqlite *state = link->state;
-    sqlite.sqlite3_finalize(state->insert);
-    state->insert = NULL;
-    return outcome;
+static Status copy(Link *link, SliceSource *source, const json_t *declared, Error *err) {
+    (void)declared;
+    const Slice *layout = &source->slice;
+    Buffer sql = {0};
+    buffer_printf(&sql, "INSERT INTO %s (%s) VALUES (", link->sql_name,
+                  link_column_list(link, layout));
+    for (size_t i = 1; i <= layout->column_count; i++)
+        buffer_puts(&sql, i < layout->column_count ? "?," : "?)");
+    sqlite3_stmt *insert = NULL;
+    Status st = buffer_status(&sql, err);
+    if (!st && sqlite.sqlite3_prepare_v2(link->state, buffer_text(&sql), -1, &insert, NULL))
+        st = failure(link, err);
+    if (!st) st = insert_rows(link, insert, source, err);
+    sqlite.sqlite3_finalize(insert);
+    buffer_free(&sql);
+    return st;
 }
 
 const Driver driver_sqlite = {"sqlite",
@@ -175,6 +165,4 @@ const Driver driver_sqlite = {"sqlite",
                               describe,
                               create,
                               retype,
-                              copy_begin,
-                              copy,
-                              copy_end};
+                              copy};

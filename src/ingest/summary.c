@@ -19,26 +19,18 @@ void stretch_merge(Stretch *into, const Stretch *other) {
     into->sum += other->sum;
 }
 
-typedef struct {
-    int64_t now;
-    bool merges;
-    Buffer *out;
-} Extraction;
-
-static Status take_values(void *context, Slice *slice, Error *err) {
-    const Extraction *how = context;
+static void add_values(const Slice *slice, int64_t now, bool merges, Buffer *out) {
     const SliceColumn *times = &slice->columns[0], *values = &slice->columns[1];
     for (size_t row = 0; row < slice->rows; row++) {
         if (!values->is_present[row]) continue;
-        int64_t time = times->is_present[row] ? times->integers[row] : how->now;
+        int64_t time = times->is_present[row] ? times->integers[row] : now;
         double value = values->doubles[row];
         Stretch run = {time, time, 1, value, value, value, value};
-        if (how->merges && how->out->size)
-            stretch_merge((Stretch *)how->out->data, &run);
+        if (merges && out->size)
+            stretch_merge((Stretch *)out->data, &run);
         else
-            buffer_append(how->out, &run, sizeof run);
+            buffer_append(out, &run, sizeof run);
     }
-    return buffer_status(how->out, err);
 }
 
 Status stretches_extract(Span text, const char *time_column, const char *value_column, int64_t now,
@@ -49,10 +41,18 @@ Status stretches_extract(Span text, const char *time_column, const char *value_c
     columns[0].type = FIELD_TIME;
     columns[1].name = value_column;
     columns[1].type = FIELD_DOUBLE;
-    RowReader reader = {.slice = {columns, 2, 0}, take_values, &(Extraction){now, merges, out}};
-    Status st = row_reader_end(&reader, row_reader_add(&reader, text, now, err), err);
+    Slice slice = {columns, 2, 0};
+    RowReader reader = {.slice = &slice};
+    row_reader_start(&reader, text, now);
+    Status st;
+    do {
+        row_reader_clear(&reader);
+        st = row_reader_fill(&reader, err);
+        add_values(&slice, now, merges, out);
+    } while (!st && slice.rows == SLICE_ROWS);
+    row_reader_free(&reader);
     free(columns);
-    return st;
+    return st ? st : buffer_status(out, err);
 }
 
 static void write_run(const Stretch *run, Encoding encoding, Buffer *out) {

@@ -90,12 +90,11 @@ static void run_parquet(const char *name, Bytes input) {
     parse_file(name, input, parse_parquet);
 }
 
-static Status count_stored(void *count, Slice *slice, Error *err) {
-    (void)err;
+static size_t count_stored(const Slice *slice) {
+    size_t count = 0;
     for (size_t i = 0; i < slice->column_count; i++)
-        for (size_t row = 0; row < slice->rows; row++)
-            *(size_t *)count += slice->columns[i].is_present[row];
-    return ST_OK;
+        for (size_t row = 0; row < slice->rows; row++) count += slice->columns[i].is_present[row];
+    return count;
 }
 
 static size_t count_values(Span text) {
@@ -111,14 +110,21 @@ static size_t count_values(Span text) {
 /* What the first pass lets through is acknowledged, so the second must store every value of it. */
 static void read_rows(Span text, Span shape) {
     static SliceColumn columns[MOST_COLUMNS];
-    size_t stored = 0;
-    RowReader reader = {.slice.columns = columns, .take = count_stored, .context = &stored};
-    for (ShapeColumn column; shape_next(&shape, &column); reader.slice.column_count++) {
-        columns[reader.slice.column_count].name = column.name;
-        columns[reader.slice.column_count].type = type_widen(FIELD_NONE, column.seen);
+    Slice slice = {.columns = columns};
+    for (ShapeColumn column; shape_next(&shape, &column); slice.column_count++) {
+        columns[slice.column_count].name = column.name;
+        columns[slice.column_count].type = type_widen(FIELD_NONE, column.seen);
     }
-    Error err;
-    fuzz_require(row_reader_end(&reader, row_reader_add(&reader, text, 0, &err), &err), &err);
+    RowReader reader = {.slice = &slice};
+    row_reader_start(&reader, text, 0);
+    size_t stored = 0;
+    for (bool goes_on = true; goes_on; row_reader_clear(&reader)) {
+        Error err;
+        fuzz_require(row_reader_fill(&reader, &err), &err);
+        stored += count_stored(&slice);
+        goes_on = slice.rows == SLICE_ROWS;
+    }
+    row_reader_free(&reader);
     if (stored != count_values(text)) fuzz_require(ST_CORRUPT, &(Error){"a value was lost"});
 }
 
