@@ -108,6 +108,13 @@ def test_the_extension_chooses_the_format(tmp_path, name, start_of_file):
     assert os.listdir(tmp_path) == [name]
 
 
+def test_a_statement_with_no_result_is_not_run_for_a_file(tmp_path):
+    sql = "CREATE VIEW v AS SELECT 1"
+    done = run("query", "-o", tmp_path / "v.csv", sql, BEACON_DATA_DIR=tmp_path / "state")
+    assert done.returncode == 1 and b"was not run" in done.stderr
+    assert os.listdir(tmp_path) == []
+
+
 def test_geoparquet_by_its_extension(tmp_path):
     run("query", "-o", tmp_path / "a.geoparquet", "SELECT 1 AS lon, 2 AS lat")
     assert b"geo" in pq.read_metadata(tmp_path / "a.geoparquet").metadata

@@ -148,8 +148,17 @@ def test_statements_that_return_no_rows(server):
     assert server.query("CREATE TABLE few (a INTEGER)", server.admin).num_columns == 0
     inserted = server.query("INSERT INTO few VALUES (1), (2)", server.admin)
     assert inserted.equals(pa.table({"count": pa.array([2], pa.uint64())}))
-    body = {"sql": "DROP TABLE few", "output": {"format": "csv"}}
-    assert "no result" in server.failure(body, server.admin)
+
+    def download(sql):
+        return server.post({"sql": sql, "output": {"format": "csv"}}, server.admin)
+
+    for sql in "DROP TABLE few", "\ufeff/**/ drop\xa0table few", "CREATE TABLE more (a INTEGER)":
+        refusal = download(sql)
+        assert refusal.status_code == 400 and "was not run" in refusal.json()
+    assert download("CREATE TABLE more AS FROM few").text == "count\n2\n"
+    assert download("DELETE FROM few").text == "count\n2\n"
+    for table in "few", "more":
+        server.query(f"DROP TABLE {table}", server.admin)
 
 
 @pytest.mark.parametrize("output", [None, {"format": "csv"}])

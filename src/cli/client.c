@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/server.h"
-
 Status client_open(const Arguments *arguments, Client *out, Error *err) {
     const Settings *settings = &arguments->settings;
     *out = (Client){.arguments = arguments};
@@ -84,14 +82,14 @@ static double unknown_fraction(void *access) {
 static Status read_refusal(const HttpReply *reply, Error *err) {
     json_t *quoted = json_loads(reply->problem, JSON_DECODE_ANY, NULL);
     const char *message = json_string_value(quoted);
-    Status st = !message ? error_set(err, ST_IO, "the server answered %ld: %.200s", reply->status,
-                                     reply->problem)
-                : strcmp(message, SERVER_NO_RESULT) ? error_set(err, ST_INVALID, "%s", message)
-                                                    : ST_OK;
+    Status st = message ? error_set(err, ST_INVALID, "%s", message)
+                        : error_set(err, ST_IO, "the server answered %ld: %.200s", reply->status,
+                                    reply->problem);
     json_decref(quoted);
     return st;
 }
 
+/* With no sink, the reply is dropped. */
 static Status post(Client *client, const char *url, const char *body, Sink *sink, Error *err) {
     Access access = {0};
     Buffer result = {0};
@@ -110,22 +108,23 @@ static Status post(Client *client, const char *url, const char *body, Sink *sink
     client->watch = (Watch){hang_up, unknown_fraction, .context = &access};
     TRY(watch_start(&client->watch, err));
     Status st = http_send(client->http, &access, &request, &reply, err);
-    if (!st)
-        st = http_succeeded(&reply) ? sink->write(sink, &result, err) : read_refusal(&reply, err);
+    if (!st && !http_succeeded(&reply)) st = read_refusal(&reply, err);
+    if (!st && sink) st = sink->write(sink, &result, err);
     watch_stop(&client->watch);
     buffer_free(&result);
     return st;
 }
 
 static Status answer_there(Client *client, const char *sql, Output *output, Error *err) {
-    json_t *query =
-        json_pack("{ss s{ss}}", "sql", sql, "output", "format", output->writer->names[0]);
+    Sink *sink = query_has_result(sql) ? output->sink : NULL;
+    json_t *query = json_pack("{ss so?}", "sql", sql, "output",
+                              sink ? json_pack("{ss}", "format", output->writer->names[0]) : NULL);
     if (!query) return error_set(err, ST_INVALID, "the statement is not UTF-8");
     char *body = json_dumps(query, JSON_COMPACT);
     Buffer url = {0};
     buffer_printf(&url, "%s/api/query", client->arguments->server);
-    Status st = body && !url.failed ? post(client, buffer_text(&url), body, output->sink, err)
-                                    : error_nomem(err);
+    Status st =
+        body && !url.failed ? post(client, buffer_text(&url), body, sink, err) : error_nomem(err);
     buffer_free(&url);
     free(body);
     json_decref(query);

@@ -20,11 +20,11 @@ static Status parse_options(const char *text, json_t **out, Error *err) {
 static Status answer(Client *client, Output *output, Error *err) {
     const char *path = client->arguments->output;
     FileSink file = file_sink_over(STDOUT_FILENO, "standard output");
+    const char *sql = client->arguments->operands[0];
+    if (path && !query_has_result(sql))
+        return error_set(err, ST_INVALID, "%s: the statement has no result, and was not run", path);
     if (path) TRY(file_sink_open(path, &file, err));
-    Status st = client_write(client, client->arguments->operands[0], output, &file, err);
-    if (!st && !output->result && path)
-        st =
-            error_set(err, ST_INVALID, "the statement ran, but has no result to write to %s", path);
+    Status st = client_write(client, sql, output, &file, err);
     return path ? file_sink_close(&file, st, err) : st;
 }
 

@@ -54,6 +54,8 @@ void query_close(Query *query);
 Status query_start(Query *query, const char *sql, Result **out, Error *err);
 /* Whether it is a query, an EXPLAIN or a SHOW. */
 bool query_only_reads(const char *sql);
+/* False for a statement that succeeds with nothing to show, such as DROP TABLE. */
+bool query_has_result(const char *sql);
 /* Like query_start, but runs nothing: the result has no rows, and there may be parameters $1...
  * *out is NULL unless the statement only reads, or is an INSERT, UPDATE or DELETE. */
 Status query_describe(Query *query, const char *sql, Result **out, Error *err);

@@ -93,12 +93,12 @@ static Status announce(Request *request, const Writer *writer, bool is_download,
 
 static Status write_result(Request *request, const char *sql, Output *output, Error *err) {
     bool is_download = output->writer;
+    if (is_download && !query_has_result(sql))
+        return error_set(err, ST_INVALID, "output: the statement has no result, and was not run");
     if (!is_download) TRY(writer_named("arrows", &output->writer, err));
     TRY(announce(request, output->writer, is_download, err));
     TRY(output_query(output, request->query, sql, err));
-    if (output->result) return ST_OK;
-    if (!is_download) return output_write(output, err);
-    return error_set(err, ST_INVALID, SERVER_NO_RESULT);
+    return output->result || is_download ? ST_OK : output_write(output, err);
 }
 
 /* HTTP/1.0, which many proxies speak, has no chunks: a result that broke off would look whole. */

@@ -3,9 +3,6 @@
 
 #include "base/settings.h"
 
-/* The reply to a statement such as CREATE that was sent with an output format. */
-#define SERVER_NO_RESULT "output: the statement ran, but it has no result to write"
-
 typedef struct Server Server;
 
 /* Opens the lake and listens. `datasets` is as in LakeOptions. Borrows both until server_stop. */

@@ -1,8 +1,10 @@
 #include "query/statements/statements.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "query/describe.h"
+#include "query/dialect/dialect.h"
 #include "query/system.h"
 
 enum { MAX_STATEMENT_BYTES = 16 << 20 };
@@ -104,59 +106,64 @@ static Status show_functions(Parser *parser, Error *err) {
     return query_answer(parser->query, &sql, err);
 }
 
+enum {
+    WRITES = 1, /* to the catalog's database */
+    ANSWERS = 2 /* with rows */
+};
+
 /* The first that fits is taken. All need the admin. */
 static const struct {
     const char *words;
     Statement *run; /* NULL if it is not supported */
-    bool writes;    /* to the catalog's database */
+    unsigned traits;
 } statements[] = {
-    {"CREATE EXTERNAL TABLE", create_external_table, true},
-    {"CREATE VIEW", create_view, true},
-    {"CREATE MATERIALIZED VIEW", create_materialized_view, true},
-    {"CREATE TABLE", create_table, true},
-    {"DROP TABLE", drop_table, true},
-    {"DROP VIEW", drop_view, true},
-    {"DROP MATERIALIZED VIEW", drop_view, true},
-    {"REFRESH", refresh_table, true},
-    {"INSERT INTO", insert_rows, true},
-    {"UPDATE", update_rows, true},
-    {"DELETE FROM", delete_rows, true},
-    {"ALTER TABLE", alter_table, true},
-    {"CREATE INDEX", create_index, true},
-    {"DROP INDEX", drop_index, true},
-    {"SHOW INDEXES", show_indexes, false},
-    {"SHOW INDEX", show_indexes, false},
-    {"SHOW INDICES", show_indexes, false},
-    {"CREATE CRAWLER", create_crawler, true},
-    {"RUN CRAWLER", run_crawler, true},
-    {"DROP CRAWLER", drop_crawler, true},
-    {"SHOW CRAWLERS", show_crawlers, false},
-    {"CREATE SECRET", create_secret, true},
-    {"CREATE TEMPORARY SECRET", create_secret, true},
-    {"CREATE PERSISTENT SECRET", create_persistent_secret, true},
-    {"DROP SECRET", drop_secret, true},
-    {"DROP PERSISTENT SECRET", drop_secret, true},
-    {"DROP TEMPORARY SECRET", drop_secret, true},
-    {"SHOW SECRETS", show_secrets, false},
-    {"ATTACH", attach_catalog, true},
-    {"DETACH", detach_catalog, true},
-    {"CREATE USER", create_user, true},
-    {"DROP USER", drop_user, true},
-    {"CREATE ROLE", create_role, true},
-    {"DROP ROLE", drop_role, true},
-    {"GRANT ROLE", grant_role, true},
-    {"REVOKE ROLE", revoke_role, true},
-    {"GRANT", grant_read, true},
-    {"DENY", deny_read, true},
-    {"REVOKE", revoke_read, true},
-    {"COPY", copy_to, false},
-    {"ANALYZE FILES", analyze_files, false},
-    {"SHOW TABLES", show_tables, false},
-    {"SHOW COLUMNS", show_columns, false},
-    {"SHOW FUNCTIONS", show_functions, false},
-    {"SET EXTENSION", NULL, false},
-    {"DROP EXTENSION", NULL, false},
-    {"SHOW EXTENSIONS", NULL, false},
+    {"CREATE EXTERNAL TABLE", create_external_table, WRITES},
+    {"CREATE VIEW", create_view, WRITES},
+    {"CREATE MATERIALIZED VIEW", create_materialized_view, WRITES},
+    {"CREATE TABLE", create_table, WRITES},
+    {"DROP TABLE", drop_table, WRITES},
+    {"DROP VIEW", drop_view, WRITES},
+    {"DROP MATERIALIZED VIEW", drop_view, WRITES},
+    {"REFRESH", refresh_table, WRITES},
+    {"INSERT INTO", insert_rows, WRITES | ANSWERS},
+    {"UPDATE", update_rows, WRITES | ANSWERS},
+    {"DELETE FROM", delete_rows, WRITES | ANSWERS},
+    {"ALTER TABLE", alter_table, WRITES},
+    {"CREATE INDEX", create_index, WRITES},
+    {"DROP INDEX", drop_index, WRITES},
+    {"SHOW INDEXES", show_indexes, ANSWERS},
+    {"SHOW INDEX", show_indexes, ANSWERS},
+    {"SHOW INDICES", show_indexes, ANSWERS},
+    {"CREATE CRAWLER", create_crawler, WRITES},
+    {"RUN CRAWLER", run_crawler, WRITES | ANSWERS},
+    {"DROP CRAWLER", drop_crawler, WRITES},
+    {"SHOW CRAWLERS", show_crawlers, ANSWERS},
+    {"CREATE SECRET", create_secret, WRITES},
+    {"CREATE TEMPORARY SECRET", create_secret, WRITES},
+    {"CREATE PERSISTENT SECRET", create_persistent_secret, WRITES},
+    {"DROP SECRET", drop_secret, WRITES},
+    {"DROP PERSISTENT SECRET", drop_secret, WRITES},
+    {"DROP TEMPORARY SECRET", drop_secret, WRITES},
+    {"SHOW SECRETS", show_secrets, ANSWERS},
+    {"ATTACH", attach_catalog, WRITES},
+    {"DETACH", detach_catalog, WRITES},
+    {"CREATE USER", create_user, WRITES},
+    {"DROP USER", drop_user, WRITES},
+    {"CREATE ROLE", create_role, WRITES},
+    {"DROP ROLE", drop_role, WRITES},
+    {"GRANT ROLE", grant_role, WRITES},
+    {"REVOKE ROLE", revoke_role, WRITES},
+    {"GRANT", grant_read, WRITES},
+    {"DENY", deny_read, WRITES},
+    {"REVOKE", revoke_read, WRITES},
+    {"COPY", copy_to, ANSWERS},
+    {"ANALYZE FILES", analyze_files, ANSWERS},
+    {"SHOW TABLES", show_tables, ANSWERS},
+    {"SHOW COLUMNS", show_columns, ANSWERS},
+    {"SHOW FUNCTIONS", show_functions, ANSWERS},
+    {"SET EXTENSION", NULL, ANSWERS},
+    {"DROP EXTENSION", NULL, ANSWERS},
+    {"SHOW EXTENSIONS", NULL, ANSWERS},
 };
 
 /* The first words of statements that are in neither the table nor a slip of the pen. */
@@ -209,6 +216,31 @@ static bool accept_statement(Parser *parser, const char *words) {
     return true;
 }
 
+/* Whether it ends in AS and a query, rather than in a list of columns. */
+static bool is_made_from_query(const char *rest) {
+    Token token;
+    while ((token = token_next(&rest)).kind != TOKEN_END && !token_is(token, "("))
+        if (token_is(token, "as")) return true;
+    return false;
+}
+
+static bool answers(const char *sql) {
+    Parser parser = {.at = sql};
+    for (size_t i = 0; i < COUNT_OF(statements); i++)
+        if (accept_statement(&parser, statements[i].words))
+            return statements[i].run == create_table ? is_made_from_query(parser.at)
+                                                     : statements[i].traits & ANSWERS;
+    return true;
+}
+
+bool query_has_result(const char *sql) {
+    char *plain = strdup(sql);
+    if (plain) dialect_plain_spaces(plain);
+    bool has_result = !plain || answers(plain);
+    free(plain);
+    return has_result;
+}
+
 static Status refuse_other(Parser *parser, Error *err) {
     const char *first = parser_name(parser, "a statement");
     Token second = parser_peek(parser);
@@ -231,7 +263,7 @@ Status statement_run(Query *query, const char *sql, Error *err) {
         if (!statements[i].run)
             return error_set(err, ST_UNSUPPORTED, "%s is not supported", statements[i].words);
         Catalog *catalog;
-        if (statements[i].writes) TRY(lake_catalog(query->lake, true, &catalog, err));
+        if (statements[i].traits & WRITES) TRY(lake_catalog(query->lake, true, &catalog, err));
         return statements[i].run(&parser, err);
     }
     if (starts_with_any(parser_peek(&parser), OTHER_STATEMENTS)) return refuse_other(&parser, err);
