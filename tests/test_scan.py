@@ -236,7 +236,7 @@ def test_a_variable_off_the_grid_is_no_silent_null_in_a_union(root):
 def test_an_alias_is_not_taken_for_a_column_in_another_case(tmp_path, name):
     values = "FROM (VALUES (1, 20), (2, 10)) t(TEMP, adjusted)"
     assert run("query", "--output", tmp_path / name, values).returncode == 0
-    both = [(1, 20), (2, 10)]
+    both, apart = [(1, 20), (2, 10)], [(1, None), (None, 7)]
     for sql, expected in {
         "SELECT TEMP, temp FROM (SELECT *, adjusted AS temp FROM @)": both,
         "SELECT TEMP, temp FROM (SELECT adjusted AS temp, TEMP FROM @)": both,
@@ -244,6 +244,14 @@ def test_an_alias_is_not_taken_for_a_column_in_another_case(tmp_path, name):
         "SELECT TEMP FROM (SELECT adjusted AS temp, * FROM @) WHERE TEMP > 1": [(2,)],
         "SELECT adjusted AS temp FROM @ ORDER BY TEMP": [(20,), (10,)],
         "SELECT adjusted AS temp, TEMP FROM @ ORDER BY temp": [(10, 2), (20, 1)],
+        "SELECT TEMP FROM @ WHERE TEMP = 1 UNION ALL BY NAME SELECT 7 AS temp": apart,
+        "SELECT TEMP, temp FROM (FROM @ UNION ALL BY NAME FROM (SELECT 7 AS temp))"
+        " WHERE TEMP = 1 OR temp = 7": apart,
+        "SELECT 1 AS TEMP UNION ALL BY NAME SELECT 7 AS temp": apart,
+        "FROM (VALUES (1)) t(TEMP) UNION ALL BY NAME SELECT 7 AS temp": apart,
+        "SELECT max(temp) AS temp FROM @ UNION ALL BY NAME SELECT 7 AS temp": [(2,), (7,)],
+        "SELECT TEMP FROM @ UNION ALL BY NAME SELECT 7 AS TEMP": [(1,), (2,), (7,)],
+        "SELECT TEMP AS temp FROM @ UNION ALL BY NAME SELECT 7 AS temp": [(1,), (2,), (7,)],
     }.items():
         assert rows(tmp_path, sql.replace("@", f"'{name}'")) == expected, sql
     answer = query(tmp_path, f"FROM (SELECT *, adjusted AS temp FROM '{name}')")

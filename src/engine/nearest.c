@@ -59,7 +59,8 @@ void nearest_suggest(const Session *session, const char *name, Error *err) {
     error_format(&engines, "%.*s", (int)strcspn(list, "\n"), list);
     for (const char *other = strtok_r(engines.text, "\"", &rest); other;
          other = strtok_r(NULL, "\"", &rest))
-        if (*other != ',' && *other != ':') consider(best, name, other);
+        if (*other != ',' && *other != ':' && !strstr(other, "pharos#"))
+            consider(best, name, other);
     Buffer names = {0};
     for (size_t i = 0; i < SHOWN && best[i].name; i++)
         buffer_printf(&names, "%s\"%s\"", i ? ", " : "", best[i].name);

@@ -186,7 +186,8 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
     if (!sql_names_any(array_readers, s->query) &&
         !sql_names_any((const char *const[]){FOREIGN_FUNCTION, NULL}, s->query)) {
-        if (strcasestr(s->query, "read_") || strstr(s->query, "beacon.public."))
+        if (strcasestr(s->query, "read_") || strstr(s->query, "beacon.public.") ||
+            sql_names_any((const char *const[]){"union", NULL}, s->query))
             TRY(parse_query(s, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
         if (!twins_are_offered(session)) return st;

@@ -86,24 +86,64 @@ static bool meets_twin(const json_t *select, const char *alias) {
     return false;
 }
 
-/* Leaves NULL in the session when out of memory. */
-static bool note_rivals(json_t *node, void *context) {
-    Session *session = context;
+static bool arm_shows_twin(const json_t *node, const char *alias) {
     for (size_t i = 0; i < json_count(node, "select_list"); i++) {
-        json_t *alias = json_member(json_item(node, "select_list", i), "alias");
-        if (json_string_length(alias) && meets_twin(node, json_string_value(alias)) &&
-            json_array_append(session->rival_aliases, alias))
-            session->rival_aliases = NULL;
+        const json_t *item = json_item(node, "select_list", i);
+        if (may_be_twin(item, alias) || differ_by_case(json_text(item, "alias"), alias))
+            return true;
+    }
+    return json_has(node, "type", "SET_OPERATION_NODE") &&
+           (arm_shows_twin(json_member(node, "left"), alias) ||
+            arm_shows_twin(json_member(node, "right"), alias));
+}
+
+typedef struct {
+    json_t *rivals, *united; /* sets of aliases; the second are those that a union may merge */
+    const json_t *by_name;   /* the outermost such union around the node */
+    bool failed;
+} Aliases;
+
+static void note_united(Aliases *found, const char *alias) {
+    if (*alias && found->by_name && !json_member(found->united, alias) &&
+        arm_shows_twin(found->by_name, alias))
+        found->failed |= json_object_set(found->united, alias, json_true()) != 0;
+}
+
+static bool note_rivals(json_t *node, void *context) {
+    Aliases *found = context;
+    if (!found->by_name && json_has(node, "setop_type", "UNION_BY_NAME")) {
+        found->by_name = node;
+        tree_walk(node, note_rivals, found);
+        found->by_name = NULL;
+        return false;
+    }
+    for (size_t i = 0; i < json_count(node, "column_name_alias"); i++)
+        note_united(found, json_string_value(json_item(node, "column_name_alias", i)));
+    for (size_t i = 0; i < json_count(node, "select_list"); i++) {
+        const char *alias = json_text(json_item(node, "select_list", i), "alias");
+        note_united(found, alias);
+        if (*alias && meets_twin(node, alias))
+            found->failed |= json_object_set(found->rivals, alias, json_true()) != 0;
     }
     return true;
 }
 
 Status twins_note_aliases(Session *session, json_t *statement, Error *err) {
-    json_t *aliases = json_array();
-    if (!session_keep_json(session, aliases)) return error_nomem(err);
-    session->rival_aliases = aliases;
-    tree_walk(statement, note_rivals, session);
-    return session->rival_aliases ? ST_OK : error_nomem(err);
+    json_t *kept = json_pack("[[]{}{}]"), *value;
+    if (!session_keep_json(session, kept)) return error_nomem(err);
+    Aliases found = {.rivals = json_array_get(kept, 1), .united = json_array_get(kept, 2)};
+    tree_walk(statement, note_rivals, &found);
+    if (found.failed || json_object_update(found.rivals, found.united)) return error_nomem(err);
+    session->rival_aliases = json_array_get(kept, 0);
+    const char *alias;
+    json_object_foreach(found.rivals, alias, value) {
+        if (json_array_append_new(session->rival_aliases, json_string(alias)))
+            return error_nomem(err);
+    }
+    json_object_foreach(found.united, alias, value) {
+        if (twins_has_rival(session, alias)) TRY(twins_offer(session, alias, err));
+    }
+    return ST_OK;
 }
 
 bool twins_has_rival(const Session *session, const char *name) {

@@ -12,7 +12,8 @@ bool twins_strip(char *text);
 /* Notes a twin of an alias, or in a source that is no array. Borrows the name until the statement
  * ends. */
 Status twins_offer(Session *session, const char *name, Error *err);
-/* Notes the aliases that share a result or an ORDER BY with a column, which may be their twin. */
+/* Notes the aliases that share a result, an ORDER BY or a UNION BY NAME with a column, which may be
+ * their twin. Offers those in such a union that are twins of each other. */
 Status twins_note_aliases(Session *session, json_t *statement, Error *err);
 /* Renames the columns of stored tables that have a rival. The statement changes if it offers any.
  */
