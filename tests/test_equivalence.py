@@ -25,12 +25,17 @@ COLLECTIONS = {
     for shape in SHAPES
     for mixed in (False, True)
 }
-SWITCHES = ("PHAROS_ENABLE_PRUNING", "PHAROS_ENABLE_REDUCTIONS", "BEACON_FILE_STATS_ENABLE")
+SWITCHES = (
+    "PHAROS_ENABLE_PRUNING",
+    "PHAROS_ENABLE_REDUCTIONS",
+    "BEACON_FILE_STATS_ENABLE",
+    "BEACON_ENABLE_PUSHDOWN_PROJECTION",
+)
 MODES = {
-    "plain": ("false", "false", "false"),
-    "pruning": ("true", "false", "false"),
-    "reductions": ("false", "true", "false"),
-    "everything": ("true", "true", "true"),
+    "plain": ("false", "false", "false", "false"),
+    "pruning": ("true", "false", "false", "true"),
+    "reductions": ("false", "true", "false", "true"),
+    "everything": ("true", "true", "true", "true"),
 }
 
 

@@ -89,6 +89,7 @@
     X(TEXT, api_license_name, "BEACON_API_LICENSE_NAME", "", "Name of its licence") \
     X(TEXT, api_license_url, "BEACON_API_LICENSE_URL", "", "URL of its licence") \
     X(TEXT, api_license_identifier, "BEACON_API_LICENSE_IDENTIFIER", "", "SPDX name of its licence") \
+    X(FLAG, enable_pushdown_projection, "BEACON_ENABLE_PUSHDOWN_PROJECTION", "true", "Bind only the variables that a query names; answers are the same either way") \
     X(FLAG, enable_pruning, "PHAROS_ENABLE_PRUNING", "true", "Apply filters inside the scan; answers are the same either way") \
     X(FLAG, enable_reductions, "PHAROS_ENABLE_REDUCTIONS", "true", "Aggregate inside the scan; answers are the same either way")
 // clang-format on

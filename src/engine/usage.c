@@ -128,7 +128,9 @@ Status usage_narrow(Session *session, json_t *statement, Error *err) {
             holds(usage.lone_names, json_string_value(json_array_get(usage.relations, i)));
     json_decref(usage.relations);
     json_decref(usage.lone_names);
-    session->wanted = usage.sees_all ? NULL : wanted;
+    /* A union by name needs the list, to refuse a variable that is off the grid. */
+    bool narrows = session->engine->options.settings->enable_pushdown_projection;
+    session->wanted = !usage.sees_all && (narrows || usage.unites_by_name) ? wanted : NULL;
     session->unites_by_name = usage.unites_by_name;
     return usage.status;
 }
