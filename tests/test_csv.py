@@ -192,6 +192,22 @@ def test_random_cells_across_many_blocks(saved, pack):
     assert server.rows(f"SELECT count(*), sum(row) FROM {source}") == [(50_000, sum(range(50_000)))]
 
 
+def test_short_numbers(saved):
+    generator = random.Random(6)
+    cells = []
+    for _ in range(5000):
+        digits = "".join(generator.choices("0123456789", k=generator.randint(1, 9)))
+        cut, sign = generator.randint(0, len(digits)), generator.choice(["", "-", "+"])
+        cells.append((f"{sign}{digits[:cut]}.{digits[cut:]}", int(sign + digits)))
+    server, save = saved
+    for point in ".,":
+        text = "a;b\n" + "".join(f"{a.replace('.', point)};{b}\n" for a, b in cells)
+        assert server.rows(f"FROM {save(text)}") == [(float(a), b) for a, b in cells]
+    for cell in ["-", ".", "-.", "1..", "1.2.3", "1-", "--1", "1:", "/1", "1é", "1,5", "1.5"]:
+        source = save(f"a;b\n1;1\n{cell};12345678\n", "infer_records := 1")
+        assert f"line 3: column a: '{cell}' is not an integer" in server.failure(f"FROM {source}")
+
+
 def test_damaged_files_never_crash(saved):
     server, save = saved
     generator = random.Random(6)

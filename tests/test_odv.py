@@ -108,6 +108,21 @@ def test_stations_across_many_blocks(saved, pack):
         assert f"line {len(lines) + 1}: {cause}" in message
 
 
+@pytest.mark.parametrize("pack", [bytes, zstd])
+def test_lines_of_every_kind_at_every_place(saved, pack):
+    generator = random.Random(9)
+    text, expected = ["Cruise\tDepth\tNote:TEXT\n"], []
+    for row in range(60_000):
+        note = "x" * 200_000 if row % 25_000 == 9 else generator.choice(["", "/", "a//b", "é"])
+        cruise = str(row) if row % 700 == 0 else ""
+        expected.append((str(row - row % 700), row, note or None))
+        other = generator.choice(["", "", "", "//", '"// a\tb"', " \t;", "\t" * 70])
+        for line in (f"{cruise}\t{row}\t{note}", other):
+            text.append(line + generator.choice(["\n", "\r\n", "\r"]))
+    server, save = saved
+    assert server.rows(f"FROM {save(pack(''.join(text).encode()))}") == expected
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -99,12 +99,18 @@ Status text_from_flags(const Decoding *decoding, const char *stored, Arena *aren
 Status text_from_strings(const Variable *variable, Arena *arena, Values *out, Error *err) {
     Blanks blanks = blanks_of(variable);
     Text *cells = out->data;
-    for (size_t i = 0; i < out->count; i++) {
+    uint8_t *valid = out->valid;
+    for (size_t i = 0, count = out->count; i < count; i++) {
+        /* Names of stations and the like come in long runs. */
+        if (i && !memcmp(&cells[i], &cells[i - 1], sizeof *cells)) {
+            valid[i] = valid[i - 1];
+            continue;
+        }
         bool is_blank = false;
         for (size_t b = 0; b < blanks.count && !is_blank; b++)
             is_blank =
                 cells[i].size == blanks.items[b].size && !text_compare(&cells[i], &blanks.items[b]);
-        out->valid[i] = !is_blank;
+        valid[i] = !is_blank;
         if (out->type == TYPE_TEXT && !text_make_utf8(arena, &cells[i])) return error_nomem(err);
     }
     return ST_OK;

@@ -1,4 +1,6 @@
 /* From a column of fields to typed cells. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "format/csv/internal.h"
 #include "format/text/number.h"
@@ -98,6 +100,18 @@ static Status read_text(const CsvLayout *layout, const Records *records, size_t 
     return ST_OK;
 }
 
+/* Stores the short plain numbers among the next rows, and notes in `numbers` which they are. */
+static void read_quickly(const Records *records, size_t row, size_t count, size_t column,
+                         char point, CellKind kind, double *numbers, void *cells) {
+    records_to_numbers(records, records_items(records) + row, count, column, point, numbers);
+    if (kind == CELLS_NUMBER) memcpy((double *)cells + row, numbers, count * sizeof *numbers);
+    for (size_t i = 0; kind == CELLS_INTEGER && i < count; i++) {
+        int32_t whole = isnan(numbers[i]) ? 0 : (int32_t)numbers[i];
+        ((int64_t *)cells)[row + i] = whole;
+        if (whole != numbers[i]) numbers[i] = NAN;
+    }
+}
+
 Status csv_block_cells(const CsvReader *reader, const CsvBlock *block, size_t column, CellKind kind,
                        Arena *arena, CsvCells *out, Error *err) {
     const CsvLayout *layout = reader->layout;
@@ -110,7 +124,15 @@ Status csv_block_cells(const CsvReader *reader, const CsvBlock *block, size_t co
     *out = (CsvCells){.data = arena_alloc(arena, count, width), .width = width};
     if (!out->data) return error_nomem(err);
     if (kind == CELLS_TEXT) return read_text(layout, records, column, arena, out, err);
+    char point = layout->columns[column].point;
+    bool is_quick =
+        (kind == CELLS_INTEGER || kind == CELLS_NUMBER) && point && !layout->options->missing_count;
+    double numbers[NUMBER_BATCH];
     for (size_t row = 0; row < count; row++) {
+        if (is_quick && row % NUMBER_BATCH == 0)
+            read_quickly(records, row, MIN(count - row, NUMBER_BATCH), column, point, kind, numbers,
+                         out->data);
+        if (is_quick && !isnan(numbers[row % NUMBER_BATCH])) continue;
         Span cell = span_bare(record_field(records, records_items(records)[row], column),
                               layout->punctuation.quote);
         if (cell.size && !csv_is_listed_missing(layout->options, cell)) {

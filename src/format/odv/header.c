@@ -201,19 +201,11 @@ static Status apply_comments(const Header *header, Span comments, Error *err) {
     return ST_OK;
 }
 
-static inline bool holds_data(Span line) {
-    if (line.size > 2 && !memcmp(line.at + (*line.at == '"'), "//", 2)) return false;
-    if (line.size == 2 && !memcmp(line.at, "//", 2)) return false;
-    while (line.size && ((uint8_t)line.at[line.size - 1] <= ' ' || line.at[line.size - 1] == ';'))
-        line.size--;
-    return line.size;
-}
-
 Status odv_read_header(Span text, bool is_whole, Arena *arena, Odv *out, size_t *size, Error *err) {
     Span start = span_skip(text, span_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), rest = start,
          line = {0};
-    while (rest.size && !holds_data(line)) line = span_take_line(&rest);
-    *size = holds_data(line) && (rest.size || is_whole) ? text.size - rest.size : 0;
+    while (rest.size && !odv_holds_data(line)) line = span_take_line(&rest);
+    *size = odv_holds_data(line) && (rest.size || is_whole) ? text.size - rest.size : 0;
     if (!*size)
         return is_whole ? error_set(err, ST_CORRUPT, "not an ODV spreadsheet: it has no labels")
                         : ST_OK;
@@ -229,34 +221,6 @@ Status odv_read_header(Span text, bool is_whole, Arena *arena, Odv *out, size_t 
     map_free(&header.by_name);
     map_free(&header.by_label);
     return st;
-}
-
-static Status split_rows(Span text, char delimiter, size_t column_count, Records *rows,
-                         Error *err) {
-    TRY(records_split(rows, text, (Punctuation){.delimiter = delimiter}, true, err));
-    const Records split = *rows;
-    Record *items = records_items(rows);
-    size_t count = 0;
-    for (size_t i = 0; i < records_count(&split); i++) {
-        Span line = record_text(&split, items[i]);
-        if (!holds_data(line)) continue;
-        if (items[i].count > column_count && record_width(rows, items[i], '"') > column_count) {
-            rows->used = (size_t)(line.at - text.at);
-            return error_set(err, ST_CORRUPT, "%u fields, but there are %zu labels", items[i].count,
-                             column_count);
-        }
-        items[count++] = items[i];
-    }
-    rows->items.size = count * sizeof(Record);
-    return ST_OK;
-}
-
-Status odv_split(const Odv *odv, Span text, Records *rows, Error *err) {
-    return split_rows(text, odv->delimiter, odv->column_count, rows, err);
-}
-
-Status odv_split_lines(Span text, Records *rows, Error *err) {
-    return split_rows(text, '\n', 1, rows, err);
 }
 
 static void settle_column(const Odv *odv, OdvColumn *column, const Records *rows,

@@ -58,25 +58,22 @@ Status odv_read_header(Span text, bool is_whole, Arena *arena, Odv *out, size_t 
 /* Settles from the first rows what the header has left open. */
 void odv_settle_columns(Odv *odv, const Records *rows);
 
-/* Splits whole lines, and keeps as records just the rows of data. On failure rows->used is where
- * the fault is. */
-Status odv_split(const Odv *odv, Span text, Records *rows, Error *err);
-/* The same rows, each as one field. */
-Status odv_split_lines(Span text, Records *rows, Error *err);
+/* Whether a line is neither a comment nor blank. */
+bool odv_holds_data(Span line);
+/* How many of these whole lines hold data. */
+size_t odv_count_rows(Span text);
+/* Splits whole lines, and keeps as records just the `count` that hold data. On failure rows->used
+ * is where the fault is. */
+Status odv_split(const Odv *odv, Span text, size_t count, Records *rows, Error *err);
+/* The last line that starts a station; out->at is NULL if there is none. */
+Status odv_find_last_station(const Odv *odv, Span text, Records *scratch, Span *out, Error *err);
 
 static inline Span odv_cell(const Records *rows, Record row, size_t column) {
     return span_bare(record_field(rows, row, column), '"');
 }
 
-/* True of most rows, and quicker to tell than odv_starts_station. */
-static inline bool odv_has_blank_keys(const Odv *odv, Span line) {
-    size_t blank = 0;
-    while (blank < MIN(odv->key_end, line.size) && line.at[blank] == odv->delimiter) blank++;
-    return blank == odv->key_end;
-}
-
 static inline bool odv_starts_station(const Odv *odv, const Records *rows, Record row) {
-    if (odv_has_blank_keys(odv, record_text(rows, row))) return false;
+    if (record_starts_empty(rows, row, odv->key_end)) return false;
     for (size_t c = 0; c < odv->key_end; c++)
         if (odv->columns[c].starts_station && odv_cell(rows, row, c).size) return true;
     return false;

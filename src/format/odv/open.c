@@ -11,6 +11,7 @@ enum {
     LEAST_BLOCK_BYTES = 64 << 10,
     BLOCK_BYTES_PER_COLUMN = 2 << 10,
     SAMPLE_BYTES = 256 << 10,
+    LINE_GUESS = 1 << 10,
     ROUND_BYTES = 4 << 20,
     BLOCKS_PER_ROUND = 2 * ROUND_BYTES / LEAST_BLOCK_BYTES,
     BLOCKS_PER_CHUNK = 8
@@ -23,8 +24,10 @@ typedef struct {
 } Counted;
 
 typedef struct {
-    Records lines, rows;
+    Records rows;
     Codecs codecs;
+    Buffer text;
+    Arena stations;
 } Lane;
 
 typedef struct {
@@ -39,6 +42,7 @@ typedef struct {
     size_t block_bytes;
     Span station; /* the last so far */
     Counted round[BLOCKS_PER_ROUND];
+    Counted *slices; /* instead of rounds */
     Lane *lanes;
 } Opening;
 
@@ -95,7 +99,7 @@ static Status read_header(Opening *o, const uint64_t *chunk, Error *err) {
     Span sample = span_skip(text_of(o), size);
     if (sample.size >= SAMPLE_BYTES)
         sample.size = whole_lines_size((Span){sample.at, SAMPLE_BYTES});
-    Status st = odv_split(o->odv, sample, &o->lanes->rows, err);
+    Status st = odv_split(o->odv, sample, odv_count_rows(sample), &o->lanes->rows, err);
     if (st == ST_CORRUPT) text_blame_line(o->reader->source, NULL, size + o->lanes->rows.used, err);
     TRY(st);
     odv_settle_columns(o->odv, &o->lanes->rows);
@@ -105,16 +109,9 @@ static Status read_header(Opening *o, const uint64_t *chunk, Error *err) {
     return ST_OK;
 }
 
-static Status find_last_station(const Odv *odv, Lane *lane, Span *out, Error *err) {
-    *out = (Span){0};
-    for (size_t row = records_count(&lane->lines); row-- && !out->at;) {
-        Span line = record_text(&lane->lines, records_items(&lane->lines)[row]);
-        if (odv_has_blank_keys(odv, line)) continue;
-        TRY(records_split(&lane->rows, line, (Punctuation){.delimiter = odv->delimiter}, true,
-                          err));
-        if (odv_starts_station(odv, &lane->rows, *records_items(&lane->rows))) *out = line;
-    }
-    return ST_OK;
+static Status count_lines(const Opening *o, Counted *block, Lane *lane, Error *err) {
+    block->rows = odv_count_rows(block->text);
+    return odv_find_last_station(o->odv, block->text, &lane->rows, &block->last_station, err);
 }
 
 /* Item 0 reads the next round meanwhile. */
@@ -124,9 +121,7 @@ static Status count_block(void *context, size_t item, size_t lane, Error *err) {
         return text_stream_fill(o->stream, o->ahead.size + MAX(ROUND_BYTES, o->ahead.size),
                                 &o->ahead, err);
     Counted *block = &o->round[item - 1];
-    TRY(odv_split_lines(block->text, &o->lanes[lane].lines, err));
-    TRY(find_last_station(o->odv, &o->lanes[lane], &block->last_station, err));
-    block->rows = records_count(&o->lanes[lane].lines);
+    TRY(count_lines(o, block, &o->lanes[lane], err));
     block->packed.size = 0;
     if (!o->keeps_text) return ST_OK;
     return codec_compress(&o->lanes[lane].codecs, CODEC_LZ4_BLOCK, 1,
@@ -172,15 +167,15 @@ static size_t cut_round(Opening *o) {
     return count;
 }
 
-static Status index_blocks(Opening *o, Pool *pool, Error *err) {
-    /* Each block keeps a line, which must stay a small part of it. */
-    o->block_bytes =
-        MIN(MAX(o->odv->column_count * BLOCK_BYTES_PER_COLUMN, LEAST_BLOCK_BYTES), SAMPLE_BYTES);
+static Status refuse_long_line(Error *err) {
+    return error_set(err, ST_LIMIT, "a line has more than %d MB", MAX_RECORD_BYTES >> 20);
+}
+
+static Status index_in_rounds(Opening *o, Pool *pool, Error *err) {
     while (o->text.size || !text_stream_has_ended(o->stream)) {
         TRY(access_check_cancelled(o->reader->access, err));
         size_t count = cut_round(o);
-        if (!count && o->text.size > MAX_RECORD_BYTES)
-            return error_set(err, ST_LIMIT, "a line has more than %d MB", MAX_RECORD_BYTES >> 20);
+        if (!count && o->text.size > MAX_RECORD_BYTES) return refuse_long_line(err);
         TRY(pool_for(pool, count + 1, count_block, o, err));
         for (size_t i = 0; i < count; i++) TRY(add_block(o, &o->round[i], err));
         Buffer counted = o->text;
@@ -188,6 +183,58 @@ static Status index_blocks(Opening *o, Pool *pool, Error *err) {
         o->ahead = counted;
     }
     return ST_OK;
+}
+
+/* The position after the first line end from `at` on; past the end of the text if it has none. */
+static size_t after_line_end(const Buffer *text, size_t at) {
+    while (at < text->size && text->data[at] != '\n' && text->data[at] != '\r') at++;
+    return at + 1;
+}
+
+/* A slice holds the lines that follow the line ends in its part of the file. */
+static Status count_slice(void *context, size_t item, size_t lane, Error *err) {
+    Opening *o = context;
+    Buffer *text = &o->lanes[lane].text;
+    uint64_t from = o->offset - 1 + item * o->block_bytes;
+    uint64_t left = source_size(o->reader->source) - from;
+    size_t start = 0, end = SIZE_MAX;
+    TRY(access_check_cancelled(o->reader->access, err));
+    for (text->size = 0; end > text->size && text->size < left;) {
+        if (text->size > MAX_RECORD_BYTES) return refuse_long_line(err);
+        Extent more = {from + text->size,
+                       MIN(MAX(text->size, o->block_bytes + LINE_GUESS), left - text->size)};
+        void *at = buffer_extend(text, more.size);
+        TRY(at ? source_read(o->reader->source, more, at, err) : error_nomem(err));
+        start = after_line_end(text, 0);
+        if (start > MIN(o->block_bytes, text->size)) return ST_OK;
+        end = after_line_end(text, o->block_bytes);
+    }
+    Counted *slice = &o->slices[item];
+    slice->text = (Span){(const char *)text->data + start, MIN(end, text->size) - start};
+    slice->offset = from + start;
+    TRY(count_lines(o, slice, &o->lanes[lane], err));
+    Span *station = &slice->last_station;
+    if (!station->at) return ST_OK;
+    station->at = arena_copy(&o->lanes[lane].stations, station->at, station->size);
+    return station->at ? ST_OK : error_nomem(err);
+}
+
+/* Each thread reads for itself, into memory that stays in its cache. */
+static Status index_in_slices(Opening *o, Pool *pool, Error *err) {
+    size_t count = (source_size(o->reader->source) - o->offset) / o->block_bytes + 1;
+    if (!(o->slices = calloc(count, sizeof *o->slices))) return error_nomem(err);
+    TRY(pool_for(pool, count, count_slice, o, err));
+    for (size_t i = 0; i < count; i++)
+        if (o->slices[i].text.size) TRY(add_block(o, &o->slices[i], err));
+    return ST_OK;
+}
+
+static Status index_blocks(Opening *o, Pool *pool, Error *err) {
+    /* Each block keeps a line, which must stay a small part of it. */
+    o->block_bytes =
+        MIN(MAX(o->odv->column_count * BLOCK_BYTES_PER_COLUMN, LEAST_BLOCK_BYTES), SAMPLE_BYTES);
+    bool is_sliced = !o->keeps_text && !source_is_remote(o->reader->source);
+    return (is_sliced ? index_in_slices : index_in_rounds)(o, pool, err);
 }
 
 static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
@@ -215,11 +262,13 @@ static Status odv_open(Reader *reader, const OpenOptions *options, Dataset *data
         .dataset = dataset, .reader = reader, .lanes = calloc(pool_size(pool), sizeof(Lane))};
     Status st = fill_dataset(&o, pool, err);
     for (size_t i = 0; o.lanes && i < pool_size(pool); i++) {
-        records_free(&o.lanes[i].lines);
         records_free(&o.lanes[i].rows);
         codecs_free(&o.lanes[i].codecs);
+        buffer_free(&o.lanes[i].text);
+        arena_free(&o.lanes[i].stations);
     }
     for (size_t i = 0; i < BLOCKS_PER_ROUND; i++) buffer_free(&o.round[i].packed);
+    free(o.slices);
     free(o.lanes);
     buffer_free(&o.text);
     buffer_free(&o.ahead);

@@ -1,5 +1,4 @@
-/* Reading a column's rows.
- */
+/* Reading a column's rows. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -79,13 +78,12 @@ static Status load_window(const Dataset *dataset, const OdvBlock *first, const O
     window->first = window->end = NULL;
     window->stations.size = 0;
     TRY(load_text(first, end, reader, &window->text, err));
-    Status st = odv_split(odv, (Span){(const char *)window->text.data, window->text.size},
+    size_t count = first_row_of(odv, end) - first->first_row + (first->station.at != NULL);
+    Status st = odv_split(odv, (Span){(const char *)window->text.data, window->text.size}, count,
                           &window->rows, err);
     if (st == ST_CORRUPT) blame_line(first, window->rows.used, reader, err);
     TRY(st);
-    if (records_count(&window->rows) !=
-        first_row_of(odv, end) - first->first_row + (first->station.at != NULL))
-        return error_set(err, ST_IO, "the file has changed");
+    if (records_count(&window->rows) != count) return error_set(err, ST_IO, "the file has changed");
     window->dataset_id = dataset->id;
     window->first = first;
     window->end = end;
@@ -123,17 +121,29 @@ static bool is_indicator(const Odv *odv, const OdvColumn *column, double value) 
     return false;
 }
 
+static inline void store_floats(const Odv *odv, const OdvColumn *column, double *numbers,
+                                size_t count, void *out) {
+    for (size_t i = 0; odv->missing_count && i < count; i++)
+        if (is_indicator(odv, column, numbers[i])) numbers[i] = NAN;
+    if (column->type == TYPE_F64)
+        memcpy(out, numbers, count * sizeof *numbers);
+    else
+        for (size_t i = 0; i < count; i++) ((float *)out)[i] = (float)numbers[i];
+}
+
+static inline bool parse_float(const OdvColumn *column, Span cell, double *out) {
+    if (cell.size && span_to_number(cell, column->point, out)) return true;
+    *out = NAN;
+    return !cell.size || is_missing_word(cell);
+}
+
 /* False if the cell is not of the column's type. */
 static inline bool parse_cell(const Odv *odv, const OdvColumn *column, Span cell, void *out) {
     if (type_is_float(column->type)) {
         double number;
-        bool is_number = cell.size && span_to_number(cell, column->point, &number);
-        if (!is_number || is_indicator(odv, column, number)) number = NAN;
-        if (column->type == TYPE_F32)
-            *(float *)out = (float)number;
-        else
-            *(double *)out = number;
-        return is_number || !cell.size || is_missing_word(cell);
+        bool fits = parse_float(column, cell, &number);
+        store_floats(odv, column, &number, 1, out);
+        return fits;
     }
     int64_t *integer = out;
     bool is_parsed = column->type == TYPE_TIME ? parse_time(cell, integer)
@@ -157,33 +167,71 @@ static Status refuse_cell(const Window *window, const OdvColumn *column, Span ce
     return ST_CORRUPT;
 }
 
-/* Parses `count` rows from the file's row `first` on. */
-static Status parse_rows(const Odv *odv, Window *window, const OdvColumn *column, uint64_t first,
-                         size_t count, Reader *reader, Arena *arena, char *out, Error *err) {
-    const uint32_t *stations = column->is_of_station ? find_stations(odv, window) : NULL;
-    if (column->is_of_station && !stations) return error_nomem(err);
-    const Records rows = window->rows;
+/* A column's rows in a window. */
+typedef struct {
+    const Odv *odv;
+    const OdvColumn *column;
+    Window *window;
+    Reader *reader;
+    Arena *arena;
+} Parsing;
+
+static inline Status store_cell(const Parsing *p, Span cell, void *out, Error *err) {
+    if (p->column->type == TYPE_TEXT)
+        return text_copy(p->arena, cell.at, (uint32_t)cell.size, out) ? ST_OK : error_nomem(err);
+    return parse_cell(p->odv, p->column, cell, out)
+               ? ST_OK
+               : refuse_cell(p->window, p->column, cell, p->reader, err);
+}
+
+/* Each parser takes the window's rows from `row` up to `end`. */
+static Status parse_floats(const Parsing *p, size_t row, size_t end, char *out, Error *err) {
+    const Records *rows = &p->window->rows;
+    const OdvColumn *column = p->column;
+    size_t position = (size_t)(column - p->odv->columns);
+    for (size_t count; row < end; row += count, out += count * type_size(column->type)) {
+        const Record *items = records_items(rows) + row;
+        double numbers[NUMBER_BATCH];
+        count = MIN(end - row, NUMBER_BATCH);
+        records_to_numbers(rows, items, count, position, column->point, numbers);
+        for (size_t i = 0; i < count; i++) {
+            if (!isnan(numbers[i])) continue;
+            Span cell = odv_cell(rows, items[i], position);
+            if (!parse_float(column, cell, &numbers[i]))
+                return refuse_cell(p->window, column, cell, p->reader, err);
+        }
+        store_floats(p->odv, column, numbers, count, out);
+    }
+    return ST_OK;
+}
+
+static Status parse_cells(const Parsing *p, size_t row, size_t end, char *out, Error *err) {
+    const uint32_t *stations = p->column->is_of_station ? find_stations(p->odv, p->window) : NULL;
+    if (p->column->is_of_station && !stations) return error_nomem(err);
+    const Records rows = p->window->rows;
     const Record *items = records_items(&rows);
-    size_t position = (size_t)(column - odv->columns), width = type_size(column->type);
-    size_t row = first - window->first->first_row + (window->first->station.at != NULL);
-    for (size_t end = row + count, next; row < end; out += (next - row) * width, row = next) {
+    size_t position = (size_t)(p->column - p->odv->columns), width = type_size(p->column->type);
+    for (size_t next; row < end; out += (next - row) * width, row = next) {
         Span cell = odv_cell(&rows, items[row], position);
         next = row + 1;
         if (stations && !cell.size) {
             cell = odv_cell(&rows, items[stations[row]], position);
             while (next < end && stations[next] == stations[row] &&
-                   !record_field(&rows, items[next], position).size)
+                   (p->column->starts_station || !record_field(&rows, items[next], position).size))
                 next++;
         }
-        if (column->type == TYPE_TEXT) {
-            if (!text_copy(arena, cell.at, (uint32_t)cell.size, (Text *)out))
-                return error_nomem(err);
-        } else if (!parse_cell(odv, column, cell, out)) {
-            return refuse_cell(window, column, cell, reader, err);
-        }
+        TRY(store_cell(p, cell, out, err));
         if (next > row + 1) cells_fill(out + width, next - row - 1, out, width);
     }
     return ST_OK;
+}
+
+/* Parses `count` rows from the file's row `first` on. */
+static Status parse_rows(const Parsing *p, uint64_t first, size_t count, char *out, Error *err) {
+    const OdvBlock *block = p->window->first;
+    size_t row = first - block->first_row + (block->station.at != NULL);
+    bool is_quick = type_is_float(p->column->type) && !p->column->is_of_station;
+    return (is_quick ? parse_floats : parse_cells)(p, row, row + count, out, err);
 }
 
 static const OdvBlock *block_of_row(const Odv *odv, uint64_t row) {
@@ -213,7 +261,7 @@ Status odv_read(Dataset *dataset, const Variable *variable, const Box *box, Read
         uint64_t count = MIN(end, first_row_of(odv, after)) - row;
         TRY(access_check_cancelled(reader->access, err));
         TRY(load_window(dataset, first, after, reader, window, err));
-        TRY(parse_rows(odv, window, variable->storage, row, count, reader, arena,
+        TRY(parse_rows(&(Parsing){odv, variable->storage, window, reader, arena}, row, count,
                        (char *)out + (row - box->start[0]) * type_size(variable->type), err));
         row += count;
     }

@@ -101,6 +101,47 @@ bool span_to_whole_number(Span text, char point, int64_t *out) {
     return (double)*out == number;
 }
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
+
+/* Eight digits, one in each byte, of which the lowest is the first. */
+static inline int32_t join_digits(uint64_t digits) {
+    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    return (int32_t)(digits * 10000 + (digits >> 32));
+}
+
+/* From a word that starts with a field's `size` bytes, to its digits and those of the power of ten
+ * to divide them by. Returns the sign, or NaN. Has no branch, so that it vectorises. */
+static inline double split_word(uint64_t *word, uint64_t size, char point, uint64_t *power) {
+    uint64_t is_negative = (*word & 0xFF) == '-';
+    uint64_t digits = ((*word ^ EACH_BYTE('0')) & ~(is_negative * 0xFF)) << (-size * 8 & 63);
+    /* A 1 in each byte that is no digit, which only the point may be. */
+    uint64_t mark = ((digits + EACH_BYTE(0x76)) | digits) >> 7 & EACH_BYTE(1);
+    uint64_t has_point = mark != 0, before = mark - has_point, place = mark * 0xFF;
+    uint64_t misfit =
+        (size - 1) >> 3 | (mark & before) | ((digits ^ EACH_BYTE(point ^ '0')) & place);
+    *word = (digits & before) << 8 | (digits & ~(before | place));
+    *power = mark | (1 - has_point) << 56;
+    return misfit || size == is_negative + has_point ? NAN : is_negative ? -1 : 1;
+}
+
+/* Short loops let the processor overlap more rows than one long loop would. */
+KERNEL void records_to_numbers(const Records *records, const Record *rows, size_t count,
+                               size_t field, char point, double *out) {
+    uint64_t words[NUMBER_BATCH], sizes[NUMBER_BATCH], powers[NUMBER_BATCH];
+    const Records split = *records;
+    for (size_t i = 0; i < count; i++) {
+        Span cell = record_field(&split, rows[i], field);
+        if ((size_t)(cell.at - split.text) + sizeof *words > split.size)
+            cell = (Span){"too late", 0};
+        memcpy(&words[i], cell.at, sizeof *words);
+        sizes[i] = cell.size;
+    }
+    for (size_t i = 0; i < count; i++) out[i] = split_word(&words[i], sizes[i], point, &powers[i]);
+    for (size_t i = 0; i < count; i++)
+        out[i] = out[i] * join_digits(words[i]) / join_digits(powers[i]);
+}
+
 bool span_to_boolean(Span text, bool *out) {
     *out = span_is(text, "true");
     return *out || span_is(text, "false");

@@ -1,27 +1,10 @@
 #include "format/text/records.h"
 
-#include <string.h>
 #include <strings.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
-enum { STRIDE = 64, GROUP = 4 };
+#include "format/text/stride.h"
 
-/* A bit for each of STRIDE bytes that equals `wanted`. */
-static inline uint64_t find_bytes(const char *bytes, char wanted) {
-    uint64_t found = 0;
-#ifdef __SSE2__
-    for (int i = 0; i < STRIDE; i += 16) {
-        __m128i equal =
-            _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(bytes + i)), _mm_set1_epi8(wanted));
-        found |= (uint64_t)(unsigned)_mm_movemask_epi8(equal) << i;
-    }
-#else
-    for (int i = 0; i < STRIDE; i++) found |= (uint64_t)(bytes[i] == wanted) << i;
-#endif
-    return found;
-}
+enum { GROUP = 4, LINE_BATCH = 256 };
 
 typedef struct {
     Span text;
@@ -81,39 +64,84 @@ static inline void append_positions(uint32_t *out, uint32_t base, uint64_t bits)
     }
 }
 
-KERNEL static void mark_text(Marks *out, Quoting *quoting) {
+/* The bits of `some`, moved down to their ranks among the bits of `all`. */
+static inline uint64_t rank_bits(uint64_t some, uint64_t all) {
+    uint64_t ranks = 0;
+    for (; some; some &= some - 1)
+        ranks |= UINT64_C(1) << __builtin_popcountll(all & ~some & (some - 1));
+    return ranks;
+}
+
+STRIDE_LOOP void mark_with(Marks *out, Quoting *quoting, StrideFind *find,
+                           void append(uint32_t *, uint32_t, uint64_t),
+                           uint64_t rank(uint64_t, uint64_t)) {
     Marks marks = *out;
     Span text = quoting->text;
-    Punctuation punctuation = quoting->punctuation;
-    for (size_t base = 0; base < text.size && !quoting->is_misplaced; base += STRIDE) {
-        const char *bytes = text.at + base;
-        char tail[STRIDE];
-        uint64_t counted = UINT64_MAX;
-        if (text.size - base < STRIDE) {
-            bytes = memcpy(memset(tail, 0, STRIDE), bytes, text.size - base);
-            counted >>= STRIDE - (text.size - base);
+    char quote = quoting->punctuation.quote, delimiter = quoting->punctuation.delimiter;
+    for (size_t base = 0; base < text.size && !quoting->is_misplaced;) {
+        /* Closing records in batches spares a mispredicted branch for each stride. */
+        uint32_t lasts[LINE_BATCH + STRIDE], count = 0;
+        for (; base < text.size && count < LINE_BATCH && !quoting->is_misplaced; base += STRIDE) {
+            char room[STRIDE];
+            const char *bytes = stride_at(text, base, room);
+            uint64_t counted = UINT64_MAX >> (STRIDE - MIN(text.size - base, STRIDE));
+            if (quote) counted &= ~find_quoted(quoting, base, find(bytes, quote, quote));
+            uint64_t lines = stride_line_ends(find, bytes) & counted;
+            uint64_t all = lines | (find(bytes, delimiter, delimiter) & counted);
+            append(marks.ends + marks.end_count, (uint32_t)base, all);
+            append(lasts + count, marks.end_count, rank(lines, all));
+            marks.end_count += (uint32_t)__builtin_popcountll(all);
+            count += (uint32_t)__builtin_popcountll(lines);
         }
-        if (punctuation.quote)
-            counted &= ~find_quoted(quoting, base, find_bytes(bytes, punctuation.quote));
-        uint64_t lines = (find_bytes(bytes, '\n') | find_bytes(bytes, '\r')) & counted;
-        uint64_t all = lines | (find_bytes(bytes, punctuation.delimiter) & counted);
-        uint32_t before = marks.end_count;
-        append_positions(marks.ends + before, (uint32_t)base, all);
-        marks.end_count += (uint32_t)__builtin_popcountll(all);
-        for (; lines; lines &= lines - 1)
-            close_record(&marks,
-                         before + (uint32_t)__builtin_popcountll(all & ~lines & (lines - 1)));
+        for (uint32_t i = 0; i < count; i++) close_record(&marks, lasts[i]);
     }
     *out = marks;
+}
+
+#ifdef WIDE
+WIDE static inline uint64_t rank_widely(uint64_t some, uint64_t all) {
+    return _pext_u64(some, all);
+}
+
+/* Writes 32 or 64 positions, whatever the number of bits. */
+WIDE static inline void append_widely(uint32_t *out, uint32_t base, uint64_t bits) {
+    const long long first = 0x0706050403020100, step = 0x0808080808080808;
+    __m512i places =
+        _mm512_setr_epi64(first, first + step, first + 2 * step, first + 3 * step, first + 4 * step,
+                          first + 5 * step, first + 6 * step, first + 7 * step);
+    __m512i found = _mm512_maskz_compress_epi8(bits, places);
+#pragma GCC unroll 4
+    for (int i = 0; i < STRIDE && (i < 32 || i < __builtin_popcountll(bits)); i += 16) {
+        _mm512_storeu_si512(out + i,
+                            _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(found)),
+                                             _mm512_set1_epi32((int)base)));
+        found = _mm512_alignr_epi32(found, found, 4);
+    }
+}
+
+WIDE static void mark_widely(Marks *marks, Quoting *quoting) {
+    mark_with(marks, quoting, stride_find_widely, append_widely, rank_widely);
+}
+#endif
+
+KERNEL static void mark_text(Marks *marks, Quoting *quoting) {
+#ifdef WIDE
+    if (strides_are_wide()) {
+        mark_widely(marks, quoting);
+        return;
+    }
+#endif
+    mark_with(marks, quoting, stride_find, append_positions, rank_bits);
 }
 
 Status records_split(Records *records, Span text, Punctuation punctuation, bool is_last,
                      Error *err) {
     records->text = text.at;
+    records->size = text.size;
     records->ends.size = records->items.size = records->used = 0;
     /* Room for the worst case costs only the pages that are touched. */
     Marks marks = {.ends =
-                       buffer_extend(&records->ends, (text.size + 2 + GROUP) * sizeof(uint32_t)),
+                       buffer_extend(&records->ends, (text.size + 2 + STRIDE) * sizeof(uint32_t)),
                    .items = buffer_extend(&records->items, (text.size / 2 + 2) * sizeof(Record)),
                    .end_count = 1,
                    .first = 1};
@@ -141,6 +169,10 @@ void records_free(Records *records) {
 }
 
 size_t whole_lines_size(Span text) {
+    for (; text.size >= STRIDE; text.size -= STRIDE) {
+        uint64_t ends = stride_line_ends(stride_find, text.at + text.size - STRIDE);
+        if (ends) return text.size - (size_t)__builtin_clzll(ends);
+    }
     while (text.size && text.at[text.size - 1] != '\n' && text.at[text.size - 1] != '\r')
         text.size--;
     return text.size;

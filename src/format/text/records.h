@@ -21,6 +21,7 @@ typedef struct {
 /* Zero-initialise to start; reuse it to keep its memory. */
 typedef struct {
     const char *text;
+    size_t size;
     Buffer ends;  /* uint32_t: the position after each field, behind a -1 for the start */
     Buffer items; /* Record; empty lines have none */
     size_t used;  /* bytes up to the end of the last whole record; on failure, where the fault is */
@@ -59,6 +60,12 @@ static inline Span record_field(const Records *records, Record record, size_t fi
 static inline Span record_text(const Records *records, Record record) {
     const char *start = record_field(records, record, 0).at;
     return (Span){start, (size_t)(record_field(records, record, SIZE_MAX).at - start)};
+}
+
+/* Whether the record starts with this many empty fields. */
+static inline bool record_starts_empty(const Records *records, Record record, size_t fields) {
+    const uint32_t *before = (const uint32_t *)records->ends.data + record.first - 1;
+    return fields <= record.count && before[fields] - *before == fields;
 }
 
 static inline Span span_skip(Span span, size_t size) {
