@@ -86,6 +86,14 @@ def test_undeclared_columns_inherit_only_if_they_are_the_stations(saved):
     ]
 
 
+def test_thousands_separators(saved):
+    server, save = saved
+    source = save("Cruise;A;B;C\nX;1,234.5;1.234,5;1 234,5\n;2,000;2.000;2 000\n")
+    assert server.rows(f"SELECT A, B, C FROM {source}") == [(1234.5,) * 3, (2000,) * 3]
+    source = save("Cruise;A\nX;12.5\n;2,000\n")
+    assert "line 3: '2,000' is not a number" in server.failure(f"FROM {source}")
+
+
 @pytest.mark.parametrize("pack", [bytes, zstd])
 def test_stations_across_many_blocks(saved, pack):
     generator = random.Random(7)

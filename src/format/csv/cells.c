@@ -41,6 +41,22 @@ static inline bool parse_cell(Span cell, const CsvColumn *column, CellKind kind,
     }
 }
 
+/* Whether the cell's separator could be of either kind, as in 1,234. */
+static bool is_in_doubt(Span cell, const CsvColumn *column) {
+    char room[LONGEST_GROUPED];
+    double number;
+    if (!span_to_number(cell, '.', &number) && !span_to_number(cell, ',', &number)) return false;
+    return !column->point || (!column->has_groups && span_ungroup(cell, column->point, room).size);
+}
+
+static bool parse_grouped(Span cell, const CsvColumn *column, CellKind kind, void *cells,
+                          size_t row) {
+    char room[LONGEST_GROUPED];
+    Span bare = span_ungroup(cell, column->point, room);
+    return bare.size && column->point && (kind == CELLS_INTEGER || kind == CELLS_NUMBER) &&
+           !is_in_doubt(cell, column) && parse_cell(bare, column, kind, cells, row);
+}
+
 static void explain_misfit(Span cell, const CsvColumn *column, CellKind kind, Error *err) {
     static const char *const nouns[] = {[CELLS_BOOLEAN] = "true or false",
                                         [CELLS_INTEGER] = "an integer",
@@ -49,7 +65,6 @@ static void explain_misfit(Span cell, const CsvColumn *column, CellKind kind, Er
                                         [CELLS_DATE] = "a date",
                                         [CELLS_TIMESTAMP] = "a time"};
     Timestamp time;
-    double number;
     int shown = (int)MIN(cell.size, 60);
     while (shown < (int)cell.size && (cell.at[shown] & 0xC0) == 0x80) shown--;
     span_to_timestamp(cell, ORDER_UNKNOWN, &time);
@@ -58,8 +73,7 @@ static void explain_misfit(Span cell, const CsvColumn *column, CellKind kind, Er
                      "'%.*s' may start with the day or the month; give dateformat := '%%d/%%m/%%Y' "
                      "or '%%m/%%d/%%Y'",
                      shown, cell.at);
-    else if (!column->point &&
-             (span_to_number(cell, '.', &number) || span_to_number(cell, ',', &number)))
+    else if (is_in_doubt(cell, column))
         error_format(err,
                      "'%.*s' may have a decimal or a thousands separator; give decimal_separator "
                      ":= ',' or '.'",
@@ -136,7 +150,9 @@ Status csv_block_cells(const CsvReader *reader, const CsvBlock *block, size_t co
         Span cell = span_bare(record_field(records, records_items(records)[row], column),
                               layout->punctuation.quote);
         if (cell.size && !csv_is_listed_missing(layout->options, cell)) {
-            if (parse_cell(cell, &layout->columns[column], kind, out->data, row)) continue;
+            if (parse_cell(cell, &layout->columns[column], kind, out->data, row) ||
+                parse_grouped(cell, &layout->columns[column], kind, out->data, row))
+                continue;
             if (!is_missing_word(cell)) {
                 explain_misfit(cell, &layout->columns[column], kind, err);
                 text_blame_line(reader->source, layout->options->encoding,

@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     const char *name; /* "" if the header has none */
     CellKind kind;
-    char point; /* 0 if it is unclear, so that a number with a separator is an error */
+    char point;      /* 0 if it is unclear, so that a number with a separator is an error */
+    bool has_groups; /* so that 1,234 is in no doubt */
     DateOrder order;
 } CsvColumn;
 

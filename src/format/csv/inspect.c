@@ -67,7 +67,7 @@ static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayo
 
 /* 1,234 is a decimal where commas are decimal elsewhere in the file; 1.234 is one unless they are.
  */
-static void choose_points(const Guess *guesses, CsvLayout *layout) {
+static char usual_point(const Guess *guesses, const CsvLayout *layout) {
     bool has_commas = false, has_sure_points = false, has_sure_commas = false;
     for (size_t c = 0; c < layout->column_count; c++) {
         char point = guess_point(guesses[c]);
@@ -77,12 +77,22 @@ static void choose_points(const Guess *guesses, CsvLayout *layout) {
     }
     bool is_continental =
         has_sure_commas || (has_commas && !has_sure_points && layout->punctuation.delimiter == ';');
-    char usual = is_continental ? ',' : '.';
+    return is_continental ? ',' : '.';
+}
+
+/* Otherwise either is a thousand and more, where another number of the file groups that way. */
+static void choose_points(const Guess *guesses, CsvLayout *layout) {
+    char given = layout->options->point, usual = given ? given : usual_point(guesses, layout);
+    bool groups_usually = given;
+    for (size_t c = 0; c < layout->column_count; c++)
+        groups_usually |= guess_saw_groups(guesses[c]) && guess_point(guesses[c]) == usual;
     for (size_t c = 0; c < layout->column_count; c++) {
-        char point = guess_point(guesses[c]);
-        if (!point) point = usual;
-        if (point != usual && guess_may_group(guesses[c])) point = '\0';
-        layout->columns[c].point = layout->options->point ? layout->options->point : point;
+        CsvColumn *column = &layout->columns[c];
+        column->point = given || !guess_point(guesses[c]) ? usual : guess_point(guesses[c]);
+        if (column->point != usual && guess_may_group(guesses[c]))
+            column->point = groups_usually ? usual : '\0';
+        column->has_groups =
+            guess_saw_groups(guesses[c]) || (groups_usually && column->point == usual);
     }
 }
 
@@ -91,10 +101,9 @@ static void decide(const Guess *guesses, CsvLayout *layout) {
     choose_points(guesses, layout);
     for (size_t c = 0; c < layout->column_count; c++) {
         CsvColumn *column = &layout->columns[c];
-        column->kind = guess_kind(guesses[c]);
+        column->kind =
+            column->point ? guess_kind_with(guesses[c], column->point) : guess_kind(guesses[c]);
         column->order = options->order ? options->order : guess_order(guesses[c]);
-        if (options->point && guess_point(guesses[c]) && guess_point(guesses[c]) != options->point)
-            column->kind = CELLS_TEXT;
         layout->has_missing_words |=
             column->kind != CELLS_TEXT && guess_saw_missing_word(guesses[c]);
     }

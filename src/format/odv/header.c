@@ -236,6 +236,7 @@ static void settle_column(const Odv *odv, OdvColumn *column, const Records *rows
     }
     if (!column->is_placed) column->is_of_station = is_before_flags && !is_on_later_rows;
     column->point = guess_point(guess) == ',' ? ',' : '.';
+    column->has_groups = guess_saw_groups(guess);
     CellKind kind = guess_kind(guess);
     bool is_number =
         kind == CELLS_INTEGER || kind == CELLS_NUMBER ||

@@ -28,6 +28,7 @@ typedef struct {
     bool is_flag;
     size_t owner; /* of a flag; its own position if it has none */
     char point;
+    bool has_groups; /* so that 1,234 is in no doubt */
 } OdvColumn;
 
 /* A run of whole lines. */

@@ -131,8 +131,17 @@ static inline void store_floats(const Odv *odv, const OdvColumn *column, double 
         for (size_t i = 0; i < count; i++) ((float *)out)[i] = (float)numbers[i];
 }
 
+static bool parse_grouped(const OdvColumn *column, Span cell, double *out) {
+    char room[LONGEST_GROUPED];
+    Span bare = span_ungroup(cell, column->point, room);
+    return bare.size &&
+           (column->has_groups || !span_to_number(cell, column->point == '.' ? ',' : '.', out)) &&
+           span_to_number(bare, column->point, out);
+}
+
 static inline bool parse_float(const OdvColumn *column, Span cell, double *out) {
-    if (cell.size && span_to_number(cell, column->point, out)) return true;
+    if (cell.size && (span_to_number(cell, column->point, out) || parse_grouped(column, cell, out)))
+        return true;
     *out = NAN;
     return !cell.size || is_missing_word(cell);
 }

@@ -24,11 +24,15 @@ void guess_add(Guess *guess, Span cell);
 /* Whether it is text, whatever follows. */
 bool guess_is_settled(Guess guess);
 CellKind guess_kind(Guess guess);
+/* The same once the decimal separator is known, so that the other one groups thousands. */
+CellKind guess_kind_with(Guess guess, char point);
 /* ORDER_UNKNOWN if the cells do not tell. */
 DateOrder guess_order(Guess guess);
 /* The decimal separator of numbers, or 0 if none had one. */
 char guess_point(Guess guess);
 /* Whether each separator had three digits after it, so that it could as well group thousands. */
 bool guess_may_group(Guess guess);
+/* Whether a number showed that the other of point and comma groups thousands, as 1,234.5 does. */
+bool guess_saw_groups(Guess guess);
 /* Whether a cell was a word for a missing value. */
 bool guess_saw_missing_word(Guess guess);

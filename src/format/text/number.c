@@ -101,6 +101,34 @@ bool span_to_whole_number(Span text, char point, int64_t *out) {
     return (double)*out == number;
 }
 
+static Span thousands_separator(Span text, char point) {
+    static const char *const separators[] = {",", ".", "'", "’", " ", "\u00A0", "\u202F"};
+    for (size_t i = 0; i < COUNT_OF(separators); i++)
+        if (*separators[i] != point && span_starts_with(text, separators[i]))
+            return (Span){text.at, strlen(separators[i])};
+    return (Span){0};
+}
+
+Span span_ungroup(Span text, char point, char room[LONGEST_GROUPED]) {
+    Span rest = text;
+    uint64_t unused = 0;
+    take_sign(&rest);
+    if (text.size > LONGEST_GROUPED || !rest.size || *rest.at == '0') return (Span){0};
+    size_t lead = take_digits(&rest, &unused), size = text.size - rest.size;
+    Span separator = thousands_separator(rest, point);
+    if (!lead || lead > 3 || !separator.size) return (Span){0};
+    memcpy(room, text.at, size);
+    for (; rest.size && *rest.at != point; size += 3) {
+        if (rest.size < separator.size || memcmp(rest.at, separator.at, separator.size) != 0)
+            return (Span){0};
+        rest = span_skip(rest, separator.size);
+        if (take_digits(&rest, &unused) != 3) return (Span){0};
+        memcpy(room + size, rest.at - 3, 3);
+    }
+    memcpy(room + size, rest.at, rest.size);
+    return (Span){room, size + rest.size};
+}
+
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
 
 /* Eight digits, one in each byte, of which the lowest is the first. */
