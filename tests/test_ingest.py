@@ -7,7 +7,7 @@ import random
 import sqlite3
 import time
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 from harness import rows as local_rows
@@ -174,6 +174,35 @@ def test_random_rows_agree_with_python(node):
     assert [(i, x, s, j and json.loads(j)) for i, x, s, j in found] == [
         tuple(map(row.get, "ixsj")) for row in sent
     ]
+
+
+def test_neighbouring_times_and_numbers_agree_with_python(node):
+    """Each row is read by its likeness to the last, which these have in part."""
+    rng, parts = random.Random(3), ["2026-03-01T10:00:", "00", "", "Z"]
+    choices = [
+        ["2026-03-01T10:00:", "2026-03-01 10:01:", "2024-02-29T23:59:"],
+        ["00", "07", "59"],
+        ["", ".5", ".25", ".75", ",75", ".123456", ".000001", ".123456789", ".987654321"],
+        ["Z", "+02:00", "-02:00", "+0230"],
+    ]
+    sent = []
+    for _ in range(3000):
+        place = rng.randrange(len(parts))
+        parts[place] = rng.choice(choices[place])
+        number = f"{rng.uniform(-1, 1) * 10 ** rng.randrange(10):.{rng.randrange(10)}f}"
+        sent.append(("".join(parts), number, rng.choice(["x", "x", "x2"]), rng.choice(["", " "])))
+    node.put("lab.alike", "".join(f'{{"t":"{t}","{key}":{gap}{x}}}' for t, x, key, gap in sent))
+    assert node.rows("SELECT t, x, x2 FROM lab.alike ORDER BY row_id") == [
+        (
+            datetime.fromisoformat(t).astimezone(UTC).replace(tzinfo=None),
+            *(float(x) if key == name else None for name in ("x", "x2")),
+        )
+        for t, x, key, _ in sent
+    ]
+    for n, clocks in enumerate(["24:00:00 24:00:01", "10:00:00 10:00:61", "10:00:00.5 10:00:00.x"]):
+        texts = [(f"2026-03-01T{clock}",) for clock in clocks.split()]
+        node.put(f"lab.unlike{n}", [{"t": text} for (text,) in texts])
+        assert node.rows(f"SELECT t FROM lab.unlike{n}") == texts
 
 
 def test_damaged_text_is_judged_as_python_does(node):

@@ -64,6 +64,54 @@ bool text_to_time(Span text, int64_t *out) {
     return true;
 }
 
+/* A time spelt 2026-03-01T10:00:00, with up to 6 decimals and any zone. Zero if there was none. */
+typedef struct {
+    Span text;
+    size_t zone; /* where that begins */
+    int64_t minute;
+} LastTime;
+
+enum { SECONDS_PLACE = 17, DECIMALS_PLACE = 20 };
+
+/* Microseconds into its minute, from the text before the zone; negative if those are no seconds. */
+static inline int64_t within_minute(const char *time, size_t zone) {
+    static const int scales[] = {1000000, 100000, 10000, 1000, 100, 10, 1};
+    const char *at = time + SECONDS_PLACE;
+    if (at[-1] != ':' || (unsigned)(at[0] - '0') > 5 || !is_digit(at[1])) return -1;
+    int64_t value = (at[0] - '0') * 10 + at[1] - '0';
+    if (zone < DECIMALS_PLACE) return value * scales[0];
+    bool is_sound = at[2] == '.';
+    for (size_t i = DECIMALS_PLACE; i < zone; i++) {
+        is_sound &= is_digit(time[i]);
+        value = value * 10 + time[i] - '0';
+    }
+    return is_sound ? value * scales[zone - DECIMALS_PLACE] : -1;
+}
+
+static bool read_new_time(LastTime *last, Span text, int64_t *out) {
+    if (!text_to_time(text, out)) return false;
+    size_t zone = DECIMALS_PLACE - 1;
+    /* At 24:00 only the first instant exists. */
+    if (text.size < zone || text.at[13] != ':' || !memcmp(text.at + 11, "24", 2)) return true;
+    if (zone < text.size && text.at[zone] == '.')
+        for (zone++; zone < MIN(text.size, DECIMALS_PLACE + 6) && is_digit(text.at[zone]);) zone++;
+    int64_t within = within_minute(text.at, zone);
+    if (within >= 0) *last = (LastTime){text, zone, *out - within};
+    return true;
+}
+
+/* As text_to_time, but a time that differs from the last only in its seconds is not parsed anew. */
+static inline bool read_time(LastTime *last, Span text, int64_t *out) {
+    bool is_alike = last->zone && text.size == last->text.size &&
+                    !memcmp(text.at, last->text.at, SECONDS_PLACE - 1);
+    for (size_t i = last->zone; is_alike && i < text.size; i++)
+        is_alike = text.at[i] == last->text.at[i];
+    int64_t within = is_alike ? within_minute(text.at, last->zone) : -1;
+    if (within < 0) return read_new_time(last, text, out);
+    *out = last->minute + within;
+    return true;
+}
+
 bool epoch_to_time(Span number, int64_t *out) {
     double value;
     int64_t whole;
@@ -80,22 +128,40 @@ bool epoch_to_time(Span number, int64_t *out) {
 
 /* A key as it is spelt in the text. */
 typedef struct Key {
-    Span spelling;    /* its closing quote follows */
-    struct Key *next; /* what followed it last time, and so is likely to again */
+    Span spelling;
+    Guess next; /* what followed it last time, and so is likely to again */
     void *column;
+    LastTime time;
 } Key;
 
-/* Steps to the next member, and leaves its key in *likely: NULL when out of memory. */
-static inline bool next_member(Scanner *scanner, Map *keys, Arena *arena, Key **likely,
-                               bool is_first, Value *value) {
-    Span spelling = *likely ? (*likely)->spelling : (Span){0};
-    if (!scanner_next_member(scanner, is_first, &spelling, value)) return false;
-    if (*likely && spelling.at == (*likely)->spelling.at) return true;
-    MapSlot *slot = map_put(keys, NULL, spelling.at, spelling.size);
+static bool next_unguessed(Scanner *scanner, Keys *keys, Guess *guess, Value *value) {
+    const char *before = scanner->at;
+    Span spelling;
+    if (!scanner_next_member(scanner, guess == &keys->first, &spelling, value)) return false;
+    MapSlot *slot = map_put(&keys->by_spelling, NULL, spelling.at, spelling.size);
     if (slot && !slot->value)
-        slot->value = arena_copy(arena, &(Key){.spelling = spelling}, sizeof(Key));
-    *likely = slot ? slot->value : NULL;
+        slot->value = arena_copy(&keys->arena, &(Key){.spelling = spelling}, sizeof(Key));
+    *guess = (Guess){lead_of_member(before, *value), slot ? slot->value : NULL};
     return true;
+}
+
+/* Steps to the next member, and leaves its key in the guess: NULL when out of memory. */
+static inline __attribute__((always_inline)) bool next_member(Scanner *scanner, Keys *keys,
+                                                              Guess *guess, Value *value) {
+    if (scanner_take_led(scanner, &guess->lead, value)) return !scanner->fault;
+    if (*scanner->at == '}') {
+        scanner->at++;
+        return false;
+    }
+    Value found;
+    if (!next_unguessed(scanner, keys, guess, &found)) return false;
+    *value = found;
+    return true;
+}
+
+static void keys_free(Keys *keys) {
+    map_free(&keys->by_spelling);
+    arena_free(&keys->arena);
 }
 
 /* Rows that were exported from a table keep their own copies of the two leading columns. */
@@ -120,7 +186,8 @@ static unsigned classify_long_number(Value value) {
     return (fabs(number) >= 0x1p53 ? SEEN_LONG : SEEN_INTEGER) | small;
 }
 
-static inline unsigned classify(Value value, unsigned seen) {
+static inline unsigned classify(Value value, unsigned seen, LastTime *last) {
+    enum { MOST_DECIMALS = 100 }; /* far more could not be parsed later */
     int64_t time;
     switch (value.kind) {
     case VALUE_NULL: return 0;
@@ -128,9 +195,10 @@ static inline unsigned classify(Value value, unsigned seen) {
     case VALUE_INTEGER:
         return value.is_short ? SEEN_INTEGER | SEEN_SMALL : classify_long_number(value);
     case VALUE_FRACTION:
-        return value.is_short ? SEEN_FRACTION | SEEN_SMALL : classify_long_number(value);
+        return value.is_short && value.decimals <= MOST_DECIMALS ? SEEN_FRACTION | SEEN_SMALL
+                                                                 : classify_long_number(value);
     case VALUE_STRING:
-        return !(seen & SEEN_TEXT) && text_to_time(value.text, &time) ? SEEN_TIME : SEEN_TEXT;
+        return !(seen & SEEN_TEXT) && read_time(last, value.text, &time) ? SEEN_TIME : SEEN_TEXT;
     case VALUE_ESCAPED: {
         char plain[64]; /* some writers escape the plus sign of a zone */
         bool is_time = value.text.size <= sizeof plain &&
@@ -149,16 +217,16 @@ typedef struct Surveyed {
 } Surveyed;
 
 typedef struct {
-    Arena arena;
-    Map keys, names;
+    Keys keys;
+    Map names;
     Surveyed *columns, **end;
     uint64_t rows;
 } Survey;
 
 static Status survey_key(Survey *survey, Key *key, Error *err) {
-    Surveyed *column = ARENA_NEW(&survey->arena, Surveyed, 1);
+    Surveyed *column = ARENA_NEW(&survey->keys.arena, Surveyed, 1);
     if (!column || !key) return error_nomem(err);
-    TRY(column_name(key, &survey->arena, column->name, err));
+    TRY(column_name(key, &survey->keys.arena, column->name, err));
     MapSlot *slot = map_put(&survey->names, NULL, column->name, strlen(column->name));
     if (!slot) return error_nomem(err);
     if (survey->names.count > MOST_COLUMNS)
@@ -174,20 +242,19 @@ static Status survey_key(Survey *survey, Key *key, Error *err) {
 
 static Status survey_rows(Survey *survey, Span text, Error *err) {
     Scanner scanner = scanner_over(text);
-    Key *first = NULL;
     while (scanner_next_row(&scanner)) {
         survey->rows++;
         Value value;
-        for (Key **key = &first;
-             next_member(&scanner, &survey->keys, &survey->arena, key, key == &first, &value);
-             key = &(*key)->next) {
-            if (!*key || !(*key)->column) TRY(survey_key(survey, *key, err));
-            Surveyed *column = (*key)->column;
+        for (Guess *guess = &survey->keys.first;
+             next_member(&scanner, &survey->keys, guess, &value); guess = &guess->key->next) {
+            Key *key = guess->key;
+            if (!key || !key->column) TRY(survey_key(survey, key, err));
+            Surveyed *column = key->column;
             if (column->last_row == survey->rows)
                 return error_set(err, ST_INVALID, "row %zu has two keys for the column %s",
                                  (size_t)survey->rows, column->name);
             column->last_row = survey->rows;
-            column->seen |= classify(value, column->seen);
+            column->seen |= classify(value, column->seen, &key->time);
         }
     }
     return scanner_status(&scanner, err);
@@ -202,9 +269,8 @@ Status rows_survey(Span text, Buffer *shape, uint64_t *rows, Error *err) {
         buffer_append(shape, column->name, strlen(column->name) + 1);
     }
     *rows = survey.rows;
-    map_free(&survey.keys);
     map_free(&survey.names);
-    arena_free(&survey.arena);
+    keys_free(&survey.keys);
     return st ? st : buffer_status(shape, err);
 }
 
@@ -219,14 +285,25 @@ static char passed_over;
 
 static Status bind_key(RowReader *reader, Key *key, Error *err) {
     char name[LONGEST_NAME + 1];
-    TRY(column_name(key, &reader->arena, name, err));
+    TRY(column_name(key, &reader->keys.arena, name, err));
     SliceColumn *column = slice_find(reader->slice, name);
     key->column = column ? (void *)column : &passed_over;
     return ST_OK;
 }
 
+/* Up to 15 digits are exact as a double, so one division rounds correctly. */
+static inline bool read_number(Value value, double *out) {
+    static const double scales[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
+    if (!value.is_short || value.decimals >= COUNT_OF(scales))
+        return span_to_number(value.text, '.', out);
+    double size = (double)(int64_t)value.digits / scales[value.decimals];
+    *out = *value.text.at == '-' ? -size : size;
+    return true;
+}
+
 /* A value that does not fit is left absent, which only a column that was not widened can meet. */
-static inline Status store(RowReader *reader, SliceColumn *column, Value value, Error *err) {
+static inline Status store(RowReader *reader, Key *key, Value value, Error *err) {
+    SliceColumn *column = key->column;
     size_t row = reader->slice->rows;
     Span text = value.text;
     if (value.kind == VALUE_ESCAPED) {
@@ -238,9 +315,11 @@ static inline Status store(RowReader *reader, SliceColumn *column, Value value, 
     switch (column->type) {
     case FIELD_BOOLEAN: column->integers[row] = *text.at == 't'; break;
     case FIELD_INTEGER: fits = span_to_integer(text, &column->integers[row]); break;
-    case FIELD_DOUBLE: fits = is_number && span_to_number(text, '.', &column->doubles[row]); break;
+    case FIELD_DOUBLE: fits = is_number && read_number(value, &column->doubles[row]); break;
     case FIELD_TIME:
-        fits = (is_number ? epoch_to_time : text_to_time)(text, &column->integers[row]);
+        fits = value.kind == VALUE_STRING
+                   ? read_time(&key->time, text, &column->integers[row])
+                   : (is_number ? epoch_to_time : text_to_time)(text, &column->integers[row]);
         break;
     default: column->texts[row] = text;
     }
@@ -259,13 +338,13 @@ Status row_reader_fill(RowReader *reader, Error *err) {
     Slice *slice = reader->slice;
     for (; slice->rows < SLICE_ROWS && scanner_next_row(scanner); slice->rows++) {
         Value value;
-        for (Key **key = &reader->first; next_member(scanner, &reader->keys, &reader->arena, key,
-                                                     key == &reader->first, &value);
-             key = &(*key)->next) {
-            if (!*key) return error_nomem(err);
-            if (!(*key)->column) TRY(bind_key(reader, *key, err));
-            if (value.kind != VALUE_NULL && (*key)->column != &passed_over)
-                TRY(store(reader, (*key)->column, value, err));
+        for (Guess *guess = &reader->keys.first; next_member(scanner, &reader->keys, guess, &value);
+             guess = &guess->key->next) {
+            Key *key = guess->key;
+            if (!key) return error_nomem(err);
+            if (!key->column) TRY(bind_key(reader, key, err));
+            if (value.kind != VALUE_NULL && key->column != &passed_over)
+                TRY(store(reader, key, value, err));
         }
         if (reader->stamps) {
             reader->stamps->integers[slice->rows] = reader->arrived;
@@ -284,7 +363,6 @@ void row_reader_clear(RowReader *reader) {
 }
 
 void row_reader_free(RowReader *reader) {
-    map_free(&reader->keys);
-    arena_free(&reader->arena);
+    keys_free(&reader->keys);
     arena_free(&reader->texts);
 }

@@ -40,6 +40,19 @@ bool shape_next(Span *shape, ShapeColumn *out);
 /* A NUL follows the text. Appends its shape. Text with no rows is ST_OK. */
 Status rows_survey(Span text, Buffer *shape, uint64_t *rows, Error *err);
 
+/* The member that is expected at a place in a row. */
+typedef struct {
+    Lead lead;
+    struct Key *key;
+} Guess;
+
+/* The keys that a pass has met. */
+typedef struct {
+    Map by_spelling;
+    Arena arena;
+    Guess first;
+} Keys;
+
 /* Gives the rows of texts that have been surveyed, which must last as long as it does. Set the
  * slice, with its columns, and zero the rest. Keys that have no column there are passed over. */
 typedef struct {
@@ -47,9 +60,8 @@ typedef struct {
     Scanner scanner;
     SliceColumn *stamps;
     int64_t arrived;
-    Map keys;
-    Arena arena, texts;
-    struct Key *first;
+    Keys keys;
+    Arena texts; /* of the slice */
 } RowReader;
 
 /* Turns to another text. The column INSERT_TIME gets `arrived`. */

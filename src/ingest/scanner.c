@@ -1,13 +1,11 @@
 #include "ingest/scanner.h"
 
-#include <string.h>
-
 #include "array/type.h"
 
 /* Where a scanner goes on a fault, so that each of its loops stops. */
 static const char nothing[1];
 
-static const char *fail(Scanner *scanner, const char *at, const char *fault) {
+const char *scan_fault(Scanner *scanner, const char *at, const char *fault) {
     if (!scanner->fault) {
         scanner->fault = at == scanner->end ? "the text ends too soon" : fault;
         scanner->end = at;
@@ -17,28 +15,6 @@ static const char *fail(Scanner *scanner, const char *at, const char *fault) {
 
 static inline const char *skip_spaces(const char *at) {
     while ((uint8_t)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) at++;
-    return at;
-}
-
-static inline bool is_digit(char c) {
-    return (unsigned)(c - '0') < 10;
-}
-
-static inline const char *scan_digits(Scanner *scanner, const char *at) {
-    if (!is_digit(*at)) return fail(scanner, at, "expected a digit");
-    while (is_digit(*++at)) continue;
-    return at;
-}
-
-static inline const char *scan_number(Scanner *scanner, const char *at, Value *out) {
-    const char *start = at += *at == '-';
-    const char *whole_end = at = *at == '0' ? at + 1 : scan_digits(scanner, at);
-    if (*at == '.') at = scan_digits(scanner, at + 1);
-    bool has_exponent = (*at | 0x20) == 'e';
-    if (has_exponent) at = scan_digits(scanner, at + 1 + (at[1] == '+' || at[1] == '-'));
-    out->kind = at == whole_end ? VALUE_INTEGER : VALUE_FRACTION;
-    out->is_short =
-        !scanner->fault && !has_exponent && whole_end - start <= 8 && at - whole_end <= 21;
     return at;
 }
 
@@ -83,19 +59,6 @@ Span string_unescape(Span text, char *out) {
     return (Span){out, (size_t)(to - out)};
 }
 
-/* Passes printable ASCII other than a quote and a backslash, eight bytes at a time. */
-static inline const char *skip_plain(const char *at, const char *end) {
-    const uint64_t ones = UINT64_MAX / 255;
-    for (uint64_t word; end - at >= 8; at += 8) {
-        memcpy(&word, at, sizeof word);
-        uint64_t stops = (word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
-                          ((word ^ ones * '\\') - ones)) &
-                         ones * 0x80;
-        if (stops) return at + __builtin_ctzll(stops) / 8;
-    }
-    return at;
-}
-
 /* From the opening quote to past the closing one. */
 static inline const char *scan_string(Scanner *scanner, const char *at, Value *out) {
     const char *start = ++at;
@@ -103,24 +66,25 @@ static inline const char *scan_string(Scanner *scanner, const char *at, Value *o
     out->kind = VALUE_STRING;
     for (size_t step; *(at = skip_plain(at, scanner->end)) != '"'; at += step) {
         uint32_t code;
-        if ((uint8_t)*at < ' ') return fail(scanner, at, "a string holds a control character");
+        if ((uint8_t)*at < ' ')
+            return scan_fault(scanner, at, "a string holds a control character");
         if (*at == '\\') out->kind = VALUE_ESCAPED;
         if (!(step = *at == '\\' ? decode_escape(at, &code) : 1))
-            return fail(scanner, at, "an escape is wrong, or is \\u0000");
+            return scan_fault(scanner, at, "an escape is wrong, or is \\u0000");
         is_ascii &= (uint8_t)*at < 0x80;
     }
     out->text = (Span){start, (size_t)(at - start)};
     if (is_ascii || text_is_utf8(start, out->text.size)) return at + 1;
-    return fail(scanner, start, "a string is not UTF-8");
+    return scan_fault(scanner, start, "a string is not UTF-8");
 }
 
 static inline const char *scan_colon(Scanner *scanner, const char *at) {
     at = skip_spaces(at);
-    return *at == ':' ? skip_spaces(at + 1) : fail(scanner, at, "expected :");
+    return *at == ':' ? skip_spaces(at + 1) : scan_fault(scanner, at, "expected :");
 }
 
 static const char *scan_key(Scanner *scanner, const char *at, Span *key) {
-    if (*at != '"') return fail(scanner, at, "expected a key in double quotes");
+    if (*at != '"') return scan_fault(scanner, at, "expected a key in double quotes");
     Value name = {0};
     at = scan_string(scanner, at, &name);
     *key = name.text;
@@ -130,24 +94,25 @@ static const char *scan_key(Scanner *scanner, const char *at, Span *key) {
 static const char *scan_word(Scanner *scanner, const char *at, ValueKind *kind) {
     const char *word = *at == 't' ? "true" : *at == 'f' ? "false" : "null";
     *kind = *word == 'n' ? VALUE_NULL : VALUE_BOOLEAN;
-    return strncmp(at, word, strlen(word)) ? fail(scanner, at, "expected a value")
+    return strncmp(at, word, strlen(word)) ? scan_fault(scanner, at, "expected a value")
                                            : at + strlen(word);
 }
 
 static const char *scan_nested(Scanner *scanner, const char *at, int depth);
 
-static inline const char *scan_value(Scanner *scanner, const char *at, int depth, Value *out) {
+const char *scan_value(Scanner *scanner, const char *at, int depth, Value *out) {
+    if (is_digit(*at) || *at == '-') return scan_number(scanner, at, out);
+    *out = (Value){.kind = VALUE_NESTED};
     if (*at == '"') return scan_string(scanner, at, out);
-    out->kind = VALUE_NESTED;
-    const char *end = is_digit(*at) || *at == '-' ? scan_number(scanner, at, out)
-                      : *at == '{' || *at == '['  ? scan_nested(scanner, at, depth + 1)
-                                                  : scan_word(scanner, at, &out->kind);
+    const char *end = *at == '{' || *at == '[' ? scan_nested(scanner, at, depth + 1)
+                                               : scan_word(scanner, at, &out->kind);
     out->text = (Span){at, scanner->fault ? 0 : (size_t)(end - at)};
     return end;
 }
 
 static const char *scan_nested(Scanner *scanner, const char *at, int depth) {
-    if (depth > MOST_VALUE_DEPTH) return fail(scanner, at, "a value is nested more than 256 deep");
+    if (depth > MOST_VALUE_DEPTH)
+        return scan_fault(scanner, at, "a value is nested more than 256 deep");
     char closer = *at == '{' ? '}' : ']';
     if (*skip_spaces(at + 1) == closer) return skip_spaces(at + 1) + 1;
     do {
@@ -156,7 +121,8 @@ static const char *scan_nested(Scanner *scanner, const char *at, int depth) {
         if (closer == '}') at = scan_key(scanner, at, &item.text);
         at = skip_spaces(scan_value(scanner, at, depth, &item));
     } while (*at == ',');
-    return *at == closer ? at + 1 : fail(scanner, at, "expected a comma or a closing bracket");
+    return *at == closer ? at + 1
+                         : scan_fault(scanner, at, "expected a comma or a closing bracket");
 }
 
 Scanner scanner_over(Span text) {
@@ -166,7 +132,7 @@ Scanner scanner_over(Span text) {
 bool scanner_next_row(Scanner *scanner) {
     const char *at = skip_spaces(scanner->at);
     if (scanner->in_array && *at != ']') {
-        at = *at == ',' ? skip_spaces(at + 1) : fail(scanner, at, "expected , or ]");
+        at = *at == ',' ? skip_spaces(at + 1) : scan_fault(scanner, at, "expected , or ]");
     } else {
         at += scanner->in_array;
         for (;; at++) {
@@ -181,7 +147,7 @@ bool scanner_next_row(Scanner *scanner) {
         if (at == scanner->end) return false;
         if ((scanner->in_array = *at == '[')) at = skip_spaces(at + 1);
     }
-    scanner->at = *at == '{' ? at + 1 : fail(scanner, at, "expected an object");
+    scanner->at = *at == '{' ? at + 1 : scan_fault(scanner, at, "expected an object");
     return !scanner->fault;
 }
 
@@ -191,14 +157,19 @@ bool scanner_next_member(Scanner *scanner, bool is_first, Span *key, Value *valu
         scanner->at = at + 1;
         return false;
     }
-    if (!is_first) at = *at == ',' ? skip_spaces(at + 1) : fail(scanner, at, "expected , or }");
-    if (*at == '"' && key->size && (size_t)(scanner->end - at) > key->size + 1 &&
-        !memcmp(at + 1, key->at, key->size + 1))
-        at = scan_colon(scanner, at + key->size + 2);
-    else
-        at = scan_key(scanner, at, key);
-    scanner->at = scan_value(scanner, at, 0, value);
+    if (!is_first)
+        at = *at == ',' ? skip_spaces(at + 1) : scan_fault(scanner, at, "expected , or }");
+    scanner->at = scan_value(scanner, scan_key(scanner, at, key), 0, value);
     return !scanner->fault;
+}
+
+Lead lead_of_member(const char *before, Value value) {
+    bool is_quoted = value.kind == VALUE_STRING || value.kind == VALUE_ESCAPED;
+    Lead lead = {.text = {before, (size_t)(value.text.at - before) - is_quoted}};
+    size_t size = MIN(lead.text.size, sizeof lead.mask);
+    memcpy(&lead.first_word, before, size);
+    memset(&lead.mask, 0xFF, size);
+    return lead;
 }
 
 Status scanner_status(const Scanner *scanner, Error *err) {
