@@ -31,11 +31,14 @@ class Timing:
 Contender = Callable[[], Timing]
 
 
-def best_of(action: Callable[[], Any], runs: int = RUNS) -> Timing:
+def best_of(
+    action: Callable[[], Any], runs: int = RUNS, before: Callable[[], Any] = tuple
+) -> Timing:
     """The fastest run, with the last one's answer. Slow actions are run only twice."""
     times: list[float] = []
     # The first run warms up pools and imports, so it does not count against patience.
     while len(times) < runs and sum(times[1:]) < PATIENCE_SECONDS:
+        before()
         start = time.perf_counter()
         answer = action()
         times.append(time.perf_counter() - start)
@@ -70,10 +73,19 @@ def time_program(
     idle_arguments: Sequence[str | Path],
     environment: Mapping[str, str] | None = None,
     runs: int = RUNS,
+    output: Path | None = None,
 ) -> Timing:
-    """A program's time less its start-up, which `idle_arguments` measure. It has no answer."""
-    idle = best_of(lambda: run_program(idle_arguments, environment))
-    busy = best_of(lambda: run_program(arguments, environment), runs)
+    """A program's time less its start-up, which `idle_arguments` measure. It has no answer.
+
+    Removing the last run's `output` is not counted.
+    """
+
+    def clear() -> None:
+        if output:
+            output.unlink(missing_ok=True)
+
+    idle = best_of(lambda: run_program(idle_arguments, environment), before=clear)
+    busy = best_of(lambda: run_program(arguments, environment), runs, clear)
     return Timing(max(busy.seconds - idle.seconds, 1e-4), peak_mb=busy.answer)
 
 

@@ -44,7 +44,7 @@ def command(datasets: Path, sql: str, runs: int = RUNS, **settings: object) -> C
         program: list[str | Path] = [PHAROS, "query", "--datasets", datasets]
         program += ["--format", "arrow", "-o", result]
         timing = time_program(
-            [*program, sql], [*program, "SELECT 1"], environment(**settings), runs
+            [*program, sql], [*program, "SELECT 1"], environment(**settings), runs, result
         )
         answer = pa.ipc.open_file(result.read_bytes()).read_all()
         result.unlink()

@@ -159,6 +159,14 @@ MONTHS = [[0, 1], [2], [3, 4], [5]]
             np.ma.stack([STACK[m].mean(axis=0) for m in MONTHS]),
         ),
         ("max(sst - 273.15)", "lon", STACK.max(axis=(0, 1)) - 273.15),
+        ("avg(sst)", "lat", STACK.mean(axis=(0, 2))[::-1]),
+        ("min(sst)", "time, -lat", STACK.min(axis=2)),
+        ("stddev(sst)", "-lat", STACK.std(axis=(0, 2), ddof=1)),
+        (
+            "count(*) FILTER (WHERE sst IS NOT NULL)",
+            "floor(-lat / 10)",
+            STACK.reshape(DAYS, 6, -1).count(axis=(0, 2)),
+        ),
         ("stddev(sst)", "-lat, lon", STACK.std(axis=0, ddof=1)),
         ("count(sst)", "floor(lon / 5)", STACK.reshape(-1, 40, 10).count(axis=(0, 2))),
         (
@@ -176,6 +184,37 @@ def test_reductions_agree_with_numpy(root, value, keys, expected, memory):
     order = np.lexsort([column.to_numpy() for column in table.columns[-2::-1]])
     found = table["v"].to_numpy()[order]
     np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "condition", ["true", "sst > 290", "lon + lat > 40", "lat < 0 AND lon = 1"]
+)
+@pytest.mark.parametrize("keys", ["lat", "time, lat", "lon, lat", "year(time), month(time), lon"])
+def test_final_groups_are_the_same_without_the_engine(root, keys, condition):
+    values = "count(*), count(sst), min(sst), max(lat), avg(sst), sum(sst)"
+    sql = f"SELECT {keys}, {values} FROM {GRIDS} WHERE {condition} GROUP BY ALL"
+    found, expected = query(root, sql), query(root, sql, PHAROS_ENABLE_REDUCTIONS="false")
+    assert found.schema == expected.schema
+    order = [(name, "ascending") for name in found.column_names[:-6]]
+    for ours, theirs in zip(found.sort_by(order), expected.sort_by(order), strict=True):
+        assert ours.null_count == theirs.null_count
+        if ours != theirs:
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_long_text_and_gaps_are_the_same_without_the_engine(tmp_path):
+    count = 150_000
+    words = np.array(["", "short", "more than twelve bytes", "blåbær " * 9], object)
+    with netCDF4.Dataset(tmp_path / "words.nc", "w") as file:
+        file.createDimension("n", count)
+        file.createVariable("word", str, "n")[:] = words[np.arange(count) // 7 % 4]
+        file.createVariable("late", "f4", "n")[:] = np.where(np.arange(count) < 70_001, 1, np.nan)
+        file.title = "a title that repeats in every row"
+    for condition in ["true", "n > 69990 OR word = 'short'"]:
+        sql = f"""SELECT word, late, ".title", word, n FROM 'words.nc' WHERE {condition}"""
+        found = query(tmp_path, sql)
+        found.validate(full=True)
+        assert found == query(tmp_path, sql, PHAROS_ENABLE_REDUCTIONS="false")
 
 
 def test_a_filter_on_the_measure_drops_its_empty_groups(root):

@@ -101,6 +101,7 @@ def with_cdo(question: Question, files: Sequence[Path]) -> Timing:
     timing = time_program(
         [*cdo, *question.cdo.split(), "-mergetime", *files, result],
         [*cdo, "-const,0,r1x1", result],
+        output=result,
     )
     with netCDF4.Dataset(result) as file:
         return replace(timing, answer=file["sst"][:].filled(np.nan))

@@ -94,6 +94,15 @@ static inline const char *text_data(const Text *text) {
     return text->size <= TEXT_INLINE ? text->bytes : text->far.data;
 }
 
+/* Copies the bytes and returns their end. May write up to TEXT_INLINE bytes past that. */
+static inline char *text_put(char *at, const Text *text) {
+    if (text->size <= TEXT_INLINE)
+        memcpy(at, text->bytes, TEXT_INLINE); /* a fixed size needs no call */
+    else
+        memcpy(at, text->far.data, text->size);
+    return at + text->size;
+}
+
 /* Bytewise, as the engine orders text. */
 static inline int text_compare(const Text *a, const Text *b) {
     int order = memcmp(text_data(a), text_data(b), MIN(a->size, b->size));

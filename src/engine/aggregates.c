@@ -9,7 +9,7 @@
 #include "engine/pushdown.h"
 #include "engine/tree.h"
 
-enum { NO_MEASURE = SIZE_MAX, MAX_MEASURES = 256 };
+enum { MAX_MEASURES = 256 };
 
 /* Whether a column repeats along some axis in most members. A sample of them is enough to tell. */
 static bool is_small(const Collection *c, uint32_t column) {
@@ -34,7 +34,7 @@ static bool reads_small_columns(const Collection *c, const Term *term) {
     return term->kind != TERM_COLUMN || is_small(c, term->column);
 }
 
-static size_t key_position(const Reduction *reduction, uint32_t column) {
+size_t key_position(const Reduction *reduction, uint32_t column) {
     size_t k = 0;
     while (k < reduction->key_column_count && reduction->key_columns[k] != column) k++;
     return k;
@@ -382,8 +382,19 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
     return true;
 }
 
+static Finish plain_finish(const Form *form, const Aggregate *aggregate, FunctionKind kind) {
+    if (form->weight || form->condition || form->presence != NO_MEASURE) return (Finish){0};
+    if (kind == COUNT) return (Finish){true, .measure = form->measure, STAT_COUNT, TYPE_I64};
+    if (kind == VARIANCE || !form->partials->reduction.measures[form->measure].is_real)
+        return (Finish){0};
+    if (kind == SUM || kind == MEAN)
+        return (Finish){true, .measure = form->measure, STAT_SUM, TYPE_F64, kind == MEAN};
+    return (Finish){true, .measure = form->measure, kind == LEAST ? STAT_MIN : STAT_MAX,
+                    term_has_type(aggregate->arguments.items[0], "FLOAT") ? TYPE_F32 : TYPE_F64};
+}
+
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
-                            Buffer *final) {
+                            Buffer *final, Finish *finish) {
     FunctionKind kind = function_kind(aggregate->name);
     Form form = {partials, NO_MEASURE, NO_MEASURE, NULL, NULL};
     if (!read_form(&form, aggregate, kind)) return false;
@@ -392,6 +403,7 @@ bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buff
         measures[form.measure].column != measures[form.presence].column)
         return false;
     if (aggregate->is_distinct && !form.weight) return false;
+    *finish = plain_finish(&form, aggregate, kind);
     /* These stay aggregates, so the statement must keep its grouping. */
     partials->has_finer_keys |=
         form.weight && (aggregate->is_distinct || kind == LEAST || kind == GREATEST);

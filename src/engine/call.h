@@ -45,6 +45,9 @@ Status call_check_units(const Call *call, uint32_t column, const uint32_t *read,
 
 /* As Arrow spells it; NULL when out of memory. */
 const char *column_type_text(const Column *column, Arena *arena);
+duckdb_type engine_type(Type type);
+/* A bit for each byte. It may write over them. */
+void pack_validity(const uint8_t *valid, size_t count, uint8_t *bits);
 /* The caller destroys it. */
 duckdb_logical_type logical_type_of(Type type, bool is_list);
 void bind_add_column(duckdb_bind_info info, const char *name, Type type, bool is_list);

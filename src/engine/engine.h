@@ -90,7 +90,7 @@ const ArrowSchema *result_schema(const Result *result);
 /* The same for the $1.. of a statement that was only described, with text where any type will do.
  */
 const ArrowSchema *result_parameters(const Result *result);
-/* The next rows, at most the engine's vector of 2,048; out->release is NULL at the end.
+/* The next rows, at most 64,000; out->release is NULL at the end.
  * The caller releases *out, on any thread. */
 Status result_next(Result *result, ArrowArray *out, Error *err);
 /* For each column of a SELECT that is a variable of an array source, unchanged: that variable's

@@ -71,6 +71,3 @@ const char *session_raise(Session *session, Status status, const Error *err);
 void session_hide_root(const Session *session, const char *text, Buffer *out);
 /* Lasts until the session closes. For use while binding. */
 Arena *session_arena(Session *session);
-/* The stream behind a result, for writers that read the engine's vectors as they are. The caller
- * destroys *out, which is NULL at the end. */
-Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err);

@@ -85,6 +85,10 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
                    duckdb_result *out, Error *err);
 /* Takes the statement, also on failure. */
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out, Error *err);
+/* The same, with rows from elsewhere. */
+struct Direct;
+Status result_direct(Session *session, duckdb_prepared_statement statement, struct Direct *direct,
+                     Result **out, Error *err);
 /* The same, without running it. */
 Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
                        Error *err);

@@ -45,12 +45,7 @@ static bool gather_text(LentColumn *column) {
     char *bytes = (char *)(offsets + rows + 1), *at = bytes;
     for (size_t i = 0; i < rows; i++) {
         offsets[i] = (int32_t)(at - bytes);
-        if (validity && !(validity[i / 64] >> i % 64 & 1)) continue;
-        if (cells[i].size <= TEXT_INLINE)
-            memcpy(at, cells[i].bytes, TEXT_INLINE); /* a fixed size needs no call */
-        else
-            memcpy(at, cells[i].far.data, cells[i].size);
-        at += cells[i].size;
+        if (!validity || validity[i / 64] >> i % 64 & 1) at = text_put(at, &cells[i]);
     }
     offsets[rows] = (int32_t)total;
     column->buffers[1] = offsets;

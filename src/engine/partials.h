@@ -3,13 +3,15 @@
  * "pharos#<measure>.<stat>". */
 #pragma once
 
-#include "engine/plan.h"
+#include "engine/direct.h"
 #include "scan/reduce.h"
 
 #define PARTIALS_FUNCTION "pharos_partials"
 #define SQUARES_FUNCTION "pharos_squares"
 #define ROWS_COLUMN "pharos#rows"
 #define STAT_COLUMN "pharos#%zu.%d"
+
+#define NO_MEASURE SIZE_MAX
 
 /* Dies with the statement. */
 typedef struct Partials {
@@ -43,11 +45,27 @@ typedef struct {
     bool has_filter;
 } Aggregate;
 
+/* How a column comes from a final group without the engine. */
+typedef struct {
+    bool is_plain;   /* otherwise it does not */
+    const Term *key; /* NULL for an aggregate */
+    size_t measure;  /* NO_MEASURE counts rows */
+    Stat stat;
+    Type type;
+    bool is_mean;
+} Finish;
+
+/* Sets *out, unless a key needs the engine for each group. */
+Status direct_groups(Partials *partials, const Finish *finishes, size_t count, Direct **out,
+                     Error *err);
+/* Among the key columns; their count if it is none of them. */
+size_t key_position(const Reduction *reduction, uint32_t column);
+
 bool is_reducible_aggregate(const char *name);
 /* Appends the aggregate's value in terms of the table function's columns: to `merging` for a query
  * that groups them again, and to `final` for one that need not. */
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
-                            Buffer *final);
+                            Buffer *final, Finish *finish);
 /* Appends the FROM clause of the partial groups. Takes `x IS NOT NULL` out of the filters where x
  * is all that is measured, since its counts then tell the same, and its cells can stay packed. */
 void partials_write_source(const Partials *partials, Terms *filters, Buffer *sql);

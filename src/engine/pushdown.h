@@ -16,9 +16,13 @@ bool interval_of(const Term *operand, Comparison comparison, const Term *constan
 /* The column under casts that keep order and make no NULL; NULL if there is none. */
 const Term *ordered_column(const Term *operand);
 
-typedef enum { EVALUATE_TRUE, EVALUATE_FALSE, EVALUATE_KEY } Evaluation;
+typedef enum { EVALUATE_TRUE, EVALUATE_FALSE, EVALUATE_KEY, EVALUATE_VALUE } Evaluation;
 
 /* An expression that the engine computes on another connection. *out is NULL if the term cannot be
  * written as SQL, or reads no column or a list. */
 Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Expression **out,
+                        Error *err);
+/* The results of one that was made with EVALUATE_VALUE, which die with arena. ST_UNSUPPORTED unless
+ * they are numbers or times. */
+Status evaluator_values(Expression *expression, const Values *inputs, Arena *arena, Values *out,
                         Error *err);

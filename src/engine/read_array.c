@@ -1,8 +1,8 @@
-/* The table function behind every read_<format>(). */
+/* The rows of read_<format>(): through its table function, or as a direct result. */
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "engine/call.h"
+#include "engine/direct.h"
 #include "scan/scan.h"
 
 /* Repeated text is free here, but not once a writer has spelled it out for each row. */
@@ -134,10 +134,11 @@ static Status write_column(const Call *call, Position *at, uint32_t column, size
 }
 
 /* Leaves no rows at the end of the scan, or where the vector should go out as it is. */
-static Status advance(Reading *reading, Position *at, size_t written, int64_t deadline,
+static Status advance(Reading *reading, Position *at, size_t written, size_t most, int64_t deadline,
                       Error *err) {
     at->rows.count = 0;
-    while (!at->block || (written < at->limit && !rows_advance(&at->rows, at->limit - written))) {
+    while (!at->block ||
+           (written < at->limit && !rows_advance(&at->rows, MIN(at->limit - written, most)))) {
         TRY(scan_next(reading->scan, &at->block, deadline, err));
         if (!at->block) break;
         at->rows.block = at->block;
@@ -153,7 +154,7 @@ static Status next_rows(Call *call, Reading *reading, Position *at, duckdb_data_
                         Error *err) {
     enum { PATIENCE_NANOS = 500000 };
     size_t written = 0;
-    TRY(advance(reading, at, 0, 0, err));
+    TRY(advance(reading, at, 0, VECTOR_ROWS, 0, err));
     for (int64_t deadline = 0; at->rows.count;) {
         for (size_t i = 0; i < reading->count; i++)
             TRY(write_column(call, at, reading->outputs[i], written, &at->vectors[i],
@@ -162,7 +163,7 @@ static Status next_rows(Call *call, Reading *reading, Position *at, duckdb_data_
         if (written >= VECTOR_ROWS / 2 || reading->has_lists) break;
         if (!deadline) deadline = clock_steady() + PATIENCE_NANOS;
         /* A failure stays with the scan, and is met again if these rows are not enough. */
-        if (advance(reading, at, written, deadline, err)) break;
+        if (advance(reading, at, written, VECTOR_ROWS, deadline, err)) break;
     }
     for (size_t i = 0; written && i < reading->count; i++) {
         const Column *column = reading->outputs[i] == NO_COLUMN
@@ -189,4 +190,51 @@ Status add_array_function(Engine *engine, duckdb_connection connection, Error *e
     TableFunction function = {ARRAY_FUNCTION,          1, 1, NULL, bind, init, init_thread, produce,
                               .takes_projection = true};
     return engine_add_table_function(engine, connection, &function, err);
+}
+
+typedef struct {
+    Direct direct;
+    Call *call;
+    Reading reading;
+    Position *at;
+} Picking;
+
+static Status pick_rows(Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err) {
+    Picking *picking = (Picking *)direct;
+    Reading *reading = &picking->reading;
+    Call *call = picking->call;
+    ScanOptions options = {call->collection, reading->outputs, reading->count,
+                           .predicate = call->predicate};
+    if (!reading->scan) TRY(scan_open(&options, &reading->scan, err));
+    Position *at = picking->at;
+    TRY(advance(reading, at, 0, limit, 0, err));
+    for (size_t i = 0; at->rows.count && i < reading->count; i++)
+        rows_write(&at->rows, output_cells(at->block, reading->outputs[i]), 0, &vectors[i]);
+    call->counters.rows += *rows = at->rows.count;
+    return ST_OK;
+}
+
+static void end_picking(void *picking) {
+    scan_close(((Picking *)picking)->reading.scan);
+}
+
+Status direct_rows(const Plan *plan, Direct **out, Error *err) {
+    Call *call = plan->scans->call;
+    Arena *arena = &call->session->statement_arena;
+    size_t count = plan->outputs.count;
+    Picking *picking = ARENA_NEW(arena, Picking, 1);
+    Position *at = ARENA_NEW(arena, Position, 1);
+    uint32_t *outputs = ARENA_NEW(arena, uint32_t, count);
+    Type *types = ARENA_NEW(arena, Type, count);
+    if (!picking || !at || !outputs || !types) return error_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        const Term *term = plan->outputs.items[i];
+        if (!term || term->kind != TERM_COLUMN) return ST_OK;
+        types[i] = call->collection->columns[outputs[i] = term->column].type;
+    }
+    *picking =
+        (Picking){{count, types, pick_rows, false}, call, {.count = count, .outputs = outputs}, at};
+    if (!session_defer(call->session, end_picking, picking)) return error_nomem(err);
+    *out = &picking->direct;
+    return ST_OK;
 }

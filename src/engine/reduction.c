@@ -26,6 +26,7 @@ typedef struct {
     bool runs;
     json_t *texts; /* for each placeholder */
     bool has_rewritten;
+    Direct *direct;
     Error *err;
 } Rewrite;
 
@@ -35,6 +36,7 @@ typedef struct {
     json_t *aggregates, *plain_items, *keys, *names;
     json_t *name_owners; /* the item or key that each name stands in */
     bool is_refused, has_window, has_unvetted_call;
+    Finish *finishes;   /* for each item */
     size_t loose_names; /* outside aggregates */
 } Select;
 
@@ -269,6 +271,11 @@ static bool replace_node(json_t *node, json_t *with) {
     return with && !json_object_clear(node) && !json_object_update_new(node, with);
 }
 
+static void note_finish(const Select *select, const json_t *node, Finish finish) {
+    for (size_t i = 0; i < json_count(select->node, "select_list"); i++)
+        if (json_item(select->node, "select_list", i) == node) select->finishes[i] = finish;
+}
+
 /* Each aggregate gets two texts in a row: for groups that merge, and for final ones. */
 static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Partials *partials,
                                const Term **terms) {
@@ -281,7 +288,9 @@ static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Par
         terms += aggregate.arguments.count;
         if (aggregate.has_filter) aggregate.filter = *terms++;
         Buffer merging = {0}, final = {0};
-        bool is_added = partials_add_aggregate(partials, &aggregate, &merging, &final);
+        Finish finish = {0};
+        bool is_added = partials_add_aggregate(partials, &aggregate, &merging, &final, &finish);
+        note_finish(select, node, finish);
         json_t *name = add_placeholder(rewrite, &merging),
                *other = add_placeholder(rewrite, &final);
         json_t *reference =
@@ -383,6 +392,18 @@ static bool may_drop_grouping(const Select *select, const Partials *partials) {
            !json_member(node, "having");
 }
 
+/* For a statement that does nothing with its final groups but give them. */
+static Status try_direct(Rewrite *rewrite, const Select *select, Partials *partials, Terms items) {
+    if (json_count(select->node, "modifiers") || json_member(select->node, "qualify")) return ST_OK;
+    for (size_t i = 0; i < items.count; i++)
+        note_finish(select, json_array_get(select->plain_items, i),
+                    (Finish){partials_cover(partials, items.items[i]), .key = items.items[i]});
+    size_t count = json_count(select->node, "select_list");
+    for (size_t i = 0; i < count; i++)
+        if (!select->finishes[i].is_plain) return ST_OK;
+    return direct_groups(partials, select->finishes, count, &rewrite->direct, rewrite->err);
+}
+
 /* ST_UNSUPPORTED and ST_INVALID leave the node to the plain path. */
 static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
     Session *session = rewrite->session;
@@ -397,13 +418,15 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
     if (!call->is_planned || has_mixed_units(call, &plan, &session->statement_arena))
         return ST_UNSUPPORTED;
     Partials *partials = partials_create(call);
-    if (!partials) return error_nomem(rewrite->err);
+    select.finishes =
+        ARENA_NEW(&session->statement_arena, Finish, json_count(select.node, "select_list"));
+    if (!partials || !select.finishes) return error_nomem(rewrite->err);
 
     Terms items = {plan.outputs.items, json_array_size(select.plain_items)};
     const Term **keys = items.items + items.count, **names = keys + json_array_size(select.keys);
     for (const Term **key = keys; key < names; key++)
         if (!partials_add_key(partials, *key)) return ST_UNSUPPORTED;
-    size_t first_text = json_array_size(rewrite->texts);
+    size_t first_text = json_array_size(rewrite->texts), filter_count = plan.scans->filters.count;
     if (!replace_aggregates(rewrite, &select, partials, names + json_array_size(select.names)) ||
         !replace_source(rewrite, &select, partials, items, names, &plan.scans->filters))
         return ST_UNSUPPORTED;
@@ -411,8 +434,11 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
                          original != rewrite->root || json_member(original, "having")));
     TRY(check_aggregates(rewrite, &select));
     if (rewrite->runs) TRY(partials_start(partials, rewrite->err));
-    if (may_drop_grouping(&select, partials) && !drop_grouping(rewrite, &select, first_text))
-        return error_nomem(rewrite->err);
+    if (may_drop_grouping(&select, partials)) {
+        if (!drop_grouping(rewrite, &select, first_text)) return error_nomem(rewrite->err);
+        if (original == rewrite->root && plan.scans->filters.count == filter_count)
+            TRY(try_direct(rewrite, &select, partials, items));
+    }
     if (!replace_node(original, json_incref(select.node))) return error_nomem(rewrite->err);
     rewrite->has_rewritten = call->is_reduced = true;
     return ST_OK;
@@ -478,23 +504,34 @@ static Status write_statement(const Rewrite *rewrite, json_t *root, const char *
     return st;
 }
 
-Status reduction_rewrite(Session *session, json_t *tree, bool runs, const char **sql, Error *err) {
-    json_t *root = json_member(tree, "node"), *ctes = kept_array(session);
-    Rewrite rewrite = {session, root, runs, kept_array(session), false, err};
-    if (!ctes || !rewrite.texts) return error_nomem(err);
-    TRY(rewrite_tree(&rewrite, root, ctes));
-    return rewrite.has_rewritten ? write_statement(&rewrite, root, sql) : ST_OK;
+static bool takes_direct(Reduced *reduced, Direct *direct) {
+    if (direct && reduced->answered && direct_fits(direct, reduced->answered))
+        reduced->direct = direct;
+    return reduced->direct;
 }
 
-Status reduction_drop_filter(Session *session, json_t *tree, const Plan *plan, const char **sql,
-                             Error *err) {
+Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out, Error *err) {
+    json_t *root = json_member(tree, "node"), *ctes = kept_array(session);
+    Rewrite rewrite = {session, root, runs, kept_array(session), .err = err};
+    if (!ctes || !rewrite.texts) return error_nomem(err);
+    TRY(rewrite_tree(&rewrite, root, ctes));
+    if (takes_direct(out, rewrite.direct)) return ST_OK;
+    return rewrite.has_rewritten ? write_statement(&rewrite, root, &out->sql) : ST_OK;
+}
+
+Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, Reduced *out,
+                              Error *err) {
     enum { MANY_ROWS = 100000 }; /* fewer are tested sooner than the query is prepared again */
     json_t *root = json_member(tree, "node");
     const Call *call = plan->scans->call;
-    if (!plan->is_simple || plan->scans->next || !call->is_filtered_in_full ||
-        call->collection->rows < MANY_ROWS || !json_member(root, "where_clause") ||
+    if (plan->scans->next || (plan->scans->filters.count && !call->is_filtered_in_full) ||
         has_mixed_units(call, plan, &session->statement_arena))
         return ST_OK;
+    Direct *direct = NULL;
+    TRY(direct_rows(plan, &direct, err));
+    if (takes_direct(out, direct) || !call->is_filtered_in_full ||
+        call->collection->rows < MANY_ROWS || !json_member(root, "where_clause"))
+        return ST_OK;
     if (json_object_set(root, "where_clause", json_null())) return error_nomem(err);
-    return write_statement(&(Rewrite){session, .err = err}, root, sql);
+    return write_statement(&(Rewrite){session, .err = err}, root, &out->sql);
 }

@@ -2,13 +2,19 @@
  * partial results, and the engine only finishes them. */
 #pragma once
 
-#include "engine/plan.h"
+#include "engine/direct.h"
 
-/* Sets *sql, which dies with the statement, if some part of the tree could be rewritten, which
- * changes the tree. With `runs`, the scans start here, since how the groups fall decides the best
- * statement. */
-Status reduction_rewrite(Session *session, json_t *tree, bool runs, const char **sql, Error *err);
-/* Sets *sql to the query without its WHERE, if it only selects from one large source whose scan
- * applies the whole filter anyway. `plan` has been pushed down. */
-Status reduction_drop_filter(Session *session, json_t *tree, const Plan *plan, const char **sql,
-                             Error *err);
+/* At most one of the last two is set. Both die with the statement. */
+typedef struct {
+    duckdb_prepared_statement answered; /* the bound query, if its rows go to the caller; or NULL */
+    const char *sql;                    /* to run instead */
+    Direct *direct;                     /* its rows */
+} Reduced;
+
+/* Rewrites what it can of the tree. With `runs`, the scans start here, since how the groups fall
+ * decides the best statement. */
+Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out, Error *err);
+/* For a simple plan that has been pushed down. Where the scan applies the whole filter, the engine
+ * need not. */
+Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, Reduced *out,
+                              Error *err);

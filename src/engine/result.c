@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "engine/internal.h"
+#include "engine/direct.h"
 #include "engine/lend.h"
 
 struct Result {
@@ -10,6 +10,7 @@ struct Result {
     duckdb_arrow_options arrow;
     ArrowSchema schema;
     ArrowSchema parameters; /* only of a statement that is described and not run */
+    Direct *direct;         /* in place of `rows` */
     bool is_streaming;
 };
 
@@ -79,9 +80,14 @@ static Status run(Result *result, Error *err) {
                     err);
 }
 
+static Status describe_columns(Result *result, Error *err) {
+    return describe(result, column_of_statement,
+                    duckdb_prepared_statement_column_count(result->statement), &result->schema,
+                    err);
+}
+
 static Status only_describe(Result *result, Error *err) {
-    TRY(describe(result, column_of_statement,
-                 duckdb_prepared_statement_column_count(result->statement), &result->schema, err));
+    TRY(describe_columns(result, err));
     return describe(result, column_of_parameters, duckdb_nparams(result->statement),
                     &result->parameters, err);
 }
@@ -103,6 +109,13 @@ static Status create(Session *session, duckdb_prepared_statement statement,
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out,
                    Error *err) {
     return create(session, statement, run, out, err);
+}
+
+Status result_direct(Session *session, duckdb_prepared_statement statement, Direct *direct,
+                     Result **out, Error *err) {
+    TRY(create(session, statement, describe_columns, out, err));
+    (*out)->direct = direct;
+    return ST_OK;
 }
 
 Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
@@ -141,9 +154,8 @@ static Status explain_failure(Result *result, Error *err) {
     return st;
 }
 
-Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
+static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
-    TRY(access_check_cancelled(result->session->access, err));
     if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
     result->is_streaming = false;
     if (duckdb_result_error(&result->rows)) return explain_failure(result, err);
@@ -153,7 +165,9 @@ Status result_next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
 Status result_next(Result *result, ArrowArray *out, Error *err) {
     duckdb_data_chunk chunk;
     *out = (ArrowArray){0};
-    TRY(result_next_chunk(result, &chunk, err));
+    TRY(access_check_cancelled(result->session->access, err));
+    if (result->direct) return direct_next(result->direct, out, err);
+    TRY(next_chunk(result, &chunk, err));
     if (!chunk || chunk_lend(chunk, out)) return ST_OK;
     Status st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);

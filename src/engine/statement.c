@@ -21,6 +21,7 @@ typedef struct {
     duckdb_prepared_statement prepared;
     const char *no_plan;
     bool only_binds;
+    Reduced reduced;
 } Statement;
 
 static bool starts_query(Token token) {
@@ -150,8 +151,7 @@ static const char *with_names(const Statement *s, const char *query) {
     return copy;
 }
 
-/* Sets *reduced to the query with reductions, if it has any. */
-static Status optimize(Statement *s, const char **reduced, Error *err) {
+static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
     Plan plan;
     Status st = plan_read(session, s->query, true, &plan, err);
@@ -165,8 +165,9 @@ static Status optimize(Statement *s, const char **reduced, Error *err) {
     if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions ||
         strcasestr(s->query, "pharos#"))
         return ST_OK;
-    if (plan.is_simple) return reduction_drop_filter(session, s->tree, &plan, reduced, err);
-    return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, reduced, err);
+    s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
+    if (plan.is_simple) return reduction_of_selection(session, s->tree, &plan, &s->reduced, err);
+    return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, &s->reduced, err);
 }
 
 /* Replaces s->prepared, on success, with the whole statement around this query. */
@@ -203,8 +204,9 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     if (st && *s->head && strstr(err->text, "Parser Error"))
         return prepare_around(s, s->query, err);
     TRY(st);
-    const char *reduced = NULL;
-    if (!s->only_binds) TRY(optimize(s, &reduced, err));
+    if (!s->only_binds) TRY(optimize(s, err));
+    if (s->reduced.direct) return ST_OK;
+    const char *reduced = s->reduced.sql;
     if (reduced && (st = prepare_around(s, with_names(s, reduced), err)) != ST_INVALID) return st;
     if (reduced) log_write(LOG_DEBUG, "not reduced: %s", err->text);
     for (Call *call = session->calls; call; call = call->next) call->is_reduced = false;
@@ -222,6 +224,8 @@ Status session_query(Session *session, const char *sql, Result **out, Error *err
         duckdb_destroy_prepare(&s.prepared);
     else if (s.explains)
         st = explain_run(session, s.prepared, s.analyzes, s.no_plan, out, err);
+    else if (s.reduced.direct)
+        st = result_direct(session, s.prepared, s.reduced.direct, out, err);
     else
         st = result_open(session, s.prepared, out, err);
     if (st) (void)session_end(session, &(Error){{0}});
@@ -265,7 +269,7 @@ Status session_list_units(Session *session, const char *sql, uint64_t rows, json
     json_decref(plan);
     if (!is_divisible) return json_array_append_new(*out, json_object()) ? error_nomem(err) : ST_OK;
     s.tree = NULL; /* nothing to reduce */
-    TRY(optimize(&s, &(const char *){NULL}, err));
+    TRY(optimize(&s, err));
     return work_units_list(session->calls->collection, session->calls->predicate, rows, *out, err);
 }
 

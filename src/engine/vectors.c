@@ -3,7 +3,7 @@
 
 _Static_assert(sizeof(Text) == sizeof(duckdb_string_t), "short text passes as it is");
 
-duckdb_logical_type logical_type_of(Type type, bool is_list) {
+duckdb_type engine_type(Type type) {
     static const duckdb_type ids[TYPE_COUNT] = {
         [TYPE_I8] = DUCKDB_TYPE_TINYINT,
         [TYPE_U8] = DUCKDB_TYPE_UTINYINT,
@@ -22,7 +22,11 @@ duckdb_logical_type logical_type_of(Type type, bool is_list) {
         [TYPE_CALENDAR] = DUCKDB_TYPE_VARCHAR,
         [TYPE_BLOB] = DUCKDB_TYPE_BLOB,
     };
-    duckdb_logical_type item = duckdb_create_logical_type(ids[type]);
+    return ids[type];
+}
+
+duckdb_logical_type logical_type_of(Type type, bool is_list) {
+    duckdb_logical_type item = duckdb_create_logical_type(engine_type(type));
     if (!is_list) return item;
     duckdb_logical_type list = duckdb_create_list_type(item);
     duckdb_destroy_logical_type(&item);
@@ -41,10 +45,7 @@ void vector_start(Vector *vector, duckdb_vector target) {
     vector->owned = 0;
 }
 
-static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target) {
-    if (!memchr(valid, 0, count)) return;
-    duckdb_vector_ensure_validity_writable(target);
-    uint8_t *bits = (uint8_t *)duckdb_vector_get_validity(target);
+void pack_validity(const uint8_t *valid, size_t count, uint8_t *bits) {
     for (size_t i = 0; i < count; i += 8) {
         uint64_t bytes = 0x0101010101010101;
         if (count - i >= 8)
@@ -53,6 +54,12 @@ static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target
             memcpy(&bytes, valid + i, count - i);
         bits[i / 8] = (uint8_t)(bytes * 0x0102040810204080 >> 56); /* gathers the low bit of each */
     }
+}
+
+static void write_nulls(const uint8_t *valid, size_t count, duckdb_vector target) {
+    if (!memchr(valid, 0, count)) return;
+    duckdb_vector_ensure_validity_writable(target);
+    pack_validity(valid, count, (uint8_t *)duckdb_vector_get_validity(target));
 }
 
 /* Text that repeats along an axis is copied once. */

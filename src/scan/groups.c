@@ -62,7 +62,8 @@ size_t group_table_bytes(GroupTable *table) {
 }
 
 Groups group_table_groups(const GroupTable *table) {
-    return (Groups){{table->first, 0}, table->group_count, .is_final = table->is_final};
+    return (Groups){
+        {table->first, 0}, table->group_count, table->row_count, .is_final = table->is_final};
 }
 
 void group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact) {
@@ -175,26 +176,36 @@ Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
     return *out ? ST_OK : error_nomem(err);
 }
 
+GroupRow *group_row_create(const Reduction *reduction, size_t size, Arena *arena, Arena *cold) {
+    GroupRow *row =
+        arena_zero(arena, 1, sizeof *row + reduction->measure_count * sizeof(Statistics));
+    for (size_t m = 0; row && m < reduction->measure_count; m++)
+        if (!statistics_create(&reduction->measures[m], size, arena, cold, &row->statistics[m]))
+            return NULL;
+    if (row) row->size = size;
+    return row;
+}
+
+void group_row_clear(const Reduction *reduction, GroupRow *row) {
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        statistics_clear(&reduction->measures[m], &row->statistics[m], row->size);
+}
+
 /* Call with rows_lock held. */
 static GroupRow *allocate_row(GroupTable *table, KeyShape shape, const Segment *segment,
                               const Tuple *columns) {
     const Reduction *reduction = table->reduction;
     GroupRow *row =
-        arena_zero(&table->arena, 1, sizeof *row + reduction->measure_count * sizeof(Statistics));
+        group_row_create(reduction, segment ? segment->size : 1, &table->arena, &table->cold);
     if (!row || !(row->cells = ARENA_NEW(&table->arena, Scalar, reduction->key_column_count)))
         return NULL;
     row->segment = segment;
-    row->size = segment ? segment->size : 1;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
         if (shape.inner_columns >> k & 1) continue;
         row->null_cells |= (uint32_t)!is_valid(columns->values[k], columns->offsets[k]) << k;
         if (!copy_cell(columns->values[k], columns->offsets[k], &table->arena, &row->cells[k]))
             return NULL;
     }
-    for (size_t m = 0; m < reduction->measure_count; m++)
-        if (!statistics_create(&reduction->measures[m], row->size, &table->arena, &table->cold,
-                               &row->statistics[m]))
-            return NULL;
     *table->tail = row;
     table->tail = &row->next;
     table->row_count++;
@@ -210,8 +221,7 @@ static GroupRow *add_row(GroupTable *table, Map *rows, Bytes name, KeyShape shap
     pthread_mutex_unlock(&table->rows_lock);
     MapSlot *slot = row ? map_put(rows, NULL, kept_name, name.size) : NULL;
     if (!slot) return NULL;
-    for (size_t m = 0; m < table->reduction->measure_count; m++)
-        statistics_clear(&table->reduction->measures[m], &row->statistics[m], row->size);
+    group_row_clear(table->reduction, row);
     return slot->value = row;
 }
 
@@ -283,21 +293,24 @@ static void write_groups(const Reduction *reduction, const GroupRow *row, Pick p
             write_statistics(&reduction->measures[m], &row->statistics[m], pick, written, vector);
 }
 
-size_t groups_next(const Reduction *reduction, GroupCursor *cursor, Vector *vectors) {
+size_t groups_append(const Reduction *reduction, GroupCursor *cursor, size_t written, size_t limit,
+                     Vector *vectors) {
     uint32_t index[VECTOR_ROWS];
-    size_t written = 0;
-    while (cursor->row && written < VECTOR_ROWS) {
-        const GroupRow *row = cursor->row;
-        size_t span = MIN(row->size - cursor->position, VECTOR_ROWS - written);
-        Pick pick = {cursor->position, row->common_rows ? span : 0,
-                     row->common_rows ? NULL : index};
-        for (uint32_t i = 0; pick.index && row->rows && i < span; i++) {
-            index[pick.count] = i;
-            pick.count += row->rows[pick.first + i] != 0;
-        }
-        if (pick.count) write_groups(reduction, row, pick, written, vectors);
-        written += pick.count;
-        if ((cursor->position += span) == row->size) *cursor = (GroupCursor){row->next, 0};
+    const GroupRow *row = cursor->row;
+    size_t span = MIN(row->size - cursor->position, limit - written);
+    Pick pick = {cursor->position, row->common_rows ? span : 0, row->common_rows ? NULL : index};
+    for (uint32_t i = 0; pick.index && row->rows && i < span; i++) {
+        index[pick.count] = i;
+        pick.count += row->rows[pick.first + i] != 0;
     }
+    if (pick.count) write_groups(reduction, row, pick, written, vectors);
+    if ((cursor->position += span) == row->size) *cursor = (GroupCursor){row->next, 0};
+    return written + pick.count;
+}
+
+size_t groups_next(const Reduction *reduction, GroupCursor *cursor, Vector *vectors) {
+    size_t written = 0;
+    while (cursor->row && written < VECTOR_ROWS)
+        written = groups_append(reduction, cursor, written, VECTOR_ROWS, vectors);
     return written;
 }

@@ -1,8 +1,9 @@
 /* groups.h: the table of partial groups that a reduction's threads share.
  *
- * Keys that vary along a block's last axis are inner, and the rest outer. Groups are held in rows:
- * one for each value of the outer keys and each segment, which is a sequence of inner keys, such as
- * the longitudes of a grid. So a line of cells costs one look-up, and files on one grid share rows.
+ * Keys that vary along one axis of a block, mostly its last, are inner, and the rest outer. Groups
+ * are held in rows: one for each value of the outer keys and each segment, which is a sequence of
+ * inner keys, such as the longitudes of a grid. So a line of cells costs one look-up, and files on
+ * one grid share rows.
  */
 #pragma once
 
@@ -28,6 +29,10 @@ typedef struct GroupRow {
     int64_t common_rows, *rows; /* a group has both; `rows` may be NULL */
     Statistics statistics[];
 } GroupRow;
+
+/* To be cleared before use; NULL when out of memory. */
+GroupRow *group_row_create(const Reduction *reduction, size_t size, Arena *arena, Arena *cold);
+void group_row_clear(const Reduction *reduction, GroupRow *row);
 
 /* Cells of some keys or columns of a block, each from its own offset on. */
 typedef struct {

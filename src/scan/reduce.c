@@ -1,16 +1,18 @@
 /* A block is taken line by line. Without inner keys, a line is every cell that shares the outer
- * keys, and folds into one group; with them, it is a run along the last axis, and adds to a row of
- * groups cell by cell. Lines with equal keys gather in scratch before the shared table is touched.
+ * keys, and folds into one group; with them, it runs along their axis and adds to a row of
+ * groups: cell by cell, or folded over any later axes. Lines with equal keys gather in scratch
+ * before the shared table is touched.
  */
 #include <stdlib.h>
 
-#include "scan/groups.h"
+#include "scan/lanes.h"
 #include "scan/scan.h"
 
 struct Reducer {
     const Reduction *reduction;
     Scan *scan;
     GroupTable *table;
+    Lanes lanes;
     uint32_t *columns;
     size_t most_bytes;
     bool has_run;
@@ -25,6 +27,7 @@ typedef struct {
 
 typedef struct {
     Reducer *reducer;
+    Lane *lane; /* may be NULL */
     Block *block;
     Error *err;
     Axes axes;     /* that anything depends on */
@@ -33,6 +36,7 @@ typedef struct {
     Lookup inner, outer, columns;
     size_t outer_rank;    /* axes from here on lie within a line */
     size_t length, width; /* a line's cells and groups */
+
     const uint8_t *kept;
     Cells *cells; /* of each measure */
     const Decoding **decodings;
@@ -84,25 +88,48 @@ static uint32_t close_over_keys(const Reduction *reduction, uint32_t columns) {
     return columns;
 }
 
+/* A short coordinate of space repeats from file to file, so that its groups share a segment. */
+static bool is_worth_a_segment(const Part *part, const Reduction *reduction, size_t axis) {
+    enum { SHORTEST = 32, LONGEST = 65536 };
+    const Grid *grid = &part->layout->grid;
+    const SchemaDimension *dimension = &part->layout->schema->dimensions[grid->dimensions[axis]];
+    if (part->ragged || part->grid.count[axis] < SHORTEST || part->grid.count[axis] > LONGEST)
+        return false;
+    for (size_t k = 0; k < reduction->key_column_count; k++) {
+        const Slot *slot = &part->slots[part->plan->slot_of_column[reduction->key_columns[k]]];
+        if (slot->axes & AXIS(axis) && (!type_is_numeric(slot->field->type) ||
+                                        strcmp(slot->field->name, dimension->name) != 0))
+            return false;
+    }
+    return true;
+}
+
+static size_t last_axis(Axes axes) {
+    return 31 - (size_t)__builtin_clz(axes);
+}
+
 static Status cut_lines(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     const Part *part = t->block->part;
-    Axes last = t->axes ? AXIS(31 - __builtin_clz(t->axes)) : 0, key_axes = 0;
+    Axes last = t->axes ? AXIS(last_axis(t->axes)) : 0, key_axes = 0;
     const Cells *columns[MAX_KEY_COLUMNS];
     /* Keys on a ragged axis come in long runs, which fold. */
     if (part->ragged && last == AXIS(0)) last = 0;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
         TRY(block_column(t->block, reduction->key_columns[k], &columns[k], t->err));
         key_axes |= columns[k]->axes;
-        if (columns[k]->axes & last) t->shape.inner_columns |= 1u << k;
     }
+    if (key_axes && is_worth_a_segment(part, reduction, last_axis(key_axes)))
+        last = AXIS(last_axis(key_axes));
+    for (size_t k = 0; k < reduction->key_column_count; k++)
+        if (columns[k]->axes & last) t->shape.inner_columns |= 1u << k;
     t->shape.inner_columns = close_over_keys(reduction, t->shape.inner_columns);
     for (size_t k = 0; k < reduction->key_column_count; k++)
         TRY(lookup_add(t, &t->columns, *columns[k], t->shape.inner_columns >> k & 1 ? last : 0));
-    t->outer_rank =
-        key_axes ? (size_t)(32 - __builtin_clz(key_axes)) - (t->shape.inner_columns != 0) : 0;
+    t->outer_rank = key_axes ? last_axis(key_axes) + !t->shape.inner_columns : 0;
     t->length = axes_cells(&t->block->box, t->axes & ~(AXIS(t->outer_rank) - 1));
-    t->width = t->shape.inner_columns ? t->length : 1;
+    t->width = t->shape.inner_columns ? t->block->box.count[t->outer_rank] : 1;
+
     return ST_OK;
 }
 
@@ -176,14 +203,20 @@ static void add_line(const Taking *t, size_t first, size_t count, Statistics *to
                      int64_t *common_rows, int64_t *rows) {
     const Reduction *reduction = t->reducer->reduction;
     const uint8_t *kept = t->kept ? t->kept + first : NULL;
-    for (size_t m = 0; m < reduction->measure_count; m++)
-        (t->segment ? statistics_add : statistics_fold)(
-            &reduction->measures[m], &to[m],
-            (Run){&t->cells[m].values, t->decodings[m], first, count, kept});
-    if (t->segment && kept)
+    size_t fold = count / t->width;
+    for (size_t m = 0; m < reduction->measure_count; m++) {
+        Run run = {&t->cells[m].values, t->decodings[m], first, count, kept};
+        if (t->segment && fold == 1)
+            statistics_add(&reduction->measures[m], &to[m], run);
+        else
+            statistics_fold(&reduction->measures[m], &to[m], t->width, run);
+    }
+    if (!t->segment || !kept)
+        *common_rows += kept ? count_kept(kept, count) : (int64_t)fold;
+    else if (fold == 1)
         add_counts(rows, kept, count);
     else
-        *common_rows += t->segment ? 1 : kept ? count_kept(kept, count) : (int64_t)count;
+        for (size_t i = 0; i < t->width; i++) rows[i] += count_kept(kept + i * fold, fold);
 }
 
 static void merge_scratch(const Taking *t, GroupRow *row) {
@@ -200,10 +233,17 @@ static void merge_scratch(const Taking *t, GroupRow *row) {
 /* Adds the scratch, or if that is empty the given line, to the row `name`. */
 static Status update_row(Taking *t, size_t first, size_t count) {
     GroupTable *table = t->reducer->table;
-    GroupRow *row;
+    Bytes name = {t->name.data, t->name.size};
+    bool may_twin = t->lane && !t->is_pending && !t->kept && count == t->width;
+    GroupRow *row = may_twin ? lane_find(t->lane, name) : NULL;
+    if (row) {
+        add_line(t, first, count, row->statistics, &row->common_rows, NULL);
+        return ST_OK;
+    }
     pthread_mutex_t *lock;
-    TRY(group_table_row(table, (Bytes){t->name.data, t->name.size}, t->shape, t->segment,
-                        &t->columns.tuple, &row, &lock, t->err));
+    TRY(group_table_row(table, name, t->shape, t->segment, &t->columns.tuple, &row, &lock, t->err));
+    /* A row that is met again will be met often. */
+    if (may_twin && row->common_rows) lane_add(t->lane, name, row);
     Status st = t->segment && (t->kept || t->segment->targets)
                     ? group_row_count_each(table, row, t->err)
                     : ST_OK;
@@ -221,8 +261,8 @@ static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t coun
     if (lookup_move(&t->inner, at, t->outer_rank)) {
         Lookup columns = t->columns;
         lookup_move(&columns, at, t->outer_rank);
-        TRY(group_table_segment(t->reducer->table, t->shape, &t->inner.tuple, &columns.tuple, count,
-                                &t->next_name, &segment, t->err));
+        TRY(group_table_segment(t->reducer->table, t->shape, &t->inner.tuple, &columns.tuple,
+                                t->width, &t->next_name, &segment, t->err));
     }
     lookup_move(&t->outer, at, t->outer_rank);
     Buffer *name = &t->next_name;
@@ -286,7 +326,7 @@ static Status take_block(void *context, Block *block, Error *err) {
     Reducer *reducer = context;
     const Reduction *reduction = reducer->reduction;
     Axes axes = block->part->used_axes;
-    Taking t = {reducer, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
+    Taking t = {reducer, NULL, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
     size_t most = reduction->key_count * reduction->key_column_count;
     if (!lookup_create(&t.inner, most, block->arena) ||
         !lookup_create(&t.outer, most, block->arena) ||
@@ -296,6 +336,7 @@ static Status take_block(void *context, Block *block, Error *err) {
     TRY(load_keys(&t));
     TRY(load_measures(&t));
     TRY(block_check_source(block, err));
+    t.lane = t.shape.inner_columns ? lanes_own(&reducer->lanes) : NULL;
     Status st = take_lines(&t);
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
@@ -311,6 +352,8 @@ Status reducer_open(const Reduction *reduction, Reducer **out, Error *err) {
         return error_nomem(err);
     reducer->reduction = reduction;
     reducer->most_bytes = (reduction->collection->options.settings->vm_memory_size << 20) / 8;
+    reducer->lanes =
+        (Lanes){reduction, (int64_t)reducer->most_bytes / 2, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < count; i++)
         reducer->columns[i] = i < reduction->measure_count
                                   ? reduction->measures[i].column
@@ -336,7 +379,7 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
     group_table_destroy(reducer->table);
     if (!(reducer->table = group_table_create(reducer->reduction))) return error_nomem(err);
     bool is_finished;
-    TRY(scan_drain(reducer->scan, &is_finished, err));
+    TRY(lanes_merge(&reducer->lanes, scan_drain(reducer->scan, &is_finished, err), err));
     *out = group_table_groups(reducer->table);
     out->is_finished = is_finished;
     out->is_final &= is_finished && !reducer->has_run;

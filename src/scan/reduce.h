@@ -41,6 +41,7 @@ typedef struct {
 typedef struct {
     GroupCursor first;
     size_t count;     /* at most this many */
+    size_t row_count; /* see groups.h */
     bool is_finished; /* no more will follow */
     bool is_final;    /* these are all, and no two have equal keys */
 } Groups;
@@ -51,3 +52,6 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err);
 /* Writes the next partial groups into a vector for each key column, one for the rows, and one for
  * each statistic of each measure. Returns how many; 0 at the end. */
 size_t groups_next(const Reduction *reduction, GroupCursor *cursor, Vector *vectors);
+/* One step of that, which keeps to the cursor's row. Returns how many the vectors now hold. */
+size_t groups_append(const Reduction *reduction, GroupCursor *cursor, size_t written, size_t limit,
+                     Vector *vectors);

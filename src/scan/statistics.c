@@ -327,6 +327,7 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     if (to->of[STAT_SUM])
         *(double *)to->of[STAT_SUM] +=
             (double)all.sum * decoding->scale + (double)all.count * decoding->offset;
+    if (!to->of[STAT_MIN] && !to->of[STAT_MAX]) return;
     /* Either end may unpack to the minimum, since a scale may be negative. */
     uint16_t ends[2];
     memcpy(mempcpy(ends, &all.min, size), &all.max, size);
@@ -335,7 +336,7 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     fold_extremes_reals(strip, 2, to->of[STAT_MIN], to->of[STAT_MAX]);
 }
 
-void statistics_fold(const Measure *measure, Statistics *to, Run run) {
+static void fold_run(const Measure *measure, const Statistics *to, Run run) {
     Strip strip;
     if (stays_packed(measure, &run)) {
         fold_packed(to, &run, &strip);
@@ -345,6 +346,23 @@ void statistics_fold(const Measure *measure, Statistics *to, Run run) {
         size_t count = MIN(run.count - from, STRIP);
         load_strip(measure, &run, from, count, &strip);
         fold_strip(measure, to, &strip, count);
+    }
+}
+
+static Statistics from_group(const Measure *measure, const Statistics *all, size_t group) {
+    Statistics rest = {0};
+    for (Stat stat = 0; stat < STAT_KINDS; stat++)
+        if (all->of[stat]) rest.of[stat] = (char *)all->of[stat] + group * stat_size(measure, stat);
+    return rest;
+}
+
+void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run) {
+    settle(measure, to, groups);
+    run.count /= groups;
+    for (size_t i = 0; i < groups; i++, run.first += run.count) {
+        Statistics one = from_group(measure, to, i);
+        fold_run(measure, &one, run);
+        if (run.kept) run.kept += run.count;
     }
 }
 
@@ -403,9 +421,8 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
     to->recent.lines += to->recent.counts != NULL;
     for (size_t from = 0; from < run.count; from += STRIP) {
         size_t count = MIN(run.count - from, STRIP);
-        void *at[STAT_KINDS];
-        for (Stat stat = 0; stat < STAT_KINDS; stat++)
-            at[stat] = to->of[stat] ? (char *)to->of[stat] + from * stat_size(measure, stat) : NULL;
+        Statistics rest = from_group(measure, to, from);
+        void **at = rest.of;
         load_strip(measure, &run, from, count, &strip);
         if (to->recent.counts)
             add_recent(to->recent.counts + from, strip.kept, count);
@@ -431,8 +448,25 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         *target = (expression);                                     \
     }
 
+KERNEL static void add_sums(int32_t *restrict sums, const int32_t *more, size_t count) {
+    for (size_t i = 0; i < count; i++) sums[i] += more[i];
+}
+
+/* Whether all that `from` holds could be added as it is stored. */
+static bool merge_packed(Recent *to, const Statistics *from, size_t groups) {
+    const Recent *more = &from->recent;
+    if (!from->is_blank || !more->has_sums || !to->has_sums || to->scale != more->scale ||
+        to->offset != more->offset || to->lines + more->lines > UINT8_MAX)
+        return false;
+    add_recent(to->counts, more->counts, groups);
+    add_sums(to->sums, more->sums, groups);
+    to->lines += more->lines;
+    return true;
+}
+
 void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
                       const uint32_t *targets, Statistics *from, size_t groups, int64_t times) {
+    if (!targets && times == 1 && merge_packed(&to->recent, from, groups)) return;
     settle(measure, to, to_groups);
     settle(measure, from, groups);
     for (size_t i = 0; i < groups; i++) {

@@ -60,8 +60,8 @@ typedef struct {
     const uint8_t *kept; /* for each cell of the run; NULL keeps all */
 } Run;
 
-/* Adds every cell of the run to group 0. */
-void statistics_fold(const Measure *measure, Statistics *to, Run run);
+/* Cuts the run into equal parts, and adds every cell of part i to group i. */
+void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run);
 /* Adds cell i of the run to group i. */
 void statistics_add(const Measure *measure, Statistics *to, Run run);
 /* Adds group i, as if seen `times` over, to group targets[i], or with NULL targets to group i. */

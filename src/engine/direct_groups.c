@@ -1,0 +1,136 @@
+/* Final groups as a direct result, where each column is a key or a plain aggregate of reals. */
+#include "engine/direct.h"
+#include "engine/partials.h"
+#include "engine/pushdown.h"
+#include "scan/groups.h"
+
+typedef struct {
+    Finish finish;
+    const Vector *source, *counts;
+    Values of_rows; /* of a key that is an expression: its value in each row of groups */
+} Plain;
+
+typedef struct {
+    Direct direct;
+    Partials *partials;
+    GroupCursor cursor;
+    size_t row_number;
+    Plain *columns;
+    Vector *vectors; /* as groups_append fills them */
+} Finishing;
+
+KERNEL static void divide(const double *sums, const int64_t *counts, size_t count,
+                          double *restrict out) {
+    for (size_t i = 0; i < count; i++) out[i] = sums[i] / (double)MAX(counts[i], 1);
+}
+
+static void write_column(const Finishing *f, const Plain *column, Type type, size_t count,
+                         Vector *out) {
+    const Vector *source = column->source;
+    if (!source) {
+        vector_append(out, 0, &column->of_rows, f->row_number, 0, NULL, count);
+        return;
+    }
+    if (column->finish.is_mean)
+        divide(source->data, column->counts->data, count, out->data);
+    else if (type == TYPE_F32 && !column->finish.key)
+        for (size_t i = 0; i < count; i++)
+            ((float *)out->data)[i] = (float)((const double *)source->data)[i];
+    else
+        memcpy(out->data, source->data, count * type_size(type));
+    if ((out->has_nulls = source->has_nulls)) memcpy(out->valid, source->valid, count);
+}
+
+static Status next_groups(Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err) {
+    Finishing *f = (Finishing *)direct;
+    const Reduction *reduction = &f->partials->reduction;
+    for (*rows = 0; !*rows && f->cursor.row; f->row_number += !f->cursor.position) {
+        *rows = groups_append(reduction, &f->cursor, 0, limit, f->vectors);
+        for (size_t i = 0; *rows && i < direct->count; i++)
+            write_column(f, &f->columns[i], direct->types[i], *rows, &vectors[i]);
+    }
+    f->partials->call->counters.rows += *rows;
+    return access_check_cancelled(f->partials->call->session->access, err);
+}
+
+/* A key column's cell in each row of groups. ST_UNSUPPORTED if it varies within a row. */
+static Status gather_outer(const Partials *partials, uint32_t column, Arena *arena, Values *out,
+                           Error *err) {
+    size_t k = key_position(&partials->reduction, column), rows = partials->groups.row_count;
+    Type type = partials->reduction.collection->columns[column].type;
+    size_t size = type_size(type), i = 0;
+    *out = (Values){type, rows, arena_alloc(arena, rows, size), arena_alloc(arena, rows, 1)};
+    if (!out->data || !out->valid) return error_nomem(err);
+    for (const GroupRow *row = partials->groups.first.row; row; row = row->next, i++) {
+        if (row->segment && row->segment->columns[k].data) return ST_UNSUPPORTED;
+        memcpy((char *)out->data + i * size, &row->cells[k], size);
+        out->valid[i] = !(row->null_cells >> k & 1);
+    }
+    return ST_OK;
+}
+
+static Status evaluate_key(Partials *partials, const Term *key, Arena *arena, Values *out,
+                           Error *err) {
+    Expression *expression;
+    TRY(evaluator_create(partials->call, key, EVALUATE_VALUE, &expression, err));
+    if (!expression) return ST_UNSUPPORTED;
+    Values *inputs = ARENA_NEW(arena, Values, expression->column_count);
+    if (!inputs) return error_nomem(err);
+    for (size_t i = 0; i < expression->column_count; i++)
+        TRY(gather_outer(partials, expression->columns[i], arena, &inputs[i], err));
+    return evaluator_values(expression, inputs, arena, out, err);
+}
+
+/* After the keys' vectors and that of the rows come those of each measure's statistics. */
+static size_t vector_position(const Reduction *reduction, size_t measure, Stat stat) {
+    size_t position = reduction->key_column_count + 1;
+    for (size_t m = 0; m <= measure && m < reduction->measure_count; m++)
+        position += (size_t)__builtin_popcount(reduction->measures[m].stats &
+                                               (m < measure ? ~0u : STAT(stat) - 1));
+    return position;
+}
+
+static Status choose_source(Finishing *f, Plain *column, Arena *arena, Type *type, Error *err) {
+    const Reduction *reduction = &f->partials->reduction;
+    Finish finish = column->finish;
+    if (finish.key && finish.key->kind == TERM_COLUMN) {
+        column->source = &f->vectors[key_position(reduction, finish.key->column)];
+        *type = reduction->collection->columns[finish.key->column].type;
+    } else if (finish.key) {
+        TRY(evaluate_key(f->partials, finish.key, arena, &column->of_rows, err));
+        *type = column->of_rows.type;
+    } else if (finish.measure == NO_MEASURE) {
+        column->source = &f->vectors[reduction->key_column_count];
+        *type = TYPE_I64;
+    } else {
+        column->source = &f->vectors[vector_position(reduction, finish.measure, finish.stat)];
+        column->counts = &f->vectors[vector_position(reduction, finish.measure, STAT_COUNT)];
+        *type = finish.type;
+    }
+    return ST_OK;
+}
+
+Status direct_groups(Partials *partials, const Finish *finishes, size_t count, Direct **out,
+                     Error *err) {
+    Arena *arena = &partials->call->session->statement_arena;
+    size_t vector_count = vector_position(&partials->reduction, NO_MEASURE, STAT_COUNT);
+    Finishing *f = ARENA_NEW(arena, Finishing, 1);
+    Type *types = ARENA_NEW(arena, Type, count);
+    if (!f || !types) return error_nomem(err);
+    *f = (Finishing){{count, types, next_groups, false},
+                     partials,
+                     partials->groups.first,
+                     .columns = ARENA_NEW(arena, Plain, count),
+                     .vectors = ARENA_NEW(arena, Vector, vector_count)};
+    if (!f->columns || !f->vectors) return error_nomem(err);
+    for (size_t i = 0; i < vector_count; i++)
+        if (!(f->vectors[i].data = arena_alloc(arena, VECTOR_ROWS, sizeof(Text))))
+            return error_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        f->columns[i].finish = finishes[i];
+        Status st = choose_source(f, &f->columns[i], arena, &types[i], err);
+        if (st) return st == ST_UNSUPPORTED || st == ST_INVALID ? ST_OK : st;
+    }
+    *out = &f->direct;
+    return ST_OK;
+}
