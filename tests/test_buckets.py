@@ -360,6 +360,12 @@ def test_a_failed_upload_leaves_nothing(s3, proxy, proxied):
     assert not s3.files().list_multipart_uploads("scratch")
 
 
+@pytest.mark.parametrize("switch", ["BEACON_S3_DATASETS", "BEACON_S3_DATA_LAKE"])
+def test_the_settings_make_a_bucket_the_servers_root(disk, s3, switch):
+    with Server(None, BEACON_S3_BUCKET="lake", **{switch: "true"}, **s3.settings()) as server:
+        assert server.rows(SUM.format("grids")) == rows(disk, SUM.format("grids"))
+
+
 @pytest.mark.parametrize("url", ["s3://scratch", "az://scratch"])
 def test_a_server_on_a_bucket_uploads_and_deletes(disk, keys, url):
     sql = SUM.format("uploaded/a.nc")
