@@ -34,9 +34,19 @@ def rows(frame):
 
 def test_a_filter_holds_for_its_own_query_alone(cluster):
     frame = read(cluster, EXAMPLES, "sst/*.nc", columns="time, sst", unit_rows=20000)
-    counts = frame.where(col("sst") > 20).count(), frame.count()
-    sql = "SELECT count(*) FILTER (sst > 20), count(*) FROM 'sst/*.nc'"
+    warm, cold = frame.where(col("sst") > 20), frame.where(col("sst") < 16)
+    counts = warm.count(), frame.count(), warm.union(cold).count()
+    sql = """SELECT count(*) FILTER (sst > 20), count(*), count(*) FILTER (sst > 20 OR sst < 16)
+        FROM 'sst/*.nc'"""
     assert [counts] == harness.rows(EXAMPLES, sql)
+
+
+def test_only_the_columns_of_a_given_schema_are_read(cluster):
+    options = {"from": "(SELECT sst, ('x' || lat)::INT AS fails FROM 'sst/*.nc')"}
+    reader = cluster[0].read.format("pharos").options(datasets=str(EXAMPLES), **options)
+    frame = reader.schema("sst double").load(push_filters=True)
+    expected = harness.rows(EXAMPLES, "SELECT count(*) FROM 'sst/*.nc' WHERE sst::DOUBLE > 20.1")
+    assert [(frame.where(col("sst") > 20.1).count(),)] == expected
 
 
 def test_pushed_filters_give_one_machines_rows(cluster):

@@ -40,6 +40,10 @@ COMPARISONS: dict[type, str] = {
 }
 
 
+def _spark_type(field: pa.Field) -> pa.DataType:
+    return SPARK_TYPES.get(field.type, field.type)
+
+
 def _quote(text: str, mark: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
@@ -106,7 +110,8 @@ def _request(options: Mapping[str, str]) -> _Request:
 
 class _Reader(source.DataSourceReader):
     def __init__(self, request: _Request, schema: StructType) -> None:
-        self.request = request
+        names = ", ".join(_quote(name, '"') for name in schema.names)
+        self.request = replace(request, sql=f"SELECT {names} FROM ({request.sql}\n)")
         self.schema = to_arrow_schema(schema)
 
     def partitions(self) -> Sequence[source.InputPartition]:
@@ -120,17 +125,20 @@ class _Reader(source.DataSourceReader):
             return
         with self.request.connect() as connection:
             for batch in connection.sql(self.request.sql, partition.value).batches():
-                yield batch.select(self.schema.names).cast(self.schema)
+                yield batch.rename_columns(self.schema.names).cast(self.schema)
 
 
 class _FilteredReader(_Reader):
-    """Spark 4.1 keeps the last pushed filters for every query on one load(), filtered or not.
+    """Spark 4.1 keeps one reader for each load(): the last that it pushed filters into.
 
-    A frame that is used twice would lose rows, so this reader is not the default.
+    Every scan of that load() gets it, filtered or not, and the reader cannot tell them apart. A
+    frame that is used twice would lose rows, so this reader is not the default.
     """
 
     def pushFilters(self, filters: list[source.Filter]) -> Iterable[source.Filter]:
-        own = self.request.describe()
+        # A column that the user's schema casts may compare otherwise after the cast.
+        pairs = zip(self.request.describe(), self.schema.types, strict=True)
+        own = pa.schema(field for field, kind in pairs if _spark_type(field) == kind)
         conditions = [text for test in filters if (text := _condition(test, own))]
         if conditions:
             sql = f"SELECT * FROM ({self.request.sql}\n) WHERE {' AND '.join(conditions)}"
@@ -145,7 +153,7 @@ class PharosDataSource(source.DataSource):
 
     def schema(self) -> StructType:
         own = _request(self.options).describe()
-        fields = [(field.name, SPARK_TYPES.get(field.type, field.type)) for field in own]
+        fields = [(field.name, _spark_type(field)) for field in own]
         return from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
 
     def reader(self, schema: StructType) -> source.DataSourceReader:
