@@ -25,11 +25,11 @@ def test_the_page(tmp_path):
         file.createVariable("lat", "f4", ("lon",))[:] = 0
         file.createVariable("heat<b>", "f4", ("lon",)).units = MARKUP
         file.createVariable("step", "i4", ("log",))[:] = [7, 8]
-    for folder in range(100):
+    for folder in range(40):
         (many / f"{folder:02}").mkdir(parents=True)
-        (first := many / f"{folder:02}/000.csv").write_text("a\n1\n")
-        for number in range(1, 1000):
-            os.link(first, many / f"{folder:02}/{number:03}.csv")
+        (first := many / f"{folder:02}/0000.csv").write_text("a\n1\n")
+        for number in range(1, 2500):
+            os.link(first, many / f"{folder:02}/{number:04}.csv")
     private = {"BEACON_BASE_PATH": "/lake", "BEACON_AUTH_ANONYMOUS_ENABLED": "false"}
     with (
         Server(root) as server,

@@ -14,6 +14,7 @@ import {
   tableOf,
 } from "./dom";
 import type { Child } from "./dom";
+import { listTables, sqlOf } from "./sources";
 
 const ADMIN = "/api/admin";
 const LATEST_ERRORS = 3;
@@ -190,11 +191,11 @@ function tables(): Section {
   return new Section("Tables", async (section) =>
     listing(
       ["Name", ""],
-      (await get<string[]>("/api/tables")).map((table) => [
+      (await listTables()).map((table) => [
         table,
         section.button(
           "Drop",
-          () => answer(`DROP TABLE ${sqlQuotedName(table)}`),
+          () => answer(`DROP TABLE ${sqlOf({ kind: "table", name: table })}`),
           `Drop the table ${table}? Files stay, but rows stored in it are lost.`,
         ),
       ]),

@@ -1,11 +1,10 @@
 // What one source holds, and a query made by picking columns, a time range and a box.
-import { PostgreSQL } from "@codemirror/lang-sql";
 import type { Field } from "apache-arrow";
-import { answer, rowsOf, sqlQuotedName, sqlText } from "./api";
+import { answer, rowsOf, sqlText } from "./api";
 import { cellText, isNumber, isTime, rolesOf } from "./columns";
 import type { Roles } from "./columns";
 import { box, button, choice, element, fill, labelled, problem, tableOf } from "./dom";
-import { vocabulary } from "./editor";
+import { sqlName, vocabulary } from "./editor";
 import { Plot } from "./plot";
 import type { Area, Range } from "./plot";
 import { sqlOf } from "./sources";
@@ -14,7 +13,6 @@ import type { Source } from "./sources";
 const FIRST_COLUMNS = 12;
 const RANGE_PATIENCE_MILLISECONDS = 3000;
 const CHOSEN_GRID = "the chosen grid";
-const KEYWORDS = new Set(`${PostgreSQL.spec.keywords} pivot unpivot qualify summarize`.split(" "));
 
 /** A row of list_variables. */
 interface Variable {
@@ -25,12 +23,6 @@ interface Variable {
   dimensions: string | null;
   long_name: string | null;
   on_grid: boolean;
-}
-
-function sqlName(name: string): string {
-  return /^[a-z_]\w*$/i.test(name) && !KEYWORDS.has(name.toLowerCase())
-    ? name
-    : sqlQuotedName(name);
 }
 
 /** The first row of `SELECT list FROM from`, as text. */
@@ -189,9 +181,16 @@ class Builder {
       this.showRanges(new Map(ranged.map(({ name }, i) => [name, cells.slice(2 * i, 2 * i + 2)])));
       fill(this.rangeNote);
     } catch (error) {
-      const again = button("Find ranges (reads all the data)", () => this.findRanges(true));
-      fill(this.rangeNote, patience.aborted ? again : problem(error));
+      if (patience.aborted) this.offerRanges();
+      else fill(this.rangeNote, problem(error));
     }
+  }
+
+  offerRanges(): void {
+    fill(
+      this.rangeNote,
+      button("Find ranges (reads all the data)", () => this.findRanges(true)),
+    );
   }
 
   private showRanges(ranges: Map<string | undefined, (string | null)[]>): void {
@@ -229,17 +228,19 @@ export class SourcePane {
     const title = element("h2", {}, source.name);
     fill(this.view, title, box("hint", "Reading…"));
     try {
-      const listing = `FROM list_variables(${sqlOf(source)})`;
+      const opened = source.sample ?? source;
+      const listing = `FROM list_variables(${sqlOf(opened)})`;
       const variables = source.kind === "table" ? [] : await rowsOf<Variable>(listing, signal);
-      const from =
-        grid === CHOSEN_GRID ? sqlOf(source) : `${variables[0].reader}(${sqlOf(source)}, ${grid})`;
-      const all = (await answer(`SELECT * FROM ${from} LIMIT 0`, signal)).table.schema.fields;
+      const [from, fromOpened] = [source, opened]
+        .map(sqlOf)
+        .map((sql) => (grid === CHOSEN_GRID ? sql : `${variables[0].reader}(${sql}, ${grid})`));
+      const all = (await answer(`SELECT * FROM ${fromOpened} LIMIT 0`, signal)).table.schema.fields;
       const isAttribute = ({ name }: Field): boolean =>
         name.includes(".") &&
         !/\.(lower|upper|index)$/.test(name) &&
         (source.kind === "table" || variables.length > 0);
       const names = all.filter(isAttribute).map((field) => field.name);
-      const values = await firstRow(names.map(sqlName), from, signal);
+      const values = await firstRow(names.map(sqlName), fromOpened, signal);
       const builder = new Builder(
         from,
         all.filter((field) => !isAttribute(field)),
@@ -251,11 +252,13 @@ export class SourcePane {
         this.view,
         title,
         variables.length > 0 && this.dimensions(source, variables, grid),
+        source.sample && box("note", "The columns are the first file's. Others may have more."),
         picks,
       );
       vocabulary.columns = all.map((field) => sqlName(field.name));
       if (this.editor.text === textBefore) builder.write(); // what was typed meanwhile stays
-      await builder.findRanges();
+      if (source.sample) builder.offerRanges();
+      else await builder.findRanges();
     } catch (error) {
       if (!signal.aborted) fill(this.view, title, problem(error));
     }

@@ -4,6 +4,8 @@ import type { Field, Vector } from "apache-arrow";
 
 export type Roles = Record<"longitude" | "latitude" | "time" | "depth", string | undefined>;
 
+const ARRIVAL = "insert_timestamp"; // every ingested table has it, before the readings' own time
+
 export function isTime({ type }: Field): boolean {
   return DataType.isTimestamp(type) || DataType.isDate(type);
 }
@@ -19,7 +21,10 @@ export function rolesOf(fields: Field[]): Roles {
   return {
     longitude: named(/^(nav_)?(lon|long|longitude)$/i),
     latitude: named(/^(nav_)?(lat|latitude)$/i),
-    time: times.find((name) => /^(time|juld)$/i.test(name)) ?? times[0],
+    time:
+      times.find((name) => /^(time|juld)$/i.test(name)) ??
+      times.find((name) => name !== ARRIVAL) ??
+      times[0],
     depth: named(/^(depth|deph|pres|pressure|z|lev|level)$/i),
   };
 }
@@ -29,13 +34,17 @@ export function numbersOf(column: Vector): Float64Array {
   const type: DataType = column.type;
   const numbers = new Float64Array(column.length);
   let at = 0;
-  for (const cell of column)
-    numbers[at++] =
-      cell === null
-        ? NaN
-        : DataType.isDecimal(type)
-          ? Number(decimalText(cell, type.scale))
-          : Number(cell);
+  if (DataType.isDecimal(type) || DataType.isDate(type)) {
+    const scale = DataType.isDecimal(type) ? type.scale : undefined;
+    for (const cell of column)
+      numbers[at++] = cell === null ? NaN : scale === undefined ? cell : +decimalText(cell, scale);
+    return numbers;
+  }
+  // The buffers are far quicker than the column's iterator.
+  const factor = DataType.isTimestamp(type) ? 1000 ** (1 - type.unit) : 1;
+  for (const part of column.data)
+    for (let row = 0; row < part.length; row++)
+      numbers[at++] = part.getValid(row) ? Number(part.values[row]) * factor : NaN;
   return numbers;
 }
 

@@ -16,9 +16,28 @@ import {
 } from "@codemirror/view";
 import type { DecorationSet } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
+import { sqlQuotedName } from "./api";
 import { problem } from "./dom";
 
 const MOST_PATHS = 200;
+/** Those of duckdb_keywords() that cannot be a bare name. */
+const KEYWORDS = new Set(
+  `all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by
+  case cast check collate collation column columns concurrently constraint create cross
+  default deferrable desc describe distinct do else end except false fetch for foreign freeze
+  from full generated glob group having ilike in initially inner intersect into is isnull join
+  lambda lateral leading left like limit map natural not notnull null offset on only or order
+  outer overlaps pivot pivot_longer pivot_wider placing positional primary qualify references
+  returning right select semi show similar some struct summarize symmetric table tablesample
+  then to trailing true try_cast union unique unpack unpivot using variadic verbose when where
+  window with`.split(/\s+/),
+);
+
+export function sqlName(name: string): string {
+  return /^[a-z_]\w*$/i.test(name) && !KEYWORDS.has(name.toLowerCase())
+    ? name
+    : sqlQuotedName(name);
+}
 
 /** What completion offers. Its owners replace the lists as they learn them. */
 export const vocabulary: Record<"columns" | "tables" | "functions" | "paths", string[]> = {

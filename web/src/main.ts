@@ -4,6 +4,10 @@ import { box, button, element, fill, form, labelled } from "./dom";
 import { Explorer } from "./explore";
 import "./style.css";
 
+const ADMIN_HINT =
+  "Log in as the super-user. Unless they were set, its name is beacon-admin, " +
+  "and the server printed its password at its first start.";
+
 const header = element("header");
 const main = element("main");
 let explorer = new Explorer();
@@ -71,8 +75,7 @@ async function show(): Promise<void> {
       : button("Log in", () => showLogin("Log in to see what your roles allow.")),
   );
   if (isAdminPage && login.isAdmin) return fill(main, adminView());
-  if (isAdminPage)
-    return showLogin("Log in as the super-user: beacon-admin, unless it was renamed.");
+  if (isAdminPage) return showLogin(ADMIN_HINT);
   fill(main, explorer.view);
   const needsLogin = await send("/api/default-table").then(
     () => false,

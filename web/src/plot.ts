@@ -1,6 +1,5 @@
 // Points on a canvas. Those that share a pixel are drawn once, so any number of them is quick.
 import { geoEquirectangular, geoPath } from "d3-geo";
-import type { GeoPermissibleObjects } from "d3-geo";
 import { scaleLinear, scaleUtc } from "d3-scale";
 import type { ScaleLinear } from "d3-scale";
 import { interpolateViridis } from "d3-scale-chromatic";
@@ -31,12 +30,25 @@ const MARGIN = { left: 58, right: 14, top: 24, bottom: 38 };
 const BARE_MARGIN = { left: 0, right: 0, top: 0, bottom: 0 };
 const PALETTE = Array.from({ length: 256 }, (_, i) => interpolateViridis(i / 255));
 const ACCENT = "#0b6fa4";
+const INKS = Uint32Array.from(PALETTE, (colour) => inkOf(`${colour}ff`));
+const PLAIN_INK = inkOf(`${ACCENT}aa`);
 
-let land: Promise<GeoPermissibleObjects> | undefined;
+let land: Promise<Path2D> | undefined;
 
-async function loadLand(): Promise<GeoPermissibleObjects> {
+/** #rrggbbaa as a pixel of ImageData. */
+function inkOf(colour: string): number {
+  const bytes = Uint8Array.from(colour.slice(1).match(/../g)!, (pair) => parseInt(pair, 16));
+  return new Uint32Array(bytes.buffer)[0];
+}
+
+/** In degrees east and south. */
+async function loadLand(): Promise<Path2D> {
   const topology = await (await fetch(`${base}/assets/land.json`)).json();
-  return feature(topology, topology.objects.land);
+  const degrees = geoEquirectangular()
+    .precision(0)
+    .scale(180 / Math.PI)
+    .translate([0, 0]);
+  return new Path2D(geoPath(degrees)(feature(topology, topology.objects.land))!);
 }
 
 function extent(values: Float64Array): Range {
@@ -84,7 +96,7 @@ export class Plot {
   private area!: Area;
   private x: Scale = scaleLinear();
   private y: Scale = scaleLinear();
-  private land?: GeoPermissibleObjects;
+  private land?: Path2D;
   private chosen?: Area;
   private frame = 0;
 
@@ -191,19 +203,11 @@ export class Plot {
     pen.fillStyle = this.picture.kind === "map" ? "#e3f0f7" : "#f6f8fa";
     pen.fillRect(0, 0, width, height);
     if (!this.land) return;
-    const projection = geoEquirectangular()
-      .precision(0)
-      .scale((x(180) - x(0)) / Math.PI)
-      .translate([x(0), y(0)])
-      .clipExtent([
-        [-1, -1],
-        [width + 1, height + 1],
-      ]);
-    pen.beginPath();
-    geoPath(projection, pen)(this.land);
+    const coast = new Path2D();
+    coast.addPath(this.land, { a: x(1) - x(0), d: y(0) - y(1), e: x(0), f: y(0) });
     [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = ["#f1ede3", "#9b9686", 0.6];
-    pen.fill();
-    pen.stroke();
+    pen.fill(coast);
+    pen.stroke(coast);
   }
 
   private drawChosen(): void {
@@ -253,18 +257,22 @@ export class Plot {
       steps[0] && steps[1]
         ? [Math.ceil(x(steps[0]) - x(0)), Math.ceil(y(0) - y(steps[1]))]
         : [dot, dot];
-    const shade = scaleLinear(this.colours ?? [0, 1], [0, PALETTE.length - 1]).clamp(true);
-    pen.fillStyle = `${ACCENT}88`;
-    counts.forEach((count, pixel) => {
-      if (!count) return;
-      if (values) pen.fillStyle = PALETTE[Math.round(shade(sums[pixel] / count))];
-      pen.fillRect(
-        (pixel % width) - (wide >> 1),
-        Math.floor(pixel / width) - (tall >> 1),
-        wide,
-        tall,
-      );
-    });
+    const [low, high] = this.colours ?? [0, 1];
+    const image = new ImageData(width, height);
+    const pixels = new Uint32Array(image.data.buffer);
+    for (let pixel = 0; pixel < counts.length; pixel++) {
+      if (!counts[pixel]) continue;
+      const shade = ((sums[pixel] / counts[pixel] - low) / (high - low)) * (PALETTE.length - 1);
+      const ink = values ? INKS[Math.round(shade)] : PLAIN_INK;
+      const [left, top] = [(pixel % width) - (wide >> 1), Math.floor(pixel / width) - (tall >> 1)];
+      const [start, end] = [Math.max(left, 0), Math.min(left + wide, width)];
+      for (let line = Math.max(top, 0); line < Math.min(top + tall, height); line++)
+        for (let column = start; column < end; column++) pixels[line * width + column] = ink;
+    }
+    const layer = new OffscreenCanvas(width, height);
+    layer.getContext("2d")!.putImageData(image, 0, 0);
+    pen.imageSmoothingEnabled = false;
+    pen.drawImage(layer, 0, 0);
   }
 
   private drawMeanLine(width: number): void {

@@ -1,14 +1,23 @@
 // The list of tables, folders and files.
-import { get, sqlQuotedName, sqlText } from "./api";
+import { get, sqlText } from "./api";
 import { box, counted, element, fill, problem } from "./dom";
-import { vocabulary } from "./editor";
+import { sqlName, vocabulary } from "./editor";
 import { scroller } from "./scroller";
 
 export interface Source {
   kind: "table" | "glob" | "file";
   name: string;
   note?: string;
+  /** The first file of a glob that has too many to open unasked. */
+  sample?: Source;
 }
+
+interface Catalogs {
+  catalogs: { schemas: { name: string; tables: { name: string }[] }[] }[];
+}
+
+const MOST_OPENED = 2000;
+const EMPTY = "No datasets yet. Put files in the server's folder, or upload them under Admin.";
 
 /** Each glob that names several files of a folder, followed by those files. */
 function groupFiles(paths: string[]): Source[] {
@@ -19,19 +28,25 @@ function groupFiles(paths: string[]): Source[] {
     if (!groups.has(glob)) groups.set(glob, []);
     groups.get(glob)?.push({ kind: "file", name });
   }
-  return [...groups].flatMap(([name, files]): Source[] =>
-    files.length > 1
-      ? [{ kind: "glob", name, note: counted(files.length, "file") }, ...files]
-      : files,
-  );
+  return [...groups].flatMap(([name, files]): Source[] => {
+    const sample = files.length > MOST_OPENED ? files[0] : undefined;
+    const glob: Source = { kind: "glob", name, note: counted(files.length, "file"), sample };
+    return files.length > 1 ? [glob].concat(files) : files;
+  });
 }
 
-/** Without the stand-in that a new server has for its default table. */
-async function listTables(): Promise<string[]> {
-  const [tables, name] = await Promise.all([
-    get<string[]>("/api/tables"),
+/** Ingested ones as `lab.oven`, and without the stand-in that a new server has for its default. */
+export async function listTables(): Promise<string[]> {
+  const [{ catalogs }, name] = await Promise.all([
+    get<Catalogs>("/api/catalogs"),
     get<string>("/api/default-table"),
   ]);
+  const tables = catalogs
+    .flatMap((catalog) => catalog.schemas)
+    .filter((schema) => !["system", "information_schema"].includes(schema.name))
+    .flatMap((schema) =>
+      schema.tables.map((table) => `${schema.name}.${table.name}`.replace(/^public\./, "")),
+    );
   if (!tables.includes(name)) return tables;
   const { table_type } = await get<{ table_type: string }>(
     `/api/table-config?${new URLSearchParams({ table_name: name })}`,
@@ -46,7 +61,7 @@ function literalPath(path: string): string {
 /** The source as it stands after FROM. */
 export function sqlOf({ kind, name }: Source): string {
   return kind === "table"
-    ? sqlQuotedName(name)
+    ? name.split(".").map(sqlName).join(".")
     : sqlText(kind === "file" ? literalPath(name) : name);
 }
 
@@ -73,13 +88,12 @@ export class SourceList {
         ...files,
       ];
       this.search.placeholder = `Filter ${counted(paths.length, "dataset")}`;
-      vocabulary.tables = tables.map((name) =>
-        /^[a-z_]\w*$/.test(name) ? name : sqlQuotedName(name),
-      );
+      vocabulary.tables = tables.map((name) => sqlOf({ kind: "table", name }));
       vocabulary.paths = files.map((source) => source.name);
-      this.chosen ??= files[0];
+      const first = files[0] ?? this.sources[0];
+      this.chosen ??= first;
       this.draw();
-      return files[0];
+      return first;
     } catch (error) {
       fill(this.list, problem(error));
     }
@@ -105,6 +119,11 @@ export class SourceList {
     const wanted = this.search.value.toLowerCase();
     const shown = this.sources.filter((source) => source.name.toLowerCase().includes(wanted));
     const draw = (rows: number[]): Node => box("rows", ...rows.map((row) => this.row(shown[row])));
-    fill(this.list, shown.length ? scroller(shown.length, draw) : box("hint", "No datasets."));
+    fill(
+      this.list,
+      shown.length
+        ? scroller(shown.length, draw)
+        : box("hint", wanted ? "Nothing has that in its name." : EMPTY),
+    );
   }
 }

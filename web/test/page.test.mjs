@@ -259,9 +259,11 @@ test("the admin's side", async () => {
     table: "oven",
   };
   assert.ok(
-    (await fetch(URL, { method: "PUT", headers: device, body: '[{"t": 1}, {"t": 2}]' })).ok,
+    (await fetch(URL, { method: "PUT", headers: device, body: '[{"null": 1}, {"null": 2}]' })).ok,
   );
   await shows("Ingestion", "lab.oven2");
+  await press("Run", part("Crawlers"));
+  await shows("Tables", "lab.ovenDrop");
 
   const headers = { "Content-Type": "application/json" };
   const endless = fetch(`${URL}/api/query`, {
@@ -281,18 +283,23 @@ test("the admin's side", async () => {
   await choose("floats");
   await run("SELECT n + 1 FROM new");
   assert.deepEqual(await firstRow(), ["42"]);
+  await choose("lab.oven");
+  await run(null, /^2 rows/);
+  assert.equal((await firstRow()).at(-1), "1");
 });
 
 test("100,000 datasets and millions of rows, behind a login and a base path", async () => {
   await page.goto(LARGE_URL);
   await logIn("beacon-admin", PASSWORD);
   await page.getByPlaceholder("Filter 100,000 datasets").waitFor();
+  await see(".source", "The columns are the first file's");
+  await press("Find ranges (reads all the data)");
   await see(".picks", "1 to 1");
   const toEnd = (selector) =>
     page.locator(`${selector} .scroller`).evaluate((view) => (view.scrollTop = view.scrollHeight));
   await toEnd(".sources");
-  await see(".rows button", "99/999.csv");
-  await choose("57/123.csv");
+  await see(".rows button", "39/2499.csv");
+  await choose("27/0123.csv");
   await run(
     "SELECT range / 3000.0 AS lon, 80 * sin(range) AS lat, range AS n FROM range(1000000)",
     /^1,000,000 rows/,
