@@ -212,7 +212,7 @@ Status change_end(Change *change, Status outcome, Error *err) {
     if (outcome)
         (void)run(change->session, "ROLLBACK", &ignored);
     else
-        outcome = run(change->session, "COMMIT", err);
+        outcome = session_perform(change->session, "COMMIT", err);
     if (!outcome) publish(change->catalog, change->staged);
     if (change->is_locked) pthread_mutex_unlock(&change->catalog->change_lock);
     json_decref(change->staged);

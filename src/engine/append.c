@@ -84,15 +84,8 @@ const Extension extension_append = {(const char *const[]){SOURCE_FUNCTION, NULL}
 Status session_append(Session *session, const char *table, SliceSource *source, Error *err) {
     Buffer sql = {0};
     buffer_printf(&sql, "INSERT INTO %s BY NAME FROM " SOURCE_FUNCTION "()", table);
-    duckdb_prepared_statement statement = NULL;
-    duckdb_result result = {0};
     session->slices = source;
-    Status st = buffer_status(&sql, err);
-    if (!st) st = session_begin(session, buffer_text(&sql), err);
-    if (!st) st = session_prepare(session, buffer_text(&sql), &statement, err);
-    if (!st) st = session_run(session, statement, false, &result, err);
-    duckdb_destroy_result(&result);
-    duckdb_destroy_prepare(&statement);
+    Status st = sql.failed ? error_nomem(err) : session_perform(session, buffer_text(&sql), err);
     session->slices = NULL;
     buffer_free(&sql);
     return st;

@@ -64,6 +64,8 @@ void session_set_unit(Session *session, const json_t *unit);
  */
 Status session_execute(Session *session, const char *sql, const char *const *parameters,
                        size_t count, json_t **rows, Error *err);
+/* For one such statement that may take long: it does not spin while another thread has the work. */
+Status session_perform(Session *session, const char *sql, Error *err);
 
 /* The syntax tree of one SELECT-like statement, as json_serialize_sql gives it, and back. A number
  * that jansson cannot hold exactly appears as {"#": "digits"}. The caller owns *out. Other kinds

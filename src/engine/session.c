@@ -227,6 +227,17 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
     return st || streams ? st : session_end(session, err);
 }
 
+Status session_perform(Session *session, const char *sql, Error *err) {
+    duckdb_prepared_statement statement = NULL;
+    duckdb_result result = {0};
+    Status st = session_begin(session, sql, err);
+    if (!st) st = session_prepare(session, sql, &statement, err);
+    if (!st) st = session_run(session, statement, false, &result, err);
+    duckdb_destroy_result(&result);
+    duckdb_destroy_prepare(&statement);
+    return st;
+}
+
 static json_t *cell_of(duckdb_result *result, idx_t column, idx_t row) {
     char *text = duckdb_value_varchar(result, column, row);
     json_t *cell = text ? json_string(text) : json_null();
