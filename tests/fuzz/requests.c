@@ -25,7 +25,8 @@ static void check_one_statement(const char *sql) {
     Buffer translated = {0};
     Error err;
     Status st = query_translate(query, sql, &translated, &err);
-    if (st && (strstr(err.text, "only one statement") || strstr(err.text, "comment is not closed")))
+    if (st && (!strcmp(err.text, "a request may hold only one statement") ||
+               !strcmp(err.text, "Parser Error: a quote or comment is not closed")))
         fuzz_require(st, &err);
     buffer_free(&translated);
     fuzz_query_close(query);
