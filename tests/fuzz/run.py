@@ -43,6 +43,7 @@ def fuzz(target, seconds):
         corpus.mkdir(parents=True, exist_ok=True)
         inputs = [corpus, BUILD / "seeds" / target, *FINDINGS.glob(target)]
         options = [f"--target={target}", f"-artifact_prefix={BUILD}/{target}-", "-timeout=25"]
+        options.append("-print_funcs=0")  # looking their names up takes longer than fuzzing
         with log.open("w") as output:
             process = subprocess.Popen(
                 [BUILD / "fuzzer", *options, *([] if seconds else SHORT_PASS), *inputs],
