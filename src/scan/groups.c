@@ -176,36 +176,26 @@ Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
     return *out ? ST_OK : error_nomem(err);
 }
 
-GroupRow *group_row_create(const Reduction *reduction, size_t size, Arena *arena, Arena *cold) {
-    GroupRow *row =
-        arena_zero(arena, 1, sizeof *row + reduction->measure_count * sizeof(Statistics));
-    for (size_t m = 0; row && m < reduction->measure_count; m++)
-        if (!statistics_create(&reduction->measures[m], size, arena, cold, &row->statistics[m]))
-            return NULL;
-    if (row) row->size = size;
-    return row;
-}
-
-void group_row_clear(const Reduction *reduction, GroupRow *row) {
-    for (size_t m = 0; m < reduction->measure_count; m++)
-        statistics_clear(&reduction->measures[m], &row->statistics[m], row->size);
-}
-
 /* Call with rows_lock held. */
 static GroupRow *allocate_row(GroupTable *table, KeyShape shape, const Segment *segment,
                               const Tuple *columns) {
     const Reduction *reduction = table->reduction;
     GroupRow *row =
-        group_row_create(reduction, segment ? segment->size : 1, &table->arena, &table->cold);
+        arena_zero(&table->arena, 1, sizeof *row + reduction->measure_count * sizeof(Statistics));
     if (!row || !(row->cells = ARENA_NEW(&table->arena, Scalar, reduction->key_column_count)))
         return NULL;
     row->segment = segment;
+    row->size = segment ? segment->size : 1;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
         if (shape.inner_columns >> k & 1) continue;
         row->null_cells |= (uint32_t)!is_valid(columns->values[k], columns->offsets[k]) << k;
         if (!copy_cell(columns->values[k], columns->offsets[k], &table->arena, &row->cells[k]))
             return NULL;
     }
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        if (!statistics_create(&reduction->measures[m], row->size, &table->arena, &table->cold,
+                               &row->statistics[m]))
+            return NULL;
     *table->tail = row;
     table->tail = &row->next;
     table->row_count++;
@@ -221,7 +211,8 @@ static GroupRow *add_row(GroupTable *table, Map *rows, Bytes name, KeyShape shap
     pthread_mutex_unlock(&table->rows_lock);
     MapSlot *slot = row ? map_put(rows, NULL, kept_name, name.size) : NULL;
     if (!slot) return NULL;
-    group_row_clear(table->reduction, row);
+    for (size_t m = 0; m < table->reduction->measure_count; m++)
+        statistics_clear(&table->reduction->measures[m], &row->statistics[m], row->size);
     return slot->value = row;
 }
 

@@ -30,10 +30,6 @@ typedef struct GroupRow {
     Statistics statistics[];
 } GroupRow;
 
-/* To be cleared before use; NULL when out of memory. */
-GroupRow *group_row_create(const Reduction *reduction, size_t size, Arena *arena, Arena *cold);
-void group_row_clear(const Reduction *reduction, GroupRow *row);
-
 /* Cells of some keys or columns of a block, each from its own offset on. */
 typedef struct {
     size_t count;

@@ -5,14 +5,13 @@
  */
 #include <stdlib.h>
 
-#include "scan/lanes.h"
+#include "scan/groups.h"
 #include "scan/scan.h"
 
 struct Reducer {
     const Reduction *reduction;
     Scan *scan;
     GroupTable *table;
-    Lanes lanes;
     uint32_t *columns;
     size_t most_bytes;
     bool has_run;
@@ -27,7 +26,6 @@ typedef struct {
 
 typedef struct {
     Reducer *reducer;
-    Lane *lane; /* may be NULL */
     Block *block;
     Error *err;
     Axes axes;     /* that anything depends on */
@@ -233,17 +231,10 @@ static void merge_scratch(const Taking *t, GroupRow *row) {
 /* Adds the scratch, or if that is empty the given line, to the row `name`. */
 static Status update_row(Taking *t, size_t first, size_t count) {
     GroupTable *table = t->reducer->table;
-    Bytes name = {t->name.data, t->name.size};
-    bool may_twin = t->lane && !t->is_pending && !t->kept && count == t->width;
-    GroupRow *row = may_twin ? lane_find(t->lane, name) : NULL;
-    if (row) {
-        add_line(t, first, count, row->statistics, &row->common_rows, NULL);
-        return ST_OK;
-    }
+    GroupRow *row;
     pthread_mutex_t *lock;
-    TRY(group_table_row(table, name, t->shape, t->segment, &t->columns.tuple, &row, &lock, t->err));
-    /* A row that is met again will be met often. */
-    if (may_twin && row->common_rows) lane_add(t->lane, name, row);
+    TRY(group_table_row(table, (Bytes){t->name.data, t->name.size}, t->shape, t->segment,
+                        &t->columns.tuple, &row, &lock, t->err));
     Status st = t->segment && (t->kept || t->segment->targets)
                     ? group_row_count_each(table, row, t->err)
                     : ST_OK;
@@ -326,7 +317,7 @@ static Status take_block(void *context, Block *block, Error *err) {
     Reducer *reducer = context;
     const Reduction *reduction = reducer->reduction;
     Axes axes = block->part->used_axes;
-    Taking t = {reducer, NULL, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
+    Taking t = {reducer, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
     size_t most = reduction->key_count * reduction->key_column_count;
     if (!lookup_create(&t.inner, most, block->arena) ||
         !lookup_create(&t.outer, most, block->arena) ||
@@ -336,7 +327,6 @@ static Status take_block(void *context, Block *block, Error *err) {
     TRY(load_keys(&t));
     TRY(load_measures(&t));
     TRY(block_check_source(block, err));
-    t.lane = t.shape.inner_columns ? lanes_own(&reducer->lanes) : NULL;
     Status st = take_lines(&t);
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
@@ -352,8 +342,6 @@ Status reducer_open(const Reduction *reduction, Reducer **out, Error *err) {
         return error_nomem(err);
     reducer->reduction = reduction;
     reducer->most_bytes = (reduction->collection->options.settings->vm_memory_size << 20) / 8;
-    reducer->lanes =
-        (Lanes){reduction, (int64_t)reducer->most_bytes / 2, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < count; i++)
         reducer->columns[i] = i < reduction->measure_count
                                   ? reduction->measures[i].column
@@ -379,7 +367,7 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
     group_table_destroy(reducer->table);
     if (!(reducer->table = group_table_create(reducer->reduction))) return error_nomem(err);
     bool is_finished;
-    TRY(lanes_merge(&reducer->lanes, scan_drain(reducer->scan, &is_finished, err), err));
+    TRY(scan_drain(reducer->scan, &is_finished, err));
     *out = group_table_groups(reducer->table);
     out->is_finished = is_finished;
     out->is_final &= is_finished && !reducer->has_run;

@@ -448,25 +448,8 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         *target = (expression);                                     \
     }
 
-KERNEL static void add_sums(int32_t *restrict sums, const int32_t *more, size_t count) {
-    for (size_t i = 0; i < count; i++) sums[i] += more[i];
-}
-
-/* Whether all that `from` holds could be added as it is stored. */
-static bool merge_packed(Recent *to, const Statistics *from, size_t groups) {
-    const Recent *more = &from->recent;
-    if (!from->is_blank || !more->has_sums || !to->has_sums || to->scale != more->scale ||
-        to->offset != more->offset || to->lines + more->lines > UINT8_MAX)
-        return false;
-    add_recent(to->counts, more->counts, groups);
-    add_sums(to->sums, more->sums, groups);
-    to->lines += more->lines;
-    return true;
-}
-
 void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
                       const uint32_t *targets, Statistics *from, size_t groups, int64_t times) {
-    if (!targets && times == 1 && merge_packed(&to->recent, from, groups)) return;
     settle(measure, to, to_groups);
     settle(measure, from, groups);
     for (size_t i = 0; i < groups; i++) {

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "query/output/errand.h"
 #include "query/output/writer.h"
 
 const Writer writers[] = {
@@ -90,33 +89,11 @@ Status writer_check_options(const Writer *writer, json_t *options, Error *err) {
     return ST_OK;
 }
 
-/* Bytes that a worker writes while the next are made. */
-typedef struct Sending {
-    Errand errand;
-    Sink *sink;
-    Buffer bytes;
-} Sending;
-
-static Status send_behind(Errand *errand, Error *err) {
-    Sending *sending = (Sending *)errand;
-    return sending->sink->write(sending->sink, &sending->bytes, err);
-}
-
 static Status send_buffer(Output *output, Buffer *bytes, Error *err) {
-    enum { WORTH_A_WORKER = 256 << 10 };
     TRY(buffer_status(bytes, err));
     if (!bytes->size) return ST_OK;
     output->bytes += bytes->size;
-    Sending *sending = output->sending;
-    Status st = sending ? errand_finish(&sending->errand, err) : ST_OK;
-    if (!st && sending && bytes->size >= WORTH_A_WORKER) {
-        Buffer spare = sending->bytes;
-        sending->bytes = *bytes;
-        *bytes = spare;
-        errand_start(&sending->errand, output_workers(output), send_behind);
-    } else if (!st) {
-        st = output->sink->write(output->sink, bytes, err);
-    }
+    Status st = output->sink->write(output->sink, bytes, err);
     bytes->size = 0;
     return st;
 }
@@ -167,14 +144,8 @@ Status output_write(Output *output, Error *err) {
     if (output->result) st = column_parse(result_schema(output->result), &output->arena, &row, err);
     output->columns = row.children;
     output->column_count = row.child_count;
-    Sending sending = {.sink = output->sink};
-    output->sending = output->sink->path && output->access ? &sending : NULL;
     if (!st) st = output->writer->write(output, err);
     if (!st) st = output_send(output, NULL, err);
-    if (!st) st = errand_finish(&sending.errand, err);
-    errand_abandon(&sending.errand);
-    output->sending = NULL;
-    buffer_free(&sending.bytes);
     buffer_free(&output->preamble);
     arena_free(&output->arena);
     return st;

@@ -9,8 +9,7 @@ typedef struct Sink {
     Status (*write)(struct Sink *sink, Buffer *bytes, Error *err);
     /* Takes an open file that is the whole output, also on failure. May be NULL. */
     Status (*adopt)(struct Sink *sink, int file, uint64_t size, Error *err);
-    /* A file that a writer may fill by name instead of calling `write`, or NULL. A sink that has
-     * one never waits for a reader, so a worker may call `write`. */
+    /* A file that a writer may fill by name instead of calling `write`, or NULL. */
     const char *path;
 } Sink;
 
@@ -57,7 +56,6 @@ struct Output {
     Arena arena;
     const struct Column *columns;
     size_t column_count;
-    struct Sending *sending; /* NULL unless a worker writes */
     Buffer preamble; /* goes out with the next bytes, so that an early failure sends nothing */
 };
 
