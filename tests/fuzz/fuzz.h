@@ -17,6 +17,8 @@ typedef struct {
 /* Each list ends with a row that has no name. */
 extern const Target array_targets[], table_targets[], request_targets[];
 
+void run_json_rows(const char *name, Bytes input);
+
 /* main.c. All that a run writes lies in one scratch folder. */
 extern Settings fuzz_settings;
 extern Access fuzz_access; /* over the datasets in that folder */
