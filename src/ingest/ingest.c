@@ -229,6 +229,7 @@ void ingest_stop(Ingest *ingest) {
         ingest->ports,      ingest->thresholds,   ingest->aggregation_options, ingest->errors,
         ingest->query_log,  ingest->last_queries, ingest->options.tables};
     for (size_t i = 0; i < COUNT_OF(owned); i++) json_decref(owned[i]);
+    buffer_free(&ingest->spare);
     map_free(&ingest->streams);
     map_free(&ingest->connected);
     map_free(&ingest->receipts);

@@ -102,6 +102,8 @@ struct Ingest {
     size_t operator_count;
     Map streams;
     Stream *first_stream, **streams_end, *first_due, **due_end;
+    Buffer spare; /* the memory of the last load, kept for so many ticks */
+    int spare_ticks;
     json_t *thresholds;             /* by "", database or table: [micros, bytes, is_immediate] */
     Database *embedded, *databases; /* the list also has those that were disconnected */
     Map connected;

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +35,7 @@ typedef struct Commit {
     JournalEntry *entries;
     size_t count;
     Buffer bytes; /* all but the last entry's text, which is written from where it lies */
-    pthread_cond_t woken;
+    sem_t woken;  /* when it is done, or has become the writer */
     bool is_done;
     Status status;
     Error *err;
@@ -49,8 +50,8 @@ struct Journal {
     _Atomic uint64_t size;
     bool is_broken, needs_segment; /* only the writer uses these */
 
-    pthread_mutex_t lock; /* guards the rest, and each segment's users */
-    Segment *newest;
+    pthread_mutex_t lock;    /* guards the rest, and each segment's users */
+    Segment *newest, *spent; /* the second are deleted, but still open */
     Commit *waiting, **waiting_end;
     bool has_writer;
 };
@@ -69,15 +70,30 @@ static Segment **find_segment(Journal *journal, uint64_t position) {
 void journal_release(Journal *journal, uint64_t position) {
     pthread_mutex_lock(&journal->lock);
     Segment **link = find_segment(journal, position), *segment = *link;
-    bool is_spent = !--segment->users;
-    if (is_spent) *link = segment->older;
+    if (!--segment->users) {
+        char name[NAME_ROOM];
+        unlinkat(journal->folder, segment_name(segment->number, name), 0);
+        journal->size -= segment->size;
+        *link = segment->older;
+        segment->older = journal->spent;
+        journal->spent = segment;
+    }
     pthread_mutex_unlock(&journal->lock);
-    if (!is_spent) return;
-    char name[NAME_ROOM];
-    unlinkat(journal->folder, segment_name(segment->number, name), 0);
-    close(segment->file);
-    journal->size -= segment->size;
-    free(segment);
+}
+
+static void close_segments(Segment *segments) {
+    for (Segment *segment; (segment = segments); free(segment)) {
+        segments = segment->older;
+        close(segment->file);
+    }
+}
+
+void journal_sweep(Journal *journal) {
+    pthread_mutex_lock(&journal->lock);
+    Segment *spent = journal->spent;
+    journal->spent = NULL;
+    pthread_mutex_unlock(&journal->lock);
+    close_segments(spent);
 }
 
 /* Takes the file, also on failure. */
@@ -247,10 +263,8 @@ Status journal_open(const char *folder, uint64_t limit, Delivery *deliver_to, vo
 
 void journal_close(Journal *journal) {
     if (!journal) return;
-    for (Segment *segment; (segment = journal->newest); free(segment)) {
-        journal->newest = segment->older;
-        close(segment->file);
-    }
+    close_segments(journal->newest);
+    close_segments(journal->spent);
     if (journal->folder >= 0) close(journal->folder);
     free(journal);
 }
@@ -346,50 +360,56 @@ static size_t commit_bytes(const Commit *commit) {
     return commit->bytes.size + commit->entries[commit->count - 1].text.size;
 }
 
-/* Called and left with the lock held. A round is bounded, so that offsets fit their 32 bits. */
+/* For the first commit that waits. A round is bounded, so that offsets fit their 32 bits. Threads
+ * are woken outside the lock, or they would only go to sleep on that. */
 static void write_round(Journal *journal) {
+    pthread_mutex_lock(&journal->lock);
     Commit *commits = journal->waiting, *last = commits;
     for (size_t size = commit_bytes(last); last->next && size < SEGMENT_BYTES;
          size += commit_bytes(last))
         last = last->next;
     if (!(journal->waiting = last->next)) journal->waiting_end = &journal->waiting;
     last->next = NULL;
-    journal->has_writer = true;
     pthread_mutex_unlock(&journal->lock);
     Error err;
     Status st = write_and_sync(journal, commits, &err);
     if (!st) st = deliver_commits(journal, commits, &err);
     pthread_mutex_lock(&journal->lock);
-    journal->has_writer = false;
-    if (journal->waiting) pthread_cond_signal(&journal->waiting->woken);
-    for (; commits; commits = commits->next) {
+    Commit *heir = journal->waiting;
+    journal->has_writer = heir;
+    pthread_mutex_unlock(&journal->lock);
+    if (heir) sem_post(&heir->woken);
+    for (Commit *next; commits; commits = next) {
+        next = commits->next;
         if (st)
             commits->status = error_set(commits->err, st, "the journal took no rows: %s", err.text);
         commits->is_done = true;
-        pthread_cond_signal(&commits->woken);
+        sem_post(&commits->woken);
     }
+}
+
+static void await_turn(Journal *journal, Commit *commit) {
+    sem_init(&commit->woken, 0, 0);
+    pthread_mutex_lock(&journal->lock);
+    *journal->waiting_end = commit;
+    journal->waiting_end = &commit->next;
+    bool waits = journal->has_writer;
+    journal->has_writer = true;
+    pthread_mutex_unlock(&journal->lock);
+    while (waits && sem_wait(&commit->woken)) continue;
+    if (!commit->is_done) write_round(journal);
+    sem_destroy(&commit->woken);
 }
 
 Status journal_commit(Journal *journal, JournalEntry *entries, size_t count, Error *err) {
     if (!count) return ST_OK;
-    Commit commit = {
-        .entries = entries, .count = count, .woken = PTHREAD_COND_INITIALIZER, .err = err};
+    Commit commit = {.entries = entries, .count = count, .err = err};
     uint64_t size = 0;
     for (size_t i = 0; i < count; i++) size += entries[i].text.size;
     if (size > MOST_TEXT_BYTES + MOST_TEXT_BYTES / 2)
         return error_set(err, ST_INVALID, "the rows are too many for one request");
     for (size_t i = 0; i < count; i++) encode(&entries[i], i + 1 < count, &commit.bytes);
-    if (!(commit.status = buffer_status(&commit.bytes, err))) {
-        pthread_mutex_lock(&journal->lock);
-        *journal->waiting_end = &commit;
-        journal->waiting_end = &commit.next;
-        while (!commit.is_done)
-            if (journal->has_writer)
-                pthread_cond_wait(&commit.woken, &journal->lock);
-            else
-                write_round(journal);
-        pthread_mutex_unlock(&journal->lock);
-    }
+    if (!(commit.status = buffer_status(&commit.bytes, err))) await_turn(journal, &commit);
     buffer_free(&commit.bytes);
     return commit.status;
 }

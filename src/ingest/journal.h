@@ -53,6 +53,8 @@ Status journal_commit(Journal *journal, JournalEntry *entries, size_t count, Err
 /* Appends the bytes of neighbouring entries that have not been released. */
 Status journal_read(Journal *journal, uint64_t position, size_t size, Buffer *out, Error *err);
 void journal_release(Journal *journal, uint64_t position);
+/* Frees the room of deleted segments, which takes too long for a load to wait. */
+void journal_sweep(Journal *journal);
 /* Whether it is half full, so that buffers should not wait for their thresholds. */
 bool journal_is_crowded(const Journal *journal);
 

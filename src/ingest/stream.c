@@ -8,9 +8,9 @@
 
 /* A load is one transaction, and its text is in memory. */
 enum { MOST_LOAD_BYTES = 32 << 20 };
-/* The engine needs more memory for many small loads than for a few large ones. */
-enum { AMPLE_LOAD_BYTES = 24 << 20, LOAD_GAP_MICROS = 200000 };
-enum { TICK_MILLISECONDS = 100, RETRY_MICROS = 500000 };
+/* The engine compresses a load at once if it fills a row group, and else logs it to do so later. */
+enum { AMPLE_LOAD_ROWS = 122880, AMPLE_LOAD_BYTES = 24 << 20, LOAD_GAP_MICROS = 200000 };
+enum { TICK_MILLISECONDS = 100, SPARE_TICKS = 10, RETRY_MICROS = 500000 };
 /* Lets the last requests of a window reach the disk. */
 enum { WINDOW_GRACE_MICROS = 250000 };
 
@@ -68,8 +68,8 @@ static bool has_loadable(const Stream *stream, uint64_t last_position) {
 static bool has_volume(Ingest *ingest, const Stream *stream) {
     int64_t rested = micros_now() - stream->last_load; /* negative if the clock was set back */
     return stream->bytes > stream->threshold.bytes &&
-           (stream->bytes >= AMPLE_LOAD_BYTES || rested < 0 || rested >= LOAD_GAP_MICROS ||
-            database_of(ingest, stream->name) != ingest->embedded);
+           (stream->rows > AMPLE_LOAD_ROWS || stream->bytes >= AMPLE_LOAD_BYTES || rested < 0 ||
+            rested >= LOAD_GAP_MICROS || database_of(ingest, stream->name) != ingest->embedded);
 }
 
 static bool is_due(Ingest *ingest, const Stream *stream) {
@@ -135,7 +135,7 @@ typedef struct {
     Load load;
     Pending *entries;
     uint64_t *positions, rows;
-    Buffer *bytes;
+    Buffer bytes;
 } Front;
 
 static size_t front_count(const Stream *stream) {
@@ -149,7 +149,7 @@ static size_t front_count(const Stream *stream) {
 }
 
 static Status read_batch(Front *batch, Error *err) {
-    batch->bytes->size = 0;
+    batch->bytes.size = 0;
     for (size_t i = 0, size = 0; i < batch->load.count; i++) {
         const Pending *entry = &batch->entries[i];
         batch->positions[i] = entry->position;
@@ -158,11 +158,11 @@ static Status read_batch(Front *batch, Error *err) {
         if (i + 1 < batch->load.count && entry[1].position == entry->position + entry->size)
             continue;
         TRY(journal_read(batch->ingest->journal, entry->position + entry->size - size, size,
-                         batch->bytes, err));
+                         &batch->bytes, err));
         size = 0;
     }
     batch->load.positions = batch->positions;
-    batch->load.bytes = (Span){(const char *)batch->bytes->data, batch->bytes->size};
+    batch->load.bytes = (Span){(const char *)batch->bytes.data, batch->bytes.size};
     return ST_OK;
 }
 
@@ -236,21 +236,34 @@ static bool is_held(Ingest *ingest, const Stream *stream) {
            (ingest->switching && ingest->switching == database_of(ingest, stream->name));
 }
 
+/* Fresh memory would cost the next load a fault for each page. */
+static void keep_spare(Ingest *ingest, Buffer *used) {
+    if (used->failed || ingest->spare.data) {
+        buffer_free(used);
+        return;
+    }
+    ingest->spare = *used;
+    ingest->spare_ticks = SPARE_TICKS;
+}
+
 /* Called and left with the lock held. A batch that the table refuses is halved until the entry at
  * fault stands alone, and that goes to the error folder. */
-static Status load_front(Ingest *ingest, Stream *stream, Buffer *scratch, Error *err) {
+static Status load_front(Ingest *ingest, Stream *stream, Error *err) {
     size_t count = front_count(stream);
-    Front batch = {ingest,
-                   database_of(ingest, stream->name),
-                   ingest->options,
-                   ingest->folders.archive,
-                   .load = {journal_identity(ingest->journal), stream->name,
-                            ingest->options.may_create, .count = count},
-                   .entries = malloc(count * (sizeof(Pending) + sizeof(uint64_t))),
-                   .bytes = scratch};
+    Front batch = {
+        ingest,
+        database_of(ingest, stream->name),
+        ingest->options,
+        ingest->folders.archive,
+        .load = {journal_identity(ingest->journal), stream->name, ingest->options.may_create,
+                 .count = count},
+        .entries = malloc(count * (sizeof(Pending) + sizeof(uint64_t))),
+    };
     if (!batch.entries) return error_nomem(err);
     batch.positions = mempcpy(batch.entries, stream->pending.data, count * sizeof(Pending));
     stream->is_loading = true;
+    batch.bytes = ingest->spare;
+    ingest->spare = (Buffer){0};
     pthread_mutex_unlock(&ingest->lock);
 
     int64_t began = micros_now();
@@ -264,6 +277,7 @@ static Status load_front(Ingest *ingest, Stream *stream, Buffer *scratch, Error 
     for (size_t i = 0; !st && i < count; i++) journal_release(ingest->journal, batch.positions[i]);
 
     pthread_mutex_lock(&ingest->lock);
+    keep_spare(ingest, &batch.bytes);
     if (!is_halved) stream_note_load(stream, stored, batch.rows, began, err);
     if (!st) drop_front(stream, count);
     if (!stored) ingest->flushed_rows = batch.rows;
@@ -280,7 +294,6 @@ static Status load_front(Ingest *ingest, Stream *stream, Buffer *scratch, Error 
 /* With the lock held. It does not wait for rows that come meanwhile. */
 static Status load_stream(Ingest *ingest, Stream *stream, uint64_t last, Error *err) {
     enum { TRIES = 2 }; /* one may meet a statement that changes the table, or a dying helper */
-    Buffer scratch = {0};
     Status st = ST_OK;
     for (int failures = 0; failures < TRIES && has_loadable(stream, last);
          failures += st != ST_OK) {
@@ -288,9 +301,8 @@ static Status load_stream(Ingest *ingest, Stream *stream, uint64_t last, Error *
         if (is_held(ingest, stream))
             pthread_cond_wait(&ingest->loaded, &ingest->lock);
         else
-            st = load_front(ingest, stream, &scratch, err);
+            st = load_front(ingest, stream, err);
     }
-    buffer_free(&scratch);
     return st ? error_wrap(err, ST_IO, "rows of %s wait in the journal", stream->name) : ST_OK;
 }
 
@@ -354,12 +366,10 @@ static size_t operators_wanted(const Ingest *ingest) {
 static void *operate(void *context) {
     const Operator *self = context;
     Ingest *ingest = self->ingest;
-    Buffer scratch = {0};
     pthread_mutex_lock(&ingest->lock);
     while (!ingest->is_stopping) {
         Stream *stream = self->number < operators_wanted(ingest) ? ingest->first_due : NULL;
         if (!stream) {
-            buffer_free(&scratch);
             pthread_cond_wait(&ingest->due, &ingest->lock);
             continue;
         }
@@ -367,10 +377,9 @@ static void *operate(void *context) {
         stream->is_queued = false;
         Error logged;
         if (!is_held(ingest, stream) && is_due(ingest, stream))
-            (void)load_front(ingest, stream, &scratch, &logged);
+            (void)load_front(ingest, stream, &logged);
     }
     pthread_mutex_unlock(&ingest->lock);
-    buffer_free(&scratch);
     return NULL;
 }
 
@@ -395,7 +404,9 @@ void *streamer_run(void *context) {
         pthread_mutex_lock(&ingest->lock);
         for (Stream *stream = ingest->first_stream; stream; stream = stream->next)
             stream_review(ingest, stream);
+        if (ingest->spare_ticks && !--ingest->spare_ticks) buffer_free(&ingest->spare);
         pthread_mutex_unlock(&ingest->lock);
+        journal_sweep(ingest->journal);
     }
     return NULL;
 }
