@@ -3,33 +3,37 @@
 #include <strings.h>
 
 #include "engine/internal.h"
+#include "engine/tabular.h"
 #include "engine/token.h"
 
 #define AS_DECLARATION(name, reader) \
     extern const Extension extension_##reader, extension_##reader##_schema;
 FORMATS(AS_DECLARATION)
-extern const Extension extension_tabular, extension_parquet, extension_csv, extension_arrow;
+TABULAR_READERS(AS_DECLARATION)
+extern const Extension extension_tabular;
 extern const Extension extension_datasets, extension_variables, extension_units,
     extension_statistics;
 extern const Extension extension_dialect, extension_functions, extension_spatial, extension_append;
 
 #define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
 static const Extension *const extensions[] = {
-    &extension_tabular,  &extension_parquet,   &extension_csv,     &extension_arrow,
-    &extension_datasets, &extension_variables, &extension_units,   &extension_statistics,
-    &extension_dialect,  &extension_functions, &extension_spatial, &extension_append,
-    FORMATS(AS_ROWS)};
+    &extension_tabular,    &extension_datasets,
+    &extension_variables,  &extension_units,
+    &extension_statistics, &extension_dialect,
+    &extension_functions,  &extension_spatial,
+    &extension_append,     TABULAR_READERS(AS_ROWS) FORMATS(AS_ROWS)};
 
-enum { ALL_EXTENSIONS = (1u << COUNT_OF(extensions)) - 1 };
+#define BIT(i) (UINT64_C(1) << (i))
+#define ALL_EXTENSIONS (BIT(COUNT_OF(extensions)) - 1)
 
-static Status install(Engine *engine, unsigned wanted, Error *err) {
+static Status install(Engine *engine, uint64_t wanted, Error *err) {
     if (!(wanted & ~engine->installed)) return ST_OK;
     Status st = ST_OK;
     pthread_mutex_lock(&engine->install_lock);
     for (size_t i = 0; !st && i < COUNT_OF(extensions); i++) {
-        if (!(wanted & ~engine->installed & 1u << i)) continue;
+        if (!(wanted & ~engine->installed & BIT(i))) continue;
         st = extensions[i]->install(engine, engine->installer, err);
-        if (!st) engine->installed |= 1u << i;
+        if (!st) engine->installed |= BIT(i);
     }
     pthread_mutex_unlock(&engine->install_lock);
     return st;
@@ -59,10 +63,10 @@ bool sql_names_any(const char *const *names, const char *sql) {
 }
 
 Status engine_require(Engine *engine, const char *sql, Error *err) {
-    unsigned wanted = 0;
+    uint64_t wanted = 0;
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        if (!(engine->installed & 1u << i) && sql_names_any(extensions[i]->names, sql))
-            wanted |= 1u << i;
+        if (!(engine->installed & BIT(i)) && sql_names_any(extensions[i]->names, sql))
+            wanted |= BIT(i);
     return install(engine, wanted, err);
 }
 

@@ -14,7 +14,7 @@ struct Engine {
 
     pthread_mutex_t install_lock; /* guards installer; `installed` changes under it */
     duckdb_connection installer;
-    atomic_uint installed; /* a bit for each extension */
+    _Atomic uint64_t installed; /* a bit for each extension */
 
     pthread_mutex_t sessions_lock;
     Map sessions; /* by connection id */

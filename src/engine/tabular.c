@@ -168,18 +168,16 @@ static void append_parameters(Buffer *sql, const TabularFormat *format, bool is_
             buffer_printf(sql, is_call ? ", '%1$s': \"%1$s\"" : ", \"%1$s\" := NULL", *name);
 }
 
-static Status add_macros(duckdb_connection connection, const char *name,
-                         const TabularFormat *format, Error *err) {
+static Status add_macro(duckdb_connection connection, const char *name, const TabularFormat *format,
+                        Error *err) {
     Buffer sql = {0};
-    for (int is_schema = 0; is_schema < 2; is_schema++) {
-        buffer_printf(&sql, "CREATE MACRO memory.main.read_%s%s(paths", name,
-                      is_schema ? "_schema" : "");
-        append_parameters(&sql, format, false);
-        buffer_printf(&sql, ") AS TABLE FROM %s(to_json({'format': '%s', 'paths': paths",
-                      is_schema ? SCHEMA_FUNCTION "(" : "query(" SQL_FUNCTION, format->name);
-        append_parameters(&sql, format, true);
-        buffer_puts(&sql, "})::VARCHAR));");
-    }
+    buffer_printf(&sql, "CREATE MACRO memory.main.%s(paths", name);
+    append_parameters(&sql, format, false);
+    buffer_printf(&sql, ") AS TABLE FROM %s(to_json({'format': '%s', 'paths': paths",
+                  strstr(name, "_schema") ? SCHEMA_FUNCTION "(" : "query(" SQL_FUNCTION,
+                  format->name);
+    append_parameters(&sql, format, true);
+    buffer_puts(&sql, "})::VARCHAR))");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(connection, buffer_text(&sql), err);
     buffer_free(&sql);
@@ -193,27 +191,19 @@ static Status install_tabular(Engine *engine, duckdb_connection connection, Erro
     return engine_add_lister(engine, connection, &schema, err);
 }
 
-static Status install_parquet(Engine *engine, duckdb_connection connection, Error *err) {
-    (void)engine;
-    TRY(add_macros(connection, "parquet", &tabular_parquet, err));
-    return add_macros(connection, "geoparquet", &tabular_parquet, err);
-}
-
-static Status install_csv(Engine *engine, duckdb_connection connection, Error *err) {
-    (void)engine;
-    return add_macros(connection, "csv", &tabular_csv, err);
-}
-
-static Status install_arrow(Engine *engine, duckdb_connection connection, Error *err) {
-    (void)engine;
-    return add_macros(connection, "arrow", &tabular_arrow, err);
-}
-
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* The first has what the others share, and comes before them in the table of extensions. */
 const Extension extension_tabular = {
     NAMES("read_parquet*", "read_geoparquet*", "read_csv*", "read_arrow*"), install_tabular};
-const Extension extension_parquet = {NAMES("read_parquet*", "read_geoparquet*"), install_parquet};
-const Extension extension_csv = {NAMES("read_csv*"), install_csv};
-const Extension extension_arrow = {NAMES("read_arrow*"), install_arrow};
+
+/* A macro takes a quarter of a millisecond to make, so each waits for its own first use. */
+#define DEFINE_MACRO(name, format)                                                           \
+    static Status install_##name(Engine *engine, duckdb_connection connection, Error *err) { \
+        (void)engine;                                                                        \
+        return add_macro(connection, #name, &tabular_##format, err);                         \
+    }                                                                                        \
+    const Extension extension_##name = {NAMES(#name), install_##name};
+#define DEFINE_MACROS(format, reader) \
+    DEFINE_MACRO(reader, format) DEFINE_MACRO(reader##_schema, format)
+TABULAR_READERS(DEFINE_MACROS)

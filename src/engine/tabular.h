@@ -5,6 +5,9 @@
 
 #include "engine/extension.h"
 
+#define TABULAR_READERS(X) \
+    X(parquet, read_parquet) X(parquet, read_geoparquet) X(csv, read_csv) X(arrow, read_arrow)
+
 #define TABULAR_SCAN "pharos_tabular_scan"
 /* The first column of every branch's source. count(*) asks for the first, and it costs nothing. */
 #define TABULAR_PATH "pharos#path"

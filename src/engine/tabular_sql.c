@@ -1,5 +1,6 @@
 /* The query that a call stands for. */
 #include "engine/tabular.h"
+#include "scan/path_columns.h"
 
 /* Up to this many, each partition is a branch of its own, which a filter on its keys removes. The
  * engine's own reader needs none, since it applies such filters to its list of files. */
@@ -70,30 +71,65 @@ static const char *path_column(const FileGroup *group) {
                : TABULAR_PATH;
 }
 
+static size_t count_characters(const char *text, size_t size) {
+    size_t characters = 0;
+    for (size_t i = 0; i < size; i++) characters += (text[i] & 0xC0) != 0x80;
+    return characters;
+}
+
 /* The path as users know it. */
 static void write_path(Buffer *sql, const FileGroup *group) {
-    const TabularFile *file = group->files[0];
-    size_t characters = 0;
-    for (size_t i = 0; i < root_length(file); i++)
-        characters += (file->local_path[i] & 0xC0) != 0x80;
+    size_t characters = count_characters(group->files[0]->local_path, root_length(group->files[0]));
     buffer_printf(sql, characters ? "substr(files.\"%s\", %zu)" : "files.\"%s\"",
                   path_column(group), characters + 1);
 }
 
-/* The engine evaluates this for every file, so it avoids regular expressions where it can. */
-static void write_partition(Buffer *sql, const FileGroup *group, const Partition *partition) {
-    bool has_nulls = partition->valued != group->call->file_count;
-    buffer_puts(sql, !partition->is_text ? ", TRY_CAST("
-                     : has_nulls         ? ", url_decode(nullif(regexp_replace("
-                                         : ", url_decode(");
+/* Where the path column has a key's value, in characters; at 0 if it has none. */
+typedef struct {
+    size_t first, count;
+} Place;
+
+static Place find_value(const TabularFile *file, const char *key) {
+    Place place = {0};
+    const char *path = file->entry.path, *at = path;
+    for (KeyFolder folder; key_folder_next(&at, &folder);)
+        if (!strncmp(key, folder.key, folder.key_length) && !key[folder.key_length])
+            place = (Place){count_characters(file->local_path, root_length(file)) +
+                                count_characters(path, (size_t)(folder.value - path)) + 1,
+                            count_characters(folder.value, folder.value_length)};
+    return place;
+}
+
+/* To filter its list, the engine sets up the whole expression anew for each file. One substr takes
+ * a quarter as long as a search for the key. */
+static void write_value(Buffer *sql, const FileGroup *group, const char *key) {
+    Place place = find_value(group->files[0], key);
+    bool is_fixed = place.first && group->files[0]->local_path;
+    for (size_t i = 1; is_fixed && i < group->count; i++) {
+        Place other = find_value(group->files[i], key);
+        is_fixed = other.first == place.first && other.count == place.count;
+    }
+    if (is_fixed) {
+        buffer_printf(sql, "substr(files.\"%s\", %zu, %zu)", path_column(group), place.first,
+                      place.count);
+        return;
+    }
     buffer_puts(sql, "string_split(string_split('/' || parse_dirpath(");
     if (group->shares_folders)
         buffer_quote(sql, '\'', group->files[0]->entry.path);
     else
         write_path(sql, group);
     buffer_puts(sql, ", 'forward_slash'), '/' || ");
-    buffer_quote(sql, '\'', partition->key ? partition->key : partition->name);
+    buffer_quote(sql, '\'', key);
     buffer_puts(sql, " || '=')[-1], '/')[1]");
+}
+
+static void write_partition(Buffer *sql, const FileGroup *group, const Partition *partition) {
+    bool has_nulls = partition->valued != group->call->file_count;
+    buffer_puts(sql, !partition->is_text ? ", TRY_CAST("
+                     : has_nulls         ? ", url_decode(nullif(regexp_replace("
+                                         : ", url_decode(");
+    write_value(sql, group, partition->key ? partition->key : partition->name);
     buffer_puts(sql, !partition->is_text ? " AS BIGINT) AS "
                      : has_nulls ? ", '(?i)^(NULL|__HIVE_DEFAULT_PARTITION__)$', ''), '')) AS "
                                  : ") AS ");
