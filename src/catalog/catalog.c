@@ -2,10 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
+
+#include "base/folder.h"
 
 /* Raise it when a record or a table changes shape, and convert the older ones in load. */
 #define FORMAT_VERSION "1"
@@ -40,23 +45,35 @@ static Status attach(Catalog *catalog, const char *file, const char *suffix, Err
 }
 
 /* Made under another name, so that a crash leaves a whole catalog or none. */
-static Status create(Catalog *catalog, const char *file, Error *err) {
+static Status create_as(Catalog *catalog, const char *draft, const char *file, Error *err) {
     static const char tables[] =
         "CREATE SCHEMA beacon.public; CREATE SCHEMA beacon.pharos;"
         "CREATE TABLE beacon.pharos.format AS SELECT " FORMAT_VERSION " AS version;"
         "CREATE TABLE beacon.pharos.records AS SELECT 'table' AS kind, 'default' AS name,"
         " '{\"name\": \"default\", \"kind\": \"empty\"}' AS body;"
-        "DETACH beacon";
-    char *draft;
-    if (asprintf(&draft, "%s.%d.new", file, (int)getpid()) < 0) return error_nomem(err);
-    unlink(draft);
-    Status st = attach(catalog, draft, "", err);
-    if (!st) st = run(catalog->session, tables, err);
-    if (!st && renameat2(AT_FDCWD, draft, AT_FDCWD, file, RENAME_NOREPLACE) && errno != EEXIST &&
+        "CHECKPOINT beacon; DETACH beacon";
+    TRY(attach(catalog, draft, "", err));
+    TRY(run(catalog->session, tables, err));
+    if (renameat2(AT_FDCWD, draft, AT_FDCWD, file, RENAME_NOREPLACE) && errno != EEXIST &&
         link(draft, file) && errno != EEXIST)
-        st = error_set(err, ST_IO, "%s", strerror(errno));
-    unlink(draft);
-    free(draft);
+        return error_set(err, ST_IO, "%s", strerror(errno));
+    return ST_OK;
+}
+
+/* One process at a time, so that each finds the draft of one that was killed, and no other. */
+static Status create(Catalog *catalog, const char *file, Error *err) {
+    char folder[PATH_MAX], draft[PATH_MAX], drafts[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", file);
+    snprintf(drafts, sizeof drafts, "%s.new", file);
+    snprintf(draft, sizeof draft, "%s.new/draft.db", file);
+    int lock = open(dirname(folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0) return error_set(err, ST_IO, "%s", strerror(errno));
+    TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
+    folder_remove(drafts);
+    Status st = folder_make(drafts, err);
+    if (!st) st = create_as(catalog, draft, file, err);
+    folder_remove(drafts);
+    close(lock);
     return st;
 }
 

@@ -150,5 +150,5 @@ Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, E
     Stream stream = read_operator(&walk, out->tree);
     out->outputs = stream.columns;
     out->is_simple = stream.scan && stream.scan->call;
-    return walk.has_failed ? error_set(err, ST_UNSUPPORTED, "the plan could not be read") : ST_OK;
+    return walk.has_failed ? error_nomem(err) : ST_OK;
 }

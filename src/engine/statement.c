@@ -295,8 +295,8 @@ Status session_column_attributes(Session *session, const char *sql, Arena *arena
     Attributes *attributes = ARENA_NEW(arena, Attributes, *count);
     if (!(*out = attributes)) return error_nomem(err);
     Plan plan;
-    if (!session->calls || plan_read(session, s.query, false, &plan, err))
-        return access_check_cancelled(session->access, err);
+    if (!session->calls || (st = plan_read(session, s.query, false, &plan, err)))
+        return st == ST_NOMEM ? st : access_check_cancelled(session->access, err);
     for (size_t i = 0; i < MIN(*count, plan.outputs.count); i++) {
         const Term *term = plan.outputs.items[i];
         if (term && term->kind == TERM_COLUMN && term->call)

@@ -124,7 +124,9 @@ static Status read_reply(char *text, const char *member, json_t **out, Error *er
     json_error_t problem;
     json_t *reply = json_loads(buffer_text(&boxed), JSON_ALLOW_NUL, &problem);
     Status st = reply ? take_first(reply, member, out, err)
-                      : error_set(err, ST_LIMIT, "the statement is too complex: %s", problem.text);
+                : boxed.failed || !*problem.text
+                    ? error_nomem(err)
+                    : error_set(err, ST_LIMIT, "the statement is too complex: %s", problem.text);
     json_decref(reply);
     buffer_free(&boxed);
     return st;

@@ -168,8 +168,8 @@ int pharos_stream(PharosQuery *query, ArrowArrayStream *out, PharosError *error)
 static Status describe(PharosQuery *query, Error *err) {
     TRY(use(query, err));
     size_t count = 0;
-    const Attributes *attributes =
-        output_attributes(query->query, query->sql, &query->arena, &count);
+    const Attributes *attributes;
+    TRY(output_attributes(query->query, query->sql, &query->arena, &attributes, &count, err));
     TRY(query_describe(query->query, query->sql, &query->result, err));
     if (query->result && count == (size_t)result_schema(query->result)->n_children)
         query->attributes = attributes;

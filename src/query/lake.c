@@ -1,6 +1,4 @@
 #include <errno.h>
-#include <ftw.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -31,15 +29,16 @@ static Status name_folders(Lake *lake, Error *err) {
     state = absolute(arena, state);
     scratch = absolute(arena, scratch && *scratch ? scratch : P_tmpdir);
     if (!state || !scratch) return error_nomem(err);
-    uint64_t unique;
-    randombytes_buf(&unique, sizeof unique);
     lake->tables = arena_printf(arena, "%s/tables", state);
     lake->indexes = arena_printf(arena, "%s/index", state);
     lake->temporary = lake->is_server ? arena_printf(arena, "%s/tmp/pharos", state)
-                                      : arena_printf(arena, "%s/pharos-%" PRIx64, scratch, unique);
+                                      : folder_for_scratch(scratch, arena);
     lake->ingest = arena_printf(arena, "%s/ingest", state);
     bool has_all = lake->tables && lake->indexes && lake->temporary && lake->ingest;
-    return has_all ? ST_OK : error_nomem(err);
+    if (!has_all) return error_nomem(err);
+    /* The engine would make it for all to read. If this fails, so will whatever needs it. */
+    if (!lake->is_server) mkdir(lake->temporary, 0700);
+    return ST_OK;
 }
 
 static Status open_store(Lake *lake, const char *root, Error *err) {
@@ -66,19 +65,6 @@ static void hide_state(Lake *lake) {
         const char *inside = path_within(store_root(lake->store), real ? real : folders[i]);
         if (inside && *inside) lake->hidden[count++] = inside;
     }
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status;
-    (void)kind;
-    (void)place;
-    (void)remove(path);
-    return 0;
-}
-
-static void clear_temporary(const Lake *lake) {
-    enum { OPEN_FOLDERS = 16 };
-    nftw(lake->temporary, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
 /* Another command line holds the catalog only for one statement, so it is worth waiting for. */
@@ -154,8 +140,9 @@ static Status start_server(Lake *lake, Error *err) {
     Catalog *catalog;
     hide_state(lake);
     TRY(lake_catalog(lake, true, &catalog, err));
-    clear_temporary(lake); /* of a server that was killed */
+    folder_remove(lake->temporary); /* of a server that was killed */
     TRY_IN(folder_make(lake->temporary, err), err, "%s", lake->temporary);
+    chmod(lake->temporary, 0700);
     TRY(lake_provide_password(lake, err));
     TRY(relay_start(lake, &lake->relay, err));
     if (lake->index) TRY(index_start_background(lake->index, err));
@@ -200,7 +187,7 @@ void lake_close(Lake *lake) {
     schedule_stop(lake->schedule);
     relay_stop(lake->relay);
     index_close(lake->index);
-    if (owns_temporary) clear_temporary(lake);
+    if (owns_temporary) folder_remove(lake->temporary);
     catalog_close(lake->catalog);
     engine_close(lake->engine);
     store_close(lake->store);

@@ -2,8 +2,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -12,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/unfinished.h"
 #include "store/fence.h"
 
 enum { STATS_PER_TASK = 256 };
@@ -202,13 +201,6 @@ static Status copy_durably(const Access *access, int from, uint64_t size, int to
     return fsync(to) ? fence_error(errno, err) : ST_OK;
 }
 
-static int publish(int folder, const char *draft, const char *name, bool replace) {
-    if (!renameat2(folder, draft, folder, name, replace ? 0 : RENAME_NOREPLACE)) return 0;
-    /* NFS lacks the flag, but refuses a link over an existing name just as atomically. */
-    if (replace || errno != EINVAL || linkat(folder, draft, folder, name, 0)) return -1;
-    return unlinkat(folder, draft, 0);
-}
-
 static Status local_put(const Place *place, int fd, uint64_t size, bool replace, Error *err) {
     Place target = *place;
     const char *name = NULL;
@@ -216,14 +208,12 @@ static Status local_put(const Place *place, int fd, uint64_t size, bool replace,
     if (folder < 0 && errno == ENOTDIR)
         return error_set(err, ST_INVALID, "one of its folders is a file");
     if (folder < 0) return fence_error(errno, err);
-    char draft[32]; /* hidden, so that no wildcard finds it */
-    snprintf(draft, sizeof draft, ".pharos-%08x%08x", randombytes_random(), randombytes_random());
-    int out = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    Status st = out < 0 ? fence_error(errno, err) : copy_durably(place->access, fd, size, out, err);
-    if (!st && (publish(folder, draft, name, replace) || fsync(folder)))
-        st = fence_error(errno, err);
-    if (out >= 0) close(out);
-    if (out >= 0 && st) unlinkat(folder, draft, 0);
+    Unfinished copy;
+    Status st = unfinished_open(folder, name, 0666, &copy)
+                    ? fence_error(errno, err)
+                    : copy_durably(place->access, fd, size, copy.file, err);
+    if (!st && (unfinished_publish(&copy, replace) || fsync(folder))) st = fence_error(errno, err);
+    unfinished_close(&copy);
     close(folder);
     return st;
 }

@@ -1,7 +1,6 @@
 /* Output into files: the sink, and the scratch files of writers that cannot stream. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,17 +50,15 @@ FileSink file_sink_over(int file, const char *name) {
     return (FileSink){.sink.write = write_to_file, .file = file, .name = name};
 }
 
-/* The draft lies beside the target, since a rename is atomic only within one file system. */
-static int open_draft(FileSink *sink, const struct stat *old) {
+static int open_unfinished(FileSink *sink, const struct stat *old) {
+    Unfinished *unfinished = &sink->unfinished;
     sink->target = old ? realpath(sink->name, NULL) : strdup(sink->name);
-    if (!sink->target) return -1;
-    const char *slash = strrchr(sink->target, '/');
-    int folder_length = slash ? (int)(slash + 1 - sink->target) : 0;
-    char *draft;
-    if (asprintf(&draft, "%.*s.pharos-%08x", folder_length, sink->target, randombytes_random()) < 0)
+    if (!sink->target ||
+        unfinished_open(AT_FDCWD, sink->target, old ? old->st_mode & 0777 : 0666, unfinished))
         return -1;
-    sink->sink.path = sink->draft = draft;
-    return open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+    sink->sink.unfinished = unfinished;
+    if (unfinished->is_named) sink->draft = unfinished->hidden;
+    return unfinished->file;
 }
 
 Status file_sink_open(const char *path, FileSink *out, Error *err) {
@@ -69,20 +66,19 @@ Status file_sink_open(const char *path, FileSink *out, Error *err) {
     bool exists = stat(path, &old) == 0;
     *out = file_sink_over(-1, path);
     out->file = exists && !S_ISREG(old.st_mode) ? open(path, O_WRONLY | O_CLOEXEC)
-                                                : open_draft(out, exists ? &old : NULL);
+                                                : open_unfinished(out, exists ? &old : NULL);
     if (out->file >= 0) return ST_OK;
     Status st = system_error(path, err);
-    free(out->draft);
     free(out->target);
     return st;
 }
 
 Status file_sink_close(FileSink *sink, Status outcome, Error *err) {
-    if (close(sink->file) && !outcome) outcome = system_error(sink->name, err);
-    if (sink->draft && !outcome && rename(sink->draft, sink->target))
+    if (!sink->target)
+        return close(sink->file) && !outcome ? system_error(sink->name, err) : outcome;
+    if (!outcome && unfinished_publish(&sink->unfinished, true))
         outcome = system_error(sink->name, err);
-    if (sink->draft && outcome) unlink(sink->draft);
-    free(sink->draft);
+    unfinished_close(&sink->unfinished);
     free(sink->target);
     return outcome;
 }
@@ -127,7 +123,9 @@ static Status send_file(Output *output, const char *path, Error *err) {
 }
 
 Status output_through_file(Output *output, FileFill *fill, void *context, Error *err) {
-    if (output->sink->path) return fill(context, output->sink->path, err);
+    Unfinished *unfinished = output->sink->unfinished;
+    if (unfinished && !unfinished_name(unfinished, output->temporary))
+        return fill(context, unfinished->hidden, err);
     char *path;
     int file;
     TRY(file_create_temporary(output->temporary, &output->arena, &path, &file, err));

@@ -102,9 +102,9 @@ static Status add_with_source_units(Output *output, OdvLayout *layout, size_t co
         output->attributes ? attributes_find(output->attributes[column], "units") : NULL;
     const Text *text =
         units && units->values.type == TYPE_TEXT && units->values.count ? units->values.data : NULL;
-    return add_variable(output, layout, (OdvVariable){column, NO_COLUMN, .comment = ""},
-                        text ? arena_strndup(&output->arena, text_data(text), text->size) : NULL,
-                        err);
+    const char *copy = text ? arena_strndup(&output->arena, text_data(text), text->size) : "";
+    if (!copy) return error_nomem(err);
+    return add_variable(output, layout, (OdvVariable){column, NO_COLUMN, .comment = ""}, copy, err);
 }
 
 /* Flags become variables like any other, since their schema is unknown. */

@@ -151,17 +151,19 @@ Status output_write(Output *output, Error *err) {
     return st;
 }
 
-/* Only a SELECT has source variables, so a failure here is left for the statement to report. */
-const Attributes *output_attributes(Query *query, const char *sql, Arena *arena, size_t *count) {
+/* Only a SELECT has source variables, so a failure that the statement will meet again is left for
+ * it to report. */
+Status output_attributes(Query *query, const char *sql, Arena *arena, const Attributes **out,
+                         size_t *count, Error *err) {
     Buffer translated = {0};
-    const Attributes *attributes = NULL;
-    Error ignored;
-    Status st = query_translate(query, sql, &translated, &ignored);
+    Status st = query_translate(query, sql, &translated, err);
+    if (!st) st = buffer_status(&translated, err);
     if (!st)
-        st = session_column_attributes(query_session(query), buffer_text(&translated), arena,
-                                       &attributes, count, &ignored);
+        st = session_column_attributes(query_session(query), buffer_text(&translated), arena, out,
+                                       count, err);
     buffer_free(&translated);
-    return st ? NULL : attributes;
+    if (st) *out = NULL;
+    return st == ST_NOMEM || st == ST_IO ? st : ST_OK;
 }
 
 bool attribute_still_holds(const char *name, Attributes all, bool is_number) {
@@ -180,10 +182,12 @@ Status output_query(Output *output, Query *query, const char *sql, Error *err) {
     TRY(writer_check_options(output->writer, output->options, err));
     Arena arena = {0};
     size_t count = 0;
-    const Attributes *attributes =
-        output->writer->wants_attributes ? output_attributes(query, sql, &arena, &count) : NULL;
+    const Attributes *attributes = NULL;
     output->access = query_access(query);
-    Status st = query_start(query, sql, &output->result, err);
+    Status st = output->writer->wants_attributes
+                    ? output_attributes(query, sql, &arena, &attributes, &count, err)
+                    : ST_OK;
+    if (!st) st = query_start(query, sql, &output->result, err);
     if (!st && output->result) {
         if (count == (size_t)result_schema(output->result)->n_children)
             output->attributes = attributes;

@@ -1,6 +1,7 @@
 /* output.h: a result as the bytes of a format, for the command line, the server and COPY alike. */
 #pragma once
 
+#include "base/unfinished.h"
 #include "query/query.h"
 
 /* Where the bytes go. It blocks while its reader is behind, which holds the whole query back. */
@@ -10,7 +11,7 @@ typedef struct Sink {
     /* Takes an open file that is the whole output, also on failure. May be NULL. */
     Status (*adopt)(struct Sink *sink, int file, uint64_t size, Error *err);
     /* A file that a writer may fill by name instead of calling `write`, or NULL. */
-    const char *path;
+    Unfinished *unfinished;
 } Sink;
 
 typedef struct Output Output;
@@ -60,7 +61,8 @@ struct Output {
 };
 
 /* The attributes of each column of a query, or NULL. They die with the arena. */
-const Attributes *output_attributes(Query *query, const char *sql, Arena *arena, size_t *count);
+Status output_attributes(Query *query, const char *sql, Arena *arena, const Attributes **out,
+                         size_t *count, Error *err);
 /* Whether an attribute is still true of decoded values, away from its file's other variables. */
 bool attribute_still_holds(const char *name, Attributes all, bool is_number);
 
@@ -82,7 +84,9 @@ typedef struct {
     Sink sink;
     int file;
     const char *name;
-    char *draft, *target; /* NULL unless a file is being replaced */
+    char *target; /* NULL unless a file is being replaced */
+    Unfinished unfinished;
+    const char *draft; /* its path meanwhile, or NULL if it has none */
 } FileSink;
 
 /* Borrows the name, which is for messages. */

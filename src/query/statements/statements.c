@@ -187,10 +187,9 @@ static Status check_text(const char *sql, Error *err) {
     if (size > MAX_STATEMENT_BYTES)
         return error_set(err, ST_LIMIT, "the statement is longer than %d MiB",
                          MAX_STATEMENT_BYTES >> 20);
-    json_t *as_text = json_stringn(sql, size);
-    bool is_utf8 = as_text != NULL, has_ended = false, is_empty = true;
-    json_decref(as_text);
-    if (!is_utf8) return error_set(err, ST_INVALID, "the statement is not valid UTF-8");
+    if (!text_is_utf8(sql, size))
+        return error_set(err, ST_INVALID, "the statement is not valid UTF-8");
+    bool has_ended = false, is_empty = true;
     for (Token token; (token = token_next(&sql)).kind != TOKEN_END;) {
         if (token.kind == TOKEN_UNCLOSED)
             return error_set(err, ST_INVALID, "Parser Error: a quote or comment is not closed");
