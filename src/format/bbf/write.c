@@ -61,7 +61,7 @@ static Status put_parcel(Wrapper to, Archiver *inner, Extent *out, Error *err) {
 }
 
 static Status close_group(Batch *batch, BbfPart *part, Error *err) {
-    if (!part->arrays.open.size) return ST_OK;
+    if (!part->arrays.open.size) return buffer_status(&part->arrays.open, err);
     Archiver *a = &part->arrays;
     Target arrays = archiver_end(a, (Run){0}, RKYV_PAYLOAD + BUFFER_SIZE);
     archiver_resume(a, archiver_suspend(&part->dimensions));
