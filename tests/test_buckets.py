@@ -20,6 +20,7 @@ import pyarrow.parquet
 import pytest
 import rasterio
 import xarray as xr
+import zarr
 from azurite import azurite
 from harness import Server, failure, query, rows, run
 
@@ -332,6 +333,26 @@ def test_an_object_that_changes_or_is_damaged_fails_the_query(disk, s3, proxy, p
     assert re.search("live.nc.*changed", failure("s3://scratch", SUM.format("live.nc"), **proxied))
     message = failure("s3://scratch", SUM.format("live.nc"), **proxied)
     assert re.search("live.nc.*sst.*chunk.*damaged", message)
+
+
+def test_chunks_of_a_store_that_is_being_removed_do_not_pass_for_unwritten(
+    tmp_path, s3, proxy, proxied
+):
+    array = zarr.create_array(
+        tmp_path / "a.zarr", shape=(8,), chunks=(4,), dtype="i4", fill_value=0
+    )
+    array[:4] = 1
+    s3.files().put(str(tmp_path / "a.zarr"), "scratch/a.zarr", recursive=True)
+    sql = "SELECT sum(value) FROM read_zarr('a.zarr')"
+    assert rows("s3://scratch", sql, **proxied) == [(4,)]
+
+    def remove(request, forward):
+        if request.path.endswith("/c/0"):
+            s3.files().rm("scratch/a.zarr", recursive=True)
+        return forward()
+
+    proxy.meddle = remove
+    assert re.search("a.zarr.*changed", failure("s3://scratch", sql, **proxied))
 
 
 def test_neighbouring_chunks_share_requests_and_connections(disk, proxy, proxied):

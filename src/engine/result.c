@@ -2,6 +2,7 @@
 
 #include "engine/direct.h"
 #include "engine/lend.h"
+#include "engine/tabular.h"
 
 struct Result {
     Session *session;
@@ -157,6 +158,7 @@ static Status explain_failure(Result *result, Error *err) {
 static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
     if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
+    if (result->is_streaming) TRY(tabular_check_unchanged(result->session, err));
     result->is_streaming = false;
     if (duckdb_result_error(&result->rows)) return explain_failure(result, err);
     return access_check_cancelled(result->session->access, err);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "engine/internal.h"
+#include "engine/tabular.h"
 #include "engine/token.h"
 #include "engine/twins.h"
 
@@ -200,8 +201,28 @@ static void idle(unsigned *turns) {
         usleep(NAP_MICROS);
 }
 
+/* Rows from a file that has changed meanwhile must not be committed. */
+static Status hold_commit(Session *session, Error *err) {
+    if (session->caller_has_transaction || session->has_own_transaction ||
+        !tabular_is_called(session))
+        return ST_OK;
+    TRY(connection_run(session->connection, "BEGIN", err));
+    session->has_own_transaction = true;
+    return ST_OK;
+}
+
+static Status commit_if_unchanged(Session *session, Error *err) {
+    Status st = tabular_check_unchanged(session, err);
+    if (!st) return session_end(session, err);
+    if (session->has_own_transaction)
+        (void)connection_run(session->connection, "ROLLBACK", &(Error){""});
+    session->has_own_transaction = false;
+    return st;
+}
+
 Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
                    duckdb_result *out, Error *err) {
+    if (!streams) TRY(hold_commit(session, err));
     duckdb_pending_result pending;
     unsigned idle_turns = 0;
     Status st = ST_OK;
@@ -224,7 +245,7 @@ Status session_run(Session *session, duckdb_prepared_statement statement, bool s
     if (!st && duckdb_execute_pending(pending, out))
         st = session_failure(session, duckdb_result_error(out), err);
     duckdb_destroy_pending(&pending);
-    return st || streams ? st : session_end(session, err);
+    return st || streams ? st : commit_if_unchanged(session, err);
 }
 
 Status session_perform(Session *session, const char *sql, Error *err) {

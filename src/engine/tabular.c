@@ -5,6 +5,7 @@
 
 #include "engine/listed_rows.h"
 #include "engine/twins.h"
+#include "store/unchanged.h"
 
 #define SQL_FUNCTION "pharos_tabular_sql"
 #define SCHEMA_FUNCTION "pharos_tabular_schema"
@@ -85,6 +86,25 @@ const FileGroup *tabular_bound_group(duckdb_bind_info info) {
     duckdb_destroy_value(&argument);
     if (!calls || position >= calls->groups.size / sizeof(FileGroup *)) return NULL;
     return ((const FileGroup **)calls->groups.data)[position];
+}
+
+bool tabular_is_called(Session *session) {
+    const Calls *calls = calls_of(session);
+    return !calls || calls->calls.count;
+}
+
+Status tabular_check_unchanged(Session *session, Error *err) {
+    const Calls *calls = calls_of(session);
+    if (!calls) return error_nomem(err);
+    for (size_t i = 0; i < calls->calls.capacity; i++) {
+        const TabularCall *call = calls->calls.slots[i].value;
+        for (size_t f = 0; call && f < call->file_count; f++)
+            if (call->files[f].local_path)
+                TRY_IN(store_check_unchanged(session_access(session), &call->files[f].entry, NULL,
+                                             err),
+                       err, "%s", call->files[f].entry.path);
+    }
+    return ST_OK;
 }
 
 static void *same_session(void *session) {

@@ -120,6 +120,10 @@ const char *tabular_type_name(const TabularCall *call, duckdb_logical_type type,
 /* Sets call->sql. Appends to `scans` a FileGroup pointer for each scan, which is called with its
  * position there. */
 Status tabular_write_sql(TabularCall *call, Buffer *scans, Error *err);
+/* Whether the statement may read such files. */
+bool tabular_is_called(Session *session);
+/* For a statement's end: the engine does not notice a change in a file that it reads by itself. */
+Status tabular_check_unchanged(Session *session, Error *err);
 /* The group that a bind of TABULAR_SCAN is for; NULL if the statement has none. */
 const FileGroup *tabular_bound_group(duckdb_bind_info info);
 Status add_tabular_scan(Engine *engine, duckdb_connection connection, Error *err);

@@ -128,6 +128,7 @@ Status objects_enter_shard(Objects *objects, const uint64_t *shard, Error *err) 
     TRY(object_path(array, shard, objects->shard_path, err));
     Bytes kept;
     TRY(kept_shard(objects, &kept, err));
+    objects->lacks_some |= !kept.size;
     if (!kept.size || array->sharding->whole_filters.count) return ST_OK;
     const ShardHead *head = (const ShardHead *)kept.data;
     objects->entry =
@@ -198,7 +199,8 @@ Status objects_fetch(Objects *objects, const uint64_t (*positions)[MAX_RANK], si
     return pool_for(pool, count, fetch_one, objects, err);
 }
 
-static Bytes bytes_if(bool exists, Buffer *buffer) {
+static Bytes bytes_if(Objects *objects, bool exists, Buffer *buffer) {
+    objects->lacks_some |= !exists;
     return (Bytes){exists ? (const uint8_t *)buffer_text(buffer) : NULL, buffer->size};
 }
 
@@ -207,13 +209,13 @@ Status objects_get(Objects *objects, const uint64_t *position, Bytes *out, Error
     for (size_t i = 0; i < objects->fetched_count; i++) {
         Fetched *fetched = &objects->fetched[i];
         if (memcmp(fetched->position, position, objects->array->rank * sizeof *position)) continue;
-        *out = bytes_if(fetched->exists, &fetched->bytes);
+        *out = bytes_if(objects, fetched->exists, &fetched->bytes);
         return ST_OK;
     }
     Buffer *stored = reader_empty_buffer(objects->reader);
     bool exists;
     TRY(stored ? read_object(objects, position, stored, &exists, err) : error_nomem(err));
-    *out = bytes_if(exists, stored);
+    *out = bytes_if(objects, exists, stored);
     return ST_OK;
 }
 

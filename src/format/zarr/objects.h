@@ -22,6 +22,7 @@ typedef struct {
     uint64_t shard[MAX_RANK]; /* the one that has been entered, along the stored axes */
     char shard_path[PATH_MAX];
     Entry entry;
+    bool lacks_some; /* a chunk or a shard was absent */
 } Objects;
 
 /* Makes a shard the reader's source, until the next call or objects_free. */

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "format/format.h"
 #include "format/zarr/objects.h"
+#include "store/unchanged.h"
 
 typedef struct {
     Chunked chunked; /* first, so that its callbacks can find the rest */
@@ -152,6 +154,8 @@ static Status read_shards(const Read *read, Box box, size_t axis, uint64_t *shar
     return ST_OK;
 }
 
+extern const Format format_zarr;
+
 Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Reader *reader,
                  Arena *arena, void *out, Error *err) {
     const ZarrArray *array = variable->storage;
@@ -188,5 +192,9 @@ Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Rea
                     ? read_shards(&read, stored, 0, shard, out, strides, err)
                     : chunks_read_into(&read.chunked, &stored, reader, out, strides, err);
     objects_free(&objects);
-    return st;
+    /* The chunks of a store that has been removed would pass for unwritten ones. Asking a bucket
+     * costs a request, so only then is it asked. */
+    if (st || (!objects.lacks_some && store_is_remote(reader->access->store, array->key_prefix)))
+        return st;
+    return store_check_unchanged(reader->access, reader->entry, format_zarr.selector.markers, err);
 }
