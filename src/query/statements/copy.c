@@ -73,27 +73,41 @@ static Status stage_partitions(Copy *copy, Error *err) {
     return write_rows(copy->query, &sql, st, NULL, err);
 }
 
-static Status write_partitions(Copy *copy, const char *folder, Error *err) {
+/* A part is its folder, and its first and last row. NULL when out of memory. */
+static const char *part_path(const Copy *copy, const json_t *part) {
+    return arena_printf(&copy->query->arena, "%s/%s%s", copy->path,
+                        string_text(json_array_get(part, 0)), copy->unique);
+}
+
+static Status write_part(Copy *copy, const json_t *part, Error *err) {
+    const char *sql = arena_printf(
+        &copy->query->arena,
+        "SELECT * EXCLUDE pharos_folder FROM temp.copied WHERE rowid BETWEEN %s AND %s",
+        string_text(json_array_get(part, 1)), string_text(json_array_get(part, 2)));
+    return sql ? write_file(copy, sql, part_path(copy, part), err) : error_nomem(err);
+}
+
+static Status write_partitions(Copy *copy, Error *err) {
     Query *query = copy->query;
     json_t *parts;
     TRY(stage_partitions(copy, err));
     TRY(session_execute(query->session,
-                        "SELECT pharos_folder, min(rowid), max(rowid) FROM temp.copied GROUP BY 1",
+                        "SELECT pharos_folder, min(rowid), max(rowid) FROM temp.copied "
+                        "GROUP BY 1 ORDER BY 1",
                         NULL, 0, &parts, err));
     if (!query_keep(query, parts)) return error_nomem(err);
-    for (size_t i = 0; i < json_array_size(parts); i++) {
-        const json_t *part = json_array_get(parts, i);
-        const char *sql = arena_printf(
-            &query->arena,
-            "SELECT * EXCLUDE pharos_folder FROM temp.copied WHERE rowid BETWEEN %s AND %s",
-            string_text(json_array_get(part, 1)), string_text(json_array_get(part, 2)));
-        if (!sql) return error_nomem(err);
-        TRY(write_file(copy, sql,
-                       arena_printf(&query->arena, "%s/%s%s", folder,
-                                    string_text(json_array_get(part, 0)), copy->unique),
-                       err));
+    Status st = ST_OK;
+    size_t tried = 0;
+    while (!st && tried < json_array_size(parts))
+        st = write_part(copy, json_array_get(parts, tried++), err);
+    /* A second try would add the same rows again. This access is not cancelled with the query. */
+    Access access = {query->access.store, query->access.may_name_urls, query->access.may_leave_root,
+                     .context = query};
+    while (st && tried--) {
+        const char *path = part_path(copy, json_array_get(parts, tried));
+        if (path) (void)store_remove(&access, path, &(Error){""});
     }
-    return ST_OK;
+    return st;
 }
 
 static Status choose_writer(Copy *copy, const char *kind, Error *err) {
@@ -116,7 +130,7 @@ static Status run(Copy *copy, Error *err) {
     randombytes_buf(&random, sizeof random);
     copy->unique = arena_printf(arena, "%016" PRIx64 ".%s", random, copy->writer->extensions[0]);
     if (!copy->unique) return error_nomem(err);
-    if (copy->partitions) return write_partitions(copy, copy->path, err);
+    if (copy->partitions) return write_partitions(copy, err);
     const char *slash = strrchr(copy->path, '/');
     bool is_file = strchr(slash ? slash : copy->path, '.');
     return write_file(copy, NULL,
