@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -203,6 +204,7 @@ static int run(const Command *command, char **words) {
 }
 
 int main(int count, char **words) {
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails, as on a full disk */
     const char *first = count > 1 ? words[1] : "";
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
         if (!strcmp(first, command->name)) return run(command, words + 2);

@@ -46,7 +46,8 @@ static Status confine(Engine *engine, Error *err) {
         buffer_quote(&sql, '\'', folders[i]);
         buffer_puts(&sql, ",");
     }
-    buffer_puts(&sql, "]; SET enable_external_access = false; SET lock_configuration = true");
+    buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold'];"
+                      "SET enable_external_access = false; SET lock_configuration = true");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(engine->installer, buffer_text(&sql), err);
     buffer_free(&sql);

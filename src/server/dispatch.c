@@ -5,34 +5,49 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/internal.h"
+#include "base/map.h"
+#include "server/turns.h"
 
 enum { MOST_JSON_DEPTH = 256 };
 
-Status request_log_in_as(Request *request, const char *name, const char *password, Error *err) {
-    char client[NI_MAXHOST] = "";
+static void find_client(const Request *request, char out[NI_MAXHOST]) {
     struct sockaddr_storage address;
     socklen_t length = sizeof address;
+    *out = '\0';
     if (getpeername(request->socket, (struct sockaddr *)&address, &length) == 0)
-        getnameinfo((struct sockaddr *)&address, length, client, sizeof client, NULL, 0,
-                    NI_NUMERICHOST);
+        getnameinfo((struct sockaddr *)&address, length, out, NI_MAXHOST, NULL, 0, NI_NUMERICHOST);
+}
+
+void request_guess_user(Request *request, const char *name) {
+    char client[NI_MAXHOST];
+    if (!name) find_client(request, client);
+    request->user = hash_bytes(name ? name : client, strlen(name ? name : client));
+}
+
+Status request_log_in_as(Request *request, const char *name, const char *password, Error *err) {
+    char client[NI_MAXHOST];
+    find_client(request, client);
     return lake_login_from(request->server->lake, client, name, password, &request->caller, err);
 }
 
-Status request_log_in_basic(Request *request, const char *header, Error *err) {
+const char *request_basic_name(Request *request, const char *header) {
     static const char scheme[] = "Basic ";
-    if (strncasecmp(header, scheme, strlen(scheme))) return ST_DENIED;
+    if (!header || strncasecmp(header, scheme, strlen(scheme))) return NULL;
     const char *code = header + strlen(scheme);
     size_t size = strlen(code);
     char *name = arena_zero(&request->arena, size + 1, 1);
-    if (!name) return error_nomem(err);
-    if (sodium_base642bin((uint8_t *)name, size, code, size, " ", &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL))
-        return ST_DENIED;
+    if (!name || sodium_base642bin((uint8_t *)name, size, code, size, " ", &size, NULL,
+                                   sodium_base64_VARIANT_ORIGINAL))
+        return NULL;
     char *colon = strchr(name, ':');
-    if (!colon || strlen(name) != size) return ST_DENIED;
+    if (!colon || strlen(name) != size) return NULL;
     *colon = '\0';
-    return request_log_in_as(request, name, colon + 1, err);
+    return name;
+}
+
+Status request_log_in_basic(Request *request, const char *header, Error *err) {
+    const char *name = request_basic_name(request, header);
+    return name ? request_log_in_as(request, name, name + strlen(name) + 1, err) : ST_DENIED;
 }
 
 static Status log_in(Request *request, Error *err) {
@@ -151,9 +166,11 @@ void request_handle(Request *request, Handler *step) {
 
 bool request_enlist(Request *request) {
     Server *server = request->server;
-    if (request->route->is_query) uuid_make(request->id);
-    Pool *pool = request->route->is_query ? server->queries : server->chores;
-    if (server->is_stopping || !pool_submit(pool, &request->job)) return false;
+    bool is_query = request->route->is_query;
+    if (is_query) uuid_make(request->id);
+    if (server->is_stopping ||
+        !(is_query ? turns_ask(request) : pool_submit(server->chores, &request->job)))
+        return false;
     request->link = &server->handled;
     if ((request->next = server->handled)) request->next->link = &request->next;
     server->handled = request;
@@ -163,6 +180,7 @@ bool request_enlist(Request *request) {
 void request_delist(Request *request) {
     if ((*request->link = request->next)) request->next->link = request->link;
     request->link = NULL;
+    turns_release(request);
 }
 
 static void run_job(Job *job) {
@@ -186,6 +204,9 @@ bool request_dispatch(Request *request, Handler *step) {
     Server *server = request->server;
     request->job.run = run_job;
     request->step = step;
+    if (request->route->is_query)
+        request_guess_user(request,
+                           request_basic_name(request, request_header(request, "Authorization")));
     pthread_mutex_lock(&server->lock);
     pthread_mutex_lock(&request->lock);
     bool is_taken = request_enlist(request);
@@ -211,14 +232,10 @@ void request_wake(Request *request) {
 }
 
 void request_cancel(Request *request, const char *reason) {
-    Server *server = request->server;
     pthread_mutex_lock(&request->lock);
     if (!request->cancel_reason) request->cancel_reason = reason;
     if (request->query) query_cancel(request->query);
     pthread_cond_signal(&request->drained);
     pthread_mutex_unlock(&request->lock);
-    /* One that is waiting its turn can fail at once. */
-    if (pool_withdraw(server->queries, &request->job) &&
-        !pool_submit(server->chores, &request->job))
-        pool_submit(server->queries, &request->job);
+    turns_skip(request);
 }

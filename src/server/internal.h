@@ -12,6 +12,7 @@
 #include "server/history.h"
 #include "server/route.h"
 #include "server/server.h"
+#include "server/upkeep.h"
 
 // clang-format off
 #define MICROHTTPD_SYMBOLS(X) \
@@ -35,7 +36,7 @@ typedef struct {
     atomic_uint_fast64_t files_read, bytes_read, result_rows, result_bytes;
 } Counters;
 
-enum { MOST_PORTS = 8 };
+enum { MOST_PORTS = 8, USER_SLOTS = 1 << 14 };
 
 typedef struct {
     int socket; /* until the daemon has it */
@@ -50,6 +51,7 @@ struct Server {
     int64_t started;
     Arena arena;
     Counters counters;
+    Upkeep upkeep;
 
     struct Ingest *ingest;
     Port ports[MOST_PORTS]; /* the settings' own, then those of `run rest server` */
@@ -61,8 +63,9 @@ struct Server {
     Pool *queries;
     Pool *chores; /* for every other route, so that none waits behind queries */
 
-    pthread_mutex_t lock; /* guards the rest */
-    Request *handled;     /* those that a pool has */
+    pthread_mutex_t lock;                    /* guards the rest */
+    Request *handled;                        /* those that a pool has */
+    size_t turns, turns_by_user[USER_SLOTS]; /* that queries hold */
     struct Upload *uploads;
     bool is_stopping;
     atomic_size_t open_requests;
@@ -91,6 +94,10 @@ bool request_dispatch(Request *request, Handler *step);
  * stopping. The job takes it off the list. */
 bool request_enlist(Request *request);
 void request_delist(Request *request);
+/* Sets `user` from the name that a login claims, which may be NULL, or else from the address. */
+void request_guess_user(Request *request, const char *name);
+/* The name in a Basic header, followed by its password; NULL if there is none. Accepts NULL. */
+const char *request_basic_name(Request *request, const char *header);
 /* Both set the caller. A wrong login is ST_DENIED, and may have no message. */
 Status request_log_in_basic(Request *request, const char *header, Error *err);
 Status request_log_in_as(Request *request, const char *name, const char *password, Error *err);

@@ -73,6 +73,7 @@ typedef struct {
     size_t sent;
 } Reply;
 
+typedef enum { TURN_NONE, TURN_AWAITED, TURN_HELD } Turn;
 typedef enum { STAGE_ADMITTING, STAGE_RECEIVING, STAGE_REPLYING } Stage;
 
 struct Request {
@@ -105,6 +106,8 @@ struct Request {
     bool needs_admin;
     _Atomic int64_t arrived, began; /* by the steady clock; the second is 0 until its turn comes */
     Request *next, **link;          /* in the server's list */
+    uint64_t user;                  /* a hash of whose query it seems to be, before its login */
+    Turn turn;
     atomic_int references;
 
     pthread_mutex_t lock; /* guards what follows, and changes to `query` and `began` */

@@ -236,7 +236,7 @@ static bool is_overdue(Request *request, int64_t limit) {
 }
 
 /* libmicrohttpd does not watch a suspended connection, so we do. */
-void server_patrol(Server *server) {
+Status server_patrol(Server *server, Error *err) {
     int64_t limit = (int64_t)server->settings->query_timeout_secs * NANOS_PER_SECOND;
     pthread_mutex_lock(&server->lock);
     for (Request *request = server->handled; request; request = request->next) {
@@ -247,6 +247,7 @@ void server_patrol(Server *server) {
     }
     pthread_mutex_unlock(&server->lock);
     uploads_expire(server, false);
+    return upkeep_run(&server->upkeep, server->lake, server->settings->data_dir, err);
 }
 
 static void await_replies(Server *server, int milliseconds) {

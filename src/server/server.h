@@ -12,7 +12,7 @@ const char *server_url(const Server *server);
 /* NULL if Flight SQL is turned off. */
 const char *server_flight_url(const Server *server);
 /* Cancels the queries whose clients have left or whose time is up. Call it several times a second.
- */
-void server_patrol(Server *server);
+ * After a failure, the server can answer no query until it is stopped and started again. */
+Status server_patrol(Server *server, Error *err);
 /* Refuses new requests, gives the running ones a moment to finish, and cancels the rest. */
 void server_stop(Server *server);

@@ -77,7 +77,7 @@ static void run_command(const char *name, Bytes input) {
 
 static void *patrol(void *server) {
     enum { PAUSE_MICROS = 100000 };
-    for (;; usleep(PAUSE_MICROS)) server_patrol(server);
+    for (;; usleep(PAUSE_MICROS)) (void)server_patrol(server, &(Error){""});
     return NULL;
 }
 

@@ -15,11 +15,24 @@ static bool has_token(const Rpc *rpc) {
     return rpc->authorization && !strncasecmp(rpc->authorization, BEARER, strlen(BEARER));
 }
 
+/* The caller releases it. NULL if it is unknown. */
+static json_t *find_token(const Rpc *rpc) {
+    Handle handle = {.kind = HANDLE_TOKEN};
+    if (!uuid_parse(rpc->authorization + strlen(BEARER), handle.id)) return NULL;
+    return handles_get(rpc->request.server->handles, &handle, false);
+}
+
+void flight_guess_user(Rpc *rpc) {
+    Request *request = &rpc->request;
+    json_t *token = has_token(rpc) ? find_token(rpc) : NULL;
+    request_guess_user(request, token ? json_text(token, "name")
+                                      : request_basic_name(request, rpc->authorization));
+    json_decref(token);
+}
+
 static Status log_in_by_token(Rpc *rpc) {
     Request *request = &rpc->request;
-    Handle handle = {.kind = HANDLE_TOKEN};
-    if (!uuid_parse(rpc->authorization + strlen(BEARER), handle.id)) return ST_DENIED;
-    json_t *token = handles_get(request->server->handles, &handle, false);
+    json_t *token = find_token(rpc);
     Caller *caller = &request->caller;
     caller->kind = json_is_true(json_member(token, "admin")) ? CALLER_ADMIN : CALLER_READER;
     snprintf(caller->name, sizeof caller->name, "%s", json_text(token, "name"));

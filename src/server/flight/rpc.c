@@ -91,6 +91,7 @@ static void dispatch(Rpc *rpc) {
     Request *request = &rpc->request;
     request->route = flight_route(rpc);
     request->job.run = run_job;
+    if (request->route->is_query) flight_guess_user(rpc);
     pthread_mutex_lock(&request->server->lock);
     request->references++;
     bool is_taken = request_enlist(request);

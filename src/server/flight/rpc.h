@@ -44,6 +44,9 @@ void listener_stop(Listener *listener);
 /* The service. On an API thread, gives the route of a call; its `handle` gets the Rpc. */
 const Route *flight_route(const Rpc *rpc);
 
+/* Also on an API thread: whose share of the turns the call takes. */
+void flight_guess_user(Rpc *rpc);
+
 /* For handlers. Waits for the client to end, and gives all its messages, with their prefixes. */
 Status rpc_receive_all(Rpc *rpc, Cursor *out, Error *err);
 /* Both wait while the client is behind. The first frees the message. The second sends `head`, which
