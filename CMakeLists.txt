@@ -56,7 +56,12 @@ foreach(source ${UNIT_TESTS})
     target_link_libraries(${name} $<LINK_LIBRARY:WHOLE_ARCHIVE,core> PkgConfig::cmocka)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
-set_tests_properties(test_library PROPERTIES ENVIRONMENT PHAROS_EXAMPLES=${CMAKE_SOURCE_DIR}/examples)
+set_tests_properties(test_library test_allocations
+                     PROPERTIES ENVIRONMENT PHAROS_EXAMPLES=${CMAKE_SOURCE_DIR}/examples)
+foreach(name malloc calloc realloc posix_memalign arena_alloc arena_zero arena_copy arena_strndup
+             arena_strdup arena_printf arena_vprintf arena_grow json_loads json_loadb)
+    target_link_options(test_allocations PRIVATE LINKER:--wrap=${name})
+endforeach()
 
 add_executable(dump_arrays tests/unit/dump_arrays.c)
 target_link_libraries(dump_arrays $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)

@@ -106,6 +106,9 @@ class Server:
                 text=True,
             )
         self._banner = ""
+        self.await_start()
+
+    def await_start(self):
         while "serving at" not in (line := self.process.stdout.readline()):
             assert line, f"the server did not start: {self.log()}"
             self._banner += line
