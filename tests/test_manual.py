@@ -1,8 +1,8 @@
 """Runs the examples of the README and of docs/, and follows their links.
 
-A page's examples run in order, in a folder that holds a copy of examples/, beside a server over that
-copy. A block's language says how it runs; one with none holds ingestion commands. A `text` block
-right after an example is its output, in which a line of `...` stands for any lines.
+A page's examples run in order, in a folder that holds a copy of examples/, beside a server over
+that copy. A block's language says how it runs; one with none holds ingestion commands. A `text`
+block right after an example is its output, in which a line of `...` stands for any lines.
 """
 
 import json

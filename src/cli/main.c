@@ -84,7 +84,7 @@ int command_exit(Status status, const Error *err) {
 static void print_usage(FILE *out) {
     fprintf(out, "Pharos answers SQL over scientific files where they lie.\n\n");
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
-        fprintf(out, "  pharos %-9s%s\n", command->name, command->summary);
+        fprintf(out, "  pharos %-10s%s\n", command->name, command->summary);
     fprintf(out, "\n`pharos COMMAND --help` lists a command's options and the settings.\n");
 }
 
