@@ -38,7 +38,7 @@ static Status list_columns(duckdb_bind_info info, Arena *arena, ListedRows *out,
 }
 
 Status add_array_functions(Engine *engine, duckdb_connection connection, Error *err) {
-    static const RowLister lister = {ARRAY_FUNCTION "_schema", 1, 1, NULL, list_columns};
+    static const RowLister lister = {ARRAY_FUNCTION "_schema", 1, 1, list_columns};
     TRY(add_array_function(engine, connection, err));
     TRY(add_feed_function(engine, connection, err));
     TRY(add_group_functions(engine, connection, err));

@@ -86,11 +86,6 @@ static bool add_function(Engine *engine, duckdb_connection connection, const Tab
     duckdb_logical_type type = duckdb_create_logical_type(DUCKDB_TYPE_ANY);
     for (size_t i = 0; i < from->most; i++) duckdb_table_function_add_parameter(function, type);
     duckdb_destroy_logical_type(&type);
-    for (const NamedParameter *named = from->named; named && named->name; named++) {
-        type = duckdb_create_logical_type(named->type);
-        duckdb_table_function_add_named_parameter(function, named->name, type);
-        duckdb_destroy_logical_type(&type);
-    }
     duckdb_table_function_set_bind(function, from->bind);
     duckdb_table_function_set_init(function, from->init);
     if (from->init_thread) duckdb_table_function_set_local_init(function, from->init_thread);
@@ -105,10 +100,6 @@ static void write_parameters(Buffer *sql, const TableFunction *function, bool is
     const char *comma = "";
     for (size_t i = 0; i < function->most; i++, comma = ", ")
         buffer_printf(sql, "%sp%zu%s", comma, i, is_call || i < function->least ? "" : " := NULL");
-    for (const NamedParameter *named = function->named; named && named->name; named++) {
-        buffer_printf(sql, ", \"%s\" := ", named->name);
-        buffer_printf(sql, is_call ? "\"%s\"" : "NULL", named->name);
-    }
 }
 
 Status engine_add_table_function(Engine *engine, duckdb_connection connection,
@@ -132,17 +123,10 @@ Status engine_add_table_function(Engine *engine, duckdb_connection connection,
     return st;
 }
 
-static duckdb_value unless_null(duckdb_value value) {
+duckdb_value bind_argument(duckdb_bind_info info, size_t position) {
+    duckdb_value value = duckdb_bind_get_parameter(info, position);
     if (value && duckdb_is_null_value(value)) duckdb_destroy_value(&value);
     return value;
-}
-
-duckdb_value bind_argument(duckdb_bind_info info, size_t position) {
-    return unless_null(duckdb_bind_get_parameter(info, position));
-}
-
-duckdb_value bind_named(duckdb_bind_info info, const char *name) {
-    return unless_null(duckdb_bind_get_named_parameter(info, name));
 }
 
 Session *bind_session(duckdb_bind_info info) {

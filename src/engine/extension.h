@@ -14,13 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    duckdb_type type; /* DUCKDB_TYPE_ANY takes lists too */
-} NamedParameter;
-
-typedef struct {
-    const char *name;
-    size_t least, most;          /* positional arguments, of any type */
-    const NamedParameter *named; /* ends with a NULL name; may be NULL */
+    size_t least, most; /* positional arguments, of any type */
     duckdb_table_function_bind_t bind;
     duckdb_table_function_init_t init, init_thread; /* the second may be NULL */
     duckdb_table_function_t produce;
@@ -50,7 +44,6 @@ const void *bind_context(duckdb_bind_info info);
 /* An argument, to destroy after use; NULL if it is absent or SQL's NULL. Where least < most,
  * the function is called through a macro that passes NULL for each absent one. */
 duckdb_value bind_argument(duckdb_bind_info info, size_t position);
-duckdb_value bind_named(duckdb_bind_info info, const char *name);
 /* An argument that is a string or a list of them; NULL gives none. Takes the value, and destroys
  * it. */
 Status value_strings(duckdb_value value, Arena *arena, const char ***out, size_t *count,
@@ -58,9 +51,6 @@ Status value_strings(duckdb_value value, Arena *arena, const char ***out, size_t
 
 Engine *session_engine(const Session *session);
 Access *session_access(const Session *session);
-duckdb_connection session_connection(const Session *session);
-/* True while the statement is bound only to read its plan. Nothing bound then is run. */
-bool session_is_planning(const Session *session);
 /* A place for a function's own state, NULL at first, which is passed to `release` when the
  * statement ends. A statement is bound several times. NULL when out of memory. */
 void **session_statement_state(Session *session, void (*release)(void *));
@@ -69,5 +59,3 @@ void **session_statement_state(Session *session, void (*release)(void *));
 const char *session_raise(Session *session, Status status, const Error *err);
 /* Appends text with the root's place on disk taken out of its paths. */
 void session_hide_root(const Session *session, const char *text, Buffer *out);
-/* Lasts until the session closes. For use while binding. */
-Arena *session_arena(Session *session);

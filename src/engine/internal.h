@@ -28,7 +28,6 @@ struct Session {
     Arena arena;
     void (*reword)(void *context, Error *err);
     void *reword_context;
-    bool is_planning;
     bool caller_has_transaction, has_own_transaction;
     char **caught;              /* see syntax.c */
     const struct Feed *feed;    /* see evaluator.c */

@@ -47,7 +47,7 @@ static Status list(duckdb_bind_info info, Arena *arena, ListedRows *out, Error *
 }
 
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
-    static const RowLister lister = {"list_datasets", 0, 3, NULL, list};
+    static const RowLister lister = {"list_datasets", 0, 3, list};
     return engine_add_lister(engine, connection, &lister, err);
 }
 

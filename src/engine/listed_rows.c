@@ -66,7 +66,6 @@ Status engine_add_lister(Engine *engine, duckdb_connection connection, const Row
     TableFunction function = {.name = lister->name,
                               .least = lister->least,
                               .most = lister->most,
-                              .named = lister->named,
                               .bind = bind,
                               .init = init,
                               .produce = produce,

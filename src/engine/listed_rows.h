@@ -25,7 +25,6 @@ typedef struct {
 typedef struct {
     const char *name;
     size_t least, most;
-    const NamedParameter *named;
     /* The rows may lie in `arena`. */
     Status (*list)(duckdb_bind_info info, Arena *arena, ListedRows *out, Error *err);
 } RowLister;

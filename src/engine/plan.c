@@ -140,9 +140,7 @@ static Stream read_operator(Walk *walk, const json_t *node) {
 
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err) {
     *out = (Plan){0};
-    session->is_planning = true;
     Status st = session_serialize_plan(session, sql, optimizes, &out->tree, err);
-    session->is_planning = false;
     session->failure = ST_OK;
     TRY(st);
     if (!session_keep_json(session, out->tree)) return error_nomem(err);

@@ -187,8 +187,8 @@ static void produce(duckdb_function_info info, duckdb_data_chunk output) {
 }
 
 Status add_array_function(Engine *engine, duckdb_connection connection, Error *err) {
-    TableFunction function = {ARRAY_FUNCTION,          1, 1, NULL, bind, init, init_thread, produce,
-                              .takes_projection = true};
+    TableFunction function = {ARRAY_FUNCTION, 1,           1,       bind,
+                              init,           init_thread, produce, .takes_projection = true};
     return engine_add_table_function(engine, connection, &function, err);
 }
 

@@ -232,7 +232,7 @@ static void produce(duckdb_function_info info, duckdb_data_chunk output) {
 }
 
 Status add_foreign_function(Engine *engine, duckdb_connection connection, Error *err) {
-    TableFunction function = {FOREIGN_FUNCTION,        1, 1, NULL, bind, init, NULL, produce,
+    TableFunction function = {FOREIGN_FUNCTION,        1, 1, bind, init, NULL, produce,
                               .takes_projection = true};
     return engine_add_table_function(engine, connection, &function, err);
 }

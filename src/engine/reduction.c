@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "engine/partials.h"
 #include "engine/pushdown.h"
+#include "engine/select.h"
 #include "engine/token.h"
 #include "engine/tree.h"
 
@@ -30,141 +30,9 @@ typedef struct {
     Error *err;
 } Rewrite;
 
-/* The parts of one SELECT. Each list borrows nodes from `node`, a copy of the original. */
-typedef struct {
-    json_t *node;
-    json_t *aggregates, *plain_items, *keys, *names;
-    json_t *name_owners; /* the item or key that each name stands in */
-    bool is_refused, has_window, has_unvetted_call;
-    Finish *finishes;   /* for each item */
-    size_t loose_names; /* outside aggregates */
-} Select;
-
 static json_t *kept_array(Session *session) {
     json_t *array = json_array();
     return session_keep_json(session, array) ? array : NULL;
-}
-
-static void append(Select *select, json_t *list, json_t *node) {
-    select->is_refused |= json_array_append(list, node) != 0;
-}
-
-static bool find_aggregates(json_t *node, void *context) {
-    Select *select = context;
-    const char *class = json_text(node, "class"), *name = json_text(node, "function_name");
-    select->is_refused |= words_have("SUBQUERY STAR POSITIONAL_REFERENCE", class) &&
-                          !json_is_true(json_member(node, "columns"));
-    select->has_window |= !strcmp(class, "WINDOW");
-    select->loose_names += !strcmp(class, "COLUMN_REF");
-    if (strcmp(class, "FUNCTION") != 0) return true;
-    if (!is_reducible_aggregate(name)) {
-        select->has_unvetted_call |=
-            !json_is_true(json_member(node, "is_operator")) &&
-            !words_have("abs cast_to_type replace_type round sqrt typeof", name);
-        return true;
-    }
-    select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
-                          json_is_true(json_member(node, "export_state")) ||
-                          *json_text(node, "schema");
-    append(select, select->aggregates, node);
-    return false;
-}
-
-static bool has_distinct(const json_t *node, Select *select) {
-    const json_t *modifier = json_item(node, "modifiers", 0);
-    select->is_refused |= json_count(modifier, "distinct_on_targets") > 0;
-    return json_has(modifier, "type", "DISTINCT_MODIFIER");
-}
-
-static void read_items(Select *select, bool groups_by_all) {
-    for (size_t i = 0; i < json_count(select->node, "select_list"); i++) {
-        json_t *item = json_item(select->node, "select_list", i);
-        Select own = {.aggregates = select->aggregates};
-        size_t before = json_array_size(select->aggregates);
-        tree_walk(item, find_aggregates, &own);
-        bool is_plain = json_array_size(select->aggregates) == before && !own.has_window;
-        if (is_plain) append(select, select->plain_items, item);
-        /* The probe shows whether a plain item hides an aggregate. */
-        select->has_unvetted_call |= own.has_unvetted_call && !is_plain;
-        select->has_window |= own.has_window;
-        select->is_refused |= own.is_refused || (groups_by_all && !is_plain && own.loose_names);
-    }
-}
-
-static bool find_names(json_t *node, void *context) {
-    Select *select = context;
-    if (json_has(node, "class", "COLUMN_REF")) append(select, select->names, node);
-    select->is_refused |= json_has(node, "class", "STAR");
-    return true;
-}
-
-static void read_names(Select *select, json_t *owners) {
-    for (size_t i = 0; i < json_array_size(owners); i++) {
-        tree_walk(json_array_get(owners, i), find_names, select);
-        while (!select->is_refused &&
-               json_array_size(select->name_owners) < json_array_size(select->names))
-            append(select, select->name_owners, json_array_get(owners, i));
-    }
-}
-
-static bool read_select(Select *select) {
-    json_t *node = select->node;
-    bool groups_by_all = json_has(node, "aggregate_handling", "FORCE_AGGREGATES");
-    read_items(select, groups_by_all);
-    tree_walk(json_member(node, "having"), find_aggregates, select);
-    tree_walk(json_member(node, "qualify"), find_aggregates, select);
-    tree_walk(json_member(node, "modifiers"), find_aggregates, select);
-    bool aggregates = json_array_size(select->aggregates) || json_count(node, "group_expressions");
-    bool is_distinct = has_distinct(node, select);
-    if (!aggregates &&
-        (select->has_window || select->has_unvetted_call || !(is_distinct || groups_by_all)))
-        return false;
-    if (groups_by_all || !aggregates)
-        select->is_refused |= json_array_extend(select->keys, select->plain_items) != 0;
-    for (size_t i = 0; i < json_count(node, "group_expressions"); i++) {
-        json_t *key = json_item(node, "group_expressions", i),
-               *position = json_member(json_member(key, "value"), "value");
-        bool is_position = json_has(key, "class", "CONSTANT") && json_is_integer(position);
-        append(select, select->keys,
-               is_position
-                   ? json_item(node, "select_list", (size_t)json_integer_value(position) - 1)
-                   : key);
-    }
-    read_names(select, select->plain_items);
-    read_names(select, select->keys);
-    return !select->is_refused;
-}
-
-static json_t *unnamed(const json_t *expression) {
-    json_t *copy = json_copy((json_t *)expression);
-    json_object_del(copy, "alias");
-    return copy;
-}
-
-static bool add_probes(json_t *list, const json_t *expressions) {
-    for (size_t i = 0; i < json_array_size(expressions); i++)
-        if (json_array_append_new(list, unnamed(json_array_get(expressions, i)))) return false;
-    return true;
-}
-
-/* Plain items, with their aliases; keys; names; then each aggregate's arguments and filter. */
-static json_t *probe_list(const Select *select) {
-    json_t *list = json_copy(select->plain_items);
-    bool is_made = add_probes(list, select->keys) && add_probes(list, select->names);
-    for (size_t i = 0; is_made && i < json_array_size(select->aggregates); i++) {
-        json_t *aggregate = json_array_get(select->aggregates, i),
-               *filter = json_member(aggregate, "filter");
-        is_made = add_probes(list, json_member(aggregate, "children")) &&
-                  (!filter || !json_array_append(list, filter));
-    }
-    /* A select list cannot be empty. */
-    if (is_made &&
-        !json_array_append_new(list, json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT",
-                                               "type", "VALUE_CONSTANT", "value", "type", "id",
-                                               "NULL", "is_null", 1)))
-        return list;
-    json_decref(list);
-    return NULL;
 }
 
 /* Appends the tree's SQL with its placeholders filled in. */
@@ -200,7 +68,7 @@ static Status plan_node(const Rewrite *rewrite, json_t *node, bool optimizes, Pl
 
 static Status plan_probe(const Rewrite *rewrite, const Select *select, json_t *ctes, Plan *out) {
     json_t *probe = json_pack("{s:s,s:{s:O},s:o,s:O,s:O,s:s}", "type", "SELECT_NODE", "cte_map",
-                              "map", ctes, "select_list", probe_list(select), "from_table",
+                              "map", ctes, "select_list", select_probes(select), "from_table",
                               json_object_get(select->node, "from_table"), "where_clause",
                               json_object_get(select->node, "where_clause"), "aggregate_handling",
                               "STANDARD_HANDLING");
@@ -411,7 +279,7 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
                      kept_array(session),      kept_array(session),
                      kept_array(session),      .name_owners = kept_array(session)};
     if (!session_keep_json(session, select.node)) return error_nomem(rewrite->err);
-    if (!read_select(&select)) return ST_UNSUPPORTED;
+    if (!select_read(&select)) return ST_UNSUPPORTED;
     Plan plan;
     TRY(plan_probe(rewrite, &select, ctes, &plan));
     Call *call = plan.scans->call;
@@ -444,24 +312,6 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
     return ST_OK;
 }
 
-static bool may_aggregate(json_t *node, void *found) {
-    *(bool *)found |= is_reducible_aggregate(json_text(node, "function_name")) ||
-                      json_has(node, "type", "DISTINCT_MODIFIER");
-    return !json_has(node, "class", "SUBQUERY");
-}
-
-static bool is_candidate(json_t *node) {
-    const json_t *from = json_member(node, "from_table");
-    if (!words_have("TABLE_FUNCTION SUBQUERY BASE_TABLE", json_text(from, "type")) ||
-        json_member(node, "sample") || json_member(from, "sample"))
-        return false;
-    bool aggregates = json_count(node, "group_expressions") ||
-                      json_has(node, "aggregate_handling", "FORCE_AGGREGATES");
-    tree_walk(json_member(node, "select_list"), may_aggregate, &aggregates);
-    tree_walk(json_member(node, "modifiers"), may_aggregate, &aggregates);
-    return aggregates;
-}
-
 static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes);
 
 /* `ctes` are those in scope. One that hides another makes the probe fail, as a duplicate. */
@@ -471,7 +321,7 @@ static Status rewrite_query(Rewrite *rewrite, json_t *node, json_t *ctes) {
         TRY(rewrite_tree(rewrite, json_array_get(own, i), ctes));
         if (json_array_append(ctes, json_array_get(own, i))) return error_nomem(rewrite->err);
     }
-    Status st = is_candidate(node) ? reduce_select(rewrite, node, ctes) : ST_UNSUPPORTED;
+    Status st = select_may_reduce(node) ? reduce_select(rewrite, node, ctes) : ST_UNSUPPORTED;
     if (st != ST_UNSUPPORTED && st != ST_INVALID) return st;
     const char *key;
     json_object_foreach(node, key, child) if (strcmp(key, "cte_map") != 0)

@@ -72,18 +72,6 @@ Access *session_access(const Session *session) {
     return session->access;
 }
 
-duckdb_connection session_connection(const Session *session) {
-    return session->connection;
-}
-
-bool session_is_planning(const Session *session) {
-    return session->is_planning;
-}
-
-Arena *session_arena(Session *session) {
-    return &session->arena;
-}
-
 typedef struct Cleanup {
     struct Cleanup *next;
     void (*release)(void *);

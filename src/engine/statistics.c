@@ -145,8 +145,8 @@ static Status list_files(duckdb_bind_info info, Arena *arena, ListedRows *out, E
 }
 
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
-    static const RowLister ranges = {"file_statistics", 1, 1, NULL, list_ranges};
-    static const RowLister files = {"pharos_file_stats", 0, 0, NULL, list_files};
+    static const RowLister ranges = {"file_statistics", 1, 1, list_ranges};
+    static const RowLister files = {"pharos_file_stats", 0, 0, list_files};
     TRY(engine_add_lister(engine, connection, &ranges, err));
     return engine_add_lister(engine, connection, &files, err);
 }

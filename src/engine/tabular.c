@@ -205,7 +205,7 @@ static Status add_macro(duckdb_connection connection, const char *name, const Ta
 }
 
 static Status install_tabular(Engine *engine, duckdb_connection connection, Error *err) {
-    static const RowLister schema = {SCHEMA_FUNCTION, 1, 1, NULL, list_schema};
+    static const RowLister schema = {SCHEMA_FUNCTION, 1, 1, list_schema};
     TRY(add_sql_function(engine, connection, err));
     TRY(add_tabular_scan(engine, connection, err));
     return engine_add_lister(engine, connection, &schema, err);

@@ -29,8 +29,6 @@
 // clang-format on
 LIBRARY_DECLARE(nghttp2, NGHTTP2_SYMBOLS)
 
-enum { GRPC_PREFIX_SIZE = 5 };
-
 typedef enum {
     GRPC_OK = 0,
     GRPC_INVALID_ARGUMENT = 3,

@@ -140,7 +140,8 @@ Status atlas_close_block(Batch *batch, AtlasPart *part, Error *err) {
                        &part->block, &batch->reader->codecs, &batch->packed, err);
 }
 
-Box atlas_chunk_box(const WrittenArray *array, size_t chunk) {
+/* The cells of the chunk at this place in C order. */
+static Box chunk_box(const WrittenArray *array, size_t chunk) {
     Box box = {.rank = array->rank};
     for (size_t d = array->rank; d--;) {
         size_t steps = (array->shape[d] - 1) / array->chunk_shape[d] + 1;
@@ -153,7 +154,7 @@ Box atlas_chunk_box(const WrittenArray *array, size_t chunk) {
 
 static Status write_small(Batch *batch, AtlasPart *part, Dataset *dataset, Encoding *encoding,
                           WrittenArray *array, Error *err) {
-    Box box = atlas_chunk_box(array, 0);
+    Box box = chunk_box(array, 0);
     Values values;
     TRY(dataset->read_decoded(dataset, encoding->variable, &box, batch->reader, &batch->cells,
                               &values, err));
@@ -211,7 +212,7 @@ static Status write_chunk(void *context, size_t chunk, size_t lane_number, Error
     Lane *lane = &large->lanes[lane_number];
     BundleWriter *writer = large->batch->writer;
     ChunkPlace *place = &large->array->chunks[chunk];
-    Box box = atlas_chunk_box(large->array, chunk);
+    Box box = chunk_box(large->array, chunk);
     Values values;
     arena_reset(&lane->cells);
     TRY(access_check_cancelled(writer->access, err));

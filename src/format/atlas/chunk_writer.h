@@ -47,5 +47,3 @@ typedef struct {
 Status atlas_write_cells(Batch *batch, AtlasPart *part, Dataset *dataset, const Variable *variable,
                          WrittenArray *out, Error *err);
 Status atlas_close_block(Batch *batch, AtlasPart *part, Error *err);
-/* The cells of the chunk at this place in C order. */
-Box atlas_chunk_box(const WrittenArray *array, size_t chunk);

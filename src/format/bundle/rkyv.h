@@ -6,7 +6,7 @@
 #include "codec/codec.h"
 
 /* An enum has its tag first, and a payload of 8 bytes or more at RKYV_PAYLOAD. */
-enum { RKYV_PAYLOAD = 8, RKYV_VEC = 16, RKYV_STRING = 16, RKYV_MAP = 32 };
+enum { RKYV_PAYLOAD = 8, RKYV_VEC = 16, RKYV_STRING = 16 };
 
 /* Untrusted bytes. Failure is sticky: follow pointers freely, then check once. A pointer that is
  * followed is checked, so the fields of what it gives need no check. */
