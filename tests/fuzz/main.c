@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/folder.h"
 #include "fuzz.h"
-#include "query/output/output.h"
 
 enum { MOST_FILES = 64, OPEN_FOLDERS = 16 };
 

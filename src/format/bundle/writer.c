@@ -7,26 +7,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/folder.h"
-
-static Status draft_failure(Error *err) {
-    return error_set(err, ST_IO, "cannot use a temporary file: %s", strerror(errno));
-}
 
 static Status draft_open(const char *folder, Draft *out, Error *err) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/draft-XXXXXX", folder);
     out->file = mkostemp(path, O_CLOEXEC);
-    return out->file < 0 || unlink(path) ? draft_failure(err) : ST_OK;
+    return out->file < 0 || unlink(path)
+               ? error_set(err, ST_IO, "cannot make a temporary file: %s", strerror(errno))
+               : ST_OK;
 }
 
 Status draft_write(Draft *draft, uint64_t offset, const void *bytes, size_t size, Error *err) {
-    for (size_t done = 0; done < size;) {
-        ssize_t step =
-            pwrite(draft->file, (const char *)bytes + done, size - done, (off_t)(offset + done));
-        if (step < 0) return draft_failure(err);
-        done += (size_t)step;
-    }
+    TRY_IN(file_write_at(draft->file, bytes, size, offset, err), err, "a temporary file");
     return ST_OK;
 }
 
@@ -40,13 +34,7 @@ Status draft_append(Draft *draft, const Buffer *bytes, Extent *out, Error *err) 
 Status draft_read(const Draft *draft, Extent extent, Buffer *out, Error *err) {
     out->size = 0;
     if (extent.size && !buffer_extend(out, extent.size)) return error_nomem(err);
-    for (size_t done = 0; done < extent.size;) {
-        ssize_t step =
-            pread(draft->file, out->data + done, extent.size - done, (off_t)(extent.offset + done));
-        if (step <= 0) return draft_failure(err);
-        done += (size_t)step;
-    }
-    return ST_OK;
+    return file_read_all(draft->file, out->data, extent.size, extent.offset, err);
 }
 
 Status writer_start(const Packer *packer, Access *access, Pool *pool, const char *temporary,

@@ -2,10 +2,10 @@
  */
 #include "format/parquet/footer.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "array/dataset.h"
+#include "base/file.h"
 #include "format/parquet/thrift.h"
 
 #define MAGIC "PAR1"
@@ -188,13 +188,7 @@ static void append_footer(const ParquetFooter *footer, const RowGroup *groups, s
 
 static Status write_at(int file, uint64_t offset, const Buffer *bytes, Error *err) {
     TRY(buffer_status(bytes, err));
-    for (size_t done = 0; done < bytes->size;) {
-        ssize_t written =
-            pwrite(file, bytes->data + done, bytes->size - done, (off_t)(offset + done));
-        if (written <= 0)
-            return error_set(err, ST_IO, "cannot write a temporary file: %s", strerror(errno));
-        done += (size_t)written;
-    }
+    TRY_IN(file_write_at(file, bytes->data, bytes->size, offset, err), err, "a temporary file");
     return ST_OK;
 }
 

@@ -16,25 +16,6 @@ static Status system_error(const char *name, Error *err) {
     return error_set(err, ST_IO, "%s: %s", name, strerror(errno));
 }
 
-Status file_write_all(int file, const void *bytes, size_t size, Error *err) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = write(file, (const char *)bytes + done, size - done);
-        if (count < 0 && errno != EINTR) return system_error("cannot write", err);
-        done += (size_t)MAX(count, 0);
-    }
-    return ST_OK;
-}
-
-Status file_read_all(int file, void *out, size_t size, uint64_t offset, Error *err) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pread(file, (char *)out + done, size - done, (off_t)(offset + done));
-        if (!count) errno = ENODATA;
-        if (count <= 0) return system_error("cannot read a temporary file", err);
-        done += (size_t)count;
-    }
-    return ST_OK;
-}
-
 static Status write_to_file(Sink *sink, Buffer *bytes, Error *err) {
     enum { WORTH_RESERVING = 256 << 10 };
     FileSink *self = (FileSink *)sink;

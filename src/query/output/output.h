@@ -1,6 +1,7 @@
 /* output.h: a result as the bytes of a format, for the command line, the server and COPY alike. */
 #pragma once
 
+#include "base/file.h"
 #include "base/unfinished.h"
 #include "query/query.h"
 
@@ -96,7 +97,5 @@ Status file_sink_open(const char *path, FileSink *out, Error *err);
 /* Ends what file_sink_open began: keeps the file if `outcome` is ST_OK, and else returns that. */
 Status file_sink_close(FileSink *sink, Status outcome, Error *err);
 
-Status file_write_all(int file, const void *bytes, size_t size, Error *err);
-Status file_read_all(int file, void *out, size_t size, uint64_t offset, Error *err);
 /* Makes the folder too, if need be. The caller closes and removes the file. */
 Status file_create_temporary(const char *folder, Arena *arena, char **path, int *file, Error *err);

@@ -1,6 +1,5 @@
 #include "query/output/spool.h"
 
-#include <errno.h>
 #include <float.h>
 #include <unistd.h>
 
@@ -74,13 +73,7 @@ static void append_cells(Cell cell, size_t count, const uint8_t *present, Buffer
 
 Status spool_store(Spool *spool, const void *bytes, size_t size, Block *out, Error *err) {
     *out = (Block){.offset = atomic_fetch_add(&spool->size, size), .size = size};
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pwrite(spool->file, (const char *)bytes + done, size - done,
-                               (off_t)(out->offset + done));
-        if (count < 0)
-            return error_set(err, ST_IO, "cannot write a temporary file: %s", strerror(errno));
-        done += (size_t)count;
-    }
+    TRY_IN(file_write_at(spool->file, bytes, size, out->offset, err), err, "a temporary file");
     return ST_OK;
 }
 
