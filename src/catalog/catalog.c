@@ -52,7 +52,8 @@ static Status create_as(Catalog *catalog, const char *draft, const char *file, E
         "CREATE TABLE beacon.pharos.records AS SELECT 'table' AS kind, 'default' AS name,"
         " '{\"name\": \"default\", \"kind\": \"empty\"}' AS body;"
         "CHECKPOINT beacon; DETACH beacon";
-    TRY(attach(catalog, draft, "", err));
+    /* The engine's default is its oldest format, whose text takes longer to compress. */
+    TRY(attach(catalog, draft, ", STORAGE_VERSION 'v1.3.0'", err));
     TRY(run(catalog->session, tables, err));
     if (renameat2(AT_FDCWD, draft, AT_FDCWD, file, RENAME_NOREPLACE) && errno != EEXIST &&
         link(draft, file) && errno != EEXIST)
