@@ -419,3 +419,19 @@ def test_a_chunked_body(node):
     headers = {"dbms": "lab", "table": "chunked", "User-Agent": "AnyLog/1.23"}
     node.request("PUT", "/", data=chunks, headers=headers, auth=node.admin).raise_for_status()
     assert node.count("lab.chunked") == 1
+
+
+def test_loaded_rows_leave_the_engines_memory():
+    held = "SELECT memory_usage_bytes >> 20 FROM duckdb_memory() WHERE tag = 'BASE_TABLE'"
+    limit, rng = "SELECT current_setting('memory_limit')", random.Random(4)
+    body = json.dumps([{"v": rng.randbytes(80).hex()} for _ in range(130_000)])
+    with Node() as node:
+        node.command("set buffer threshold where volume = 1GB")
+        before = node.rows(limit, node.admin)
+        node.put("lab.t", body, body)
+        assert node.count("lab.t") == 260_000 and node.rows(held, node.admin) > [(16,)]
+        node.put("lab.t", body, body)
+        node.command("flush buffers")
+        eventually(lambda: node.rows(held, node.admin) < [(8,)])
+        assert node.rows(limit, node.admin) == before
+        assert node.rows("SELECT count(DISTINCT v), count(*) FROM lab.t") == [(130_000, 520_000)]

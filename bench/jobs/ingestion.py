@@ -137,16 +137,22 @@ def thousand_tables(report: Report) -> None:
         report_rate(report, "1,000 new tables, 100 rows a request", once(action), rows)
 
 
-@job(sensors)
-def flat_memory(report: Report) -> None:
+def report_growth(report: Report, title: str, threshold: str) -> None:
     with Server(scratch()) as server:
+        command(server, f"set buffer threshold where {threshold}")
         messages = puts(server, ROWS, 5000)
         early = deliver(server, messages).peak_mb or 0
         rest = deliver(server, messages * 4)
         rest = replace(rest, answer=[rest.answer[0] - ROWS])
-    report_rate(report, "from 2 to 10 million rows", rest, 4 * ROWS)
+    report_rate(report, f"{title}: from 2 to 10 million rows", rest, 4 * ROWS)
     report.figure("peak memory at 2 million", early, "MB")
-    report.figure("peak memory at 10 million", rest.peak_mb or 0, "MB", at_most=round(1.5 * early))
+    report.figure("peak memory at 10 million", rest.peak_mb or 0, "MB", at_most=round(1.3 * early))
+
+
+@job(sensors)
+def flat_memory(report: Report) -> None:
+    report_growth(report, "large loads", "write_immediate=false")
+    report_growth(report, "a load for each request", "write_immediate=true")
 
 
 def mqtt_packet(kind: int, *fields: bytes) -> bytes:

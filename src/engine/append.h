@@ -44,3 +44,6 @@ typedef struct SliceSource {
 
 /* `table` is SQL. The engine casts to its types. */
 Status session_append(Session *session, const char *table, SliceSource *source, Error *err);
+/* Drops up to that many bytes of stored tables from memory, the least recently used first. ST_LIMIT
+ * while more sessions are open than those known to be idle, since their statements could fail. */
+Status engine_shed(Engine *engine, size_t idle_sessions, uint64_t bytes, Error *err);

@@ -7,15 +7,18 @@
 
 static Status open_database(Engine *engine, Error *err) {
     const Settings *settings = engine->options.settings;
-    char threads[32], memory[32];
+    char threads[32];
     snprintf(threads, sizeof threads, "%" PRIu64, settings->worker_threads);
     /* The last quarter is for scans, which the engine does not count. */
-    snprintf(memory, sizeof memory, "%" PRIu64 "KiB", settings->vm_memory_size * 768);
+    snprintf(engine->memory_limit, sizeof engine->memory_limit, "%" PRIu64 "KiB",
+             settings->vm_memory_size * 768);
     Buffer spills = {0};
     buffer_puts(&spills, engine->options.temporary ? engine->options.temporary : "");
     const char *const options[][2] = {
         {"threads", threads},
-        {"memory_limit", memory},
+        {"memory_limit", engine->memory_limit},
+        /* A checkpoint holds all the row groups that it merges in memory, uncompressed. */
+        {"max_vacuum_tasks", "1"},
         {"temp_directory", buffer_text(&spills)},
         {"default_null_order", "nulls_last_on_asc_first_on_desc"},
         {"autoinstall_known_extensions", "false"},
@@ -46,7 +49,7 @@ static Status confine(Engine *engine, Error *err) {
         buffer_quote(&sql, '\'', folders[i]);
         buffer_puts(&sql, ",");
     }
-    buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold'];"
+    buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold', 'memory_limit'];"
                       "SET enable_external_access = false; SET lock_configuration = true");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(engine->installer, buffer_text(&sql), err);

@@ -7,6 +7,7 @@
 struct Engine {
     EngineOptions options;
     duckdb_database database;
+    char memory_limit[32];
     struct HeaderCache *headers; /* NULL unless it is a server */
     ListingLookup *listings;
     void *listings_context;

@@ -102,6 +102,9 @@ struct Ingest {
     size_t operator_count;
     Map streams;
     Stream *first_stream, **streams_end, *first_due, **due_end;
+    size_t embedded_loads; /* that are under way */
+    uint64_t unshed_bytes; /* that they have loaded since the engine last dropped as many */
+    bool is_shedding;
     Buffer spare; /* the memory of the last load, kept for so many ticks */
     int spare_ticks;
     json_t *thresholds;             /* by "", database or table: [micros, bytes, is_immediate] */

@@ -232,8 +232,9 @@ void streams_skip_loaded(Ingest *ingest, const json_t *loaded) {
 }
 
 static bool is_held(Ingest *ingest, const Stream *stream) {
-    return stream->is_loading ||
-           (ingest->switching && ingest->switching == database_of(ingest, stream->name));
+    const Database *database = database_of(ingest, stream->name);
+    return stream->is_loading || ingest->switching == database ||
+           (ingest->is_shedding && database == ingest->embedded);
 }
 
 /* Fresh memory would cost the next load a fault for each page. */
@@ -261,7 +262,9 @@ static Status load_front(Ingest *ingest, Stream *stream, Error *err) {
     };
     if (!batch.entries) return error_nomem(err);
     batch.positions = mempcpy(batch.entries, stream->pending.data, count * sizeof(Pending));
+    bool is_embedded = batch.database == ingest->embedded;
     stream->is_loading = true;
+    ingest->embedded_loads += is_embedded;
     batch.bytes = ingest->spare;
     ingest->spare = (Buffer){0};
     pthread_mutex_unlock(&ingest->lock);
@@ -277,6 +280,8 @@ static Status load_front(Ingest *ingest, Stream *stream, Error *err) {
     for (size_t i = 0; !st && i < count; i++) journal_release(ingest->journal, batch.positions[i]);
 
     pthread_mutex_lock(&ingest->lock);
+    ingest->embedded_loads -= is_embedded;
+    if (is_embedded) ingest->unshed_bytes += batch.bytes.size;
     keep_spare(ingest, &batch.bytes);
     if (!is_halved) stream_note_load(stream, stored, batch.rows, began, err);
     if (!st) drop_front(stream, count);
@@ -398,10 +403,30 @@ Status operator_adjust(Ingest *ingest, Error *err) {
                    : ST_OK;
 }
 
+/* Or a long stream would fill the engine's memory with its table. Called and left with the lock
+ * held. While a query runs it does nothing, and is tried again. */
+static void shed_loaded_rows(Ingest *ingest) {
+    enum { PERIOD_BYTES = 64 << 20, CATALOG_SESSIONS = 1 };
+    if (ingest->unshed_bytes < PERIOD_BYTES) return;
+    ingest->is_shedding = true;
+    while (ingest->embedded_loads) pthread_cond_wait(&ingest->loaded, &ingest->lock);
+    uint64_t bytes = ingest->unshed_bytes;
+    pthread_mutex_unlock(&ingest->lock);
+    database_close_idle(ingest->embedded);
+    Error err;
+    Status st = engine_shed(ingest->lake->engine, CATALOG_SESSIONS, bytes, &err);
+    if (st && st != ST_LIMIT) ingest_log_error(ingest, "Streamer", "%s", err.text);
+    pthread_mutex_lock(&ingest->lock);
+    if (st != ST_LIMIT) ingest->unshed_bytes = 0;
+    ingest->is_shedding = false;
+    pthread_cond_broadcast(&ingest->loaded);
+}
+
 void *streamer_run(void *context) {
     Ingest *ingest = context;
     while (ingest_pause(ingest, TICK_MILLISECONDS)) {
         pthread_mutex_lock(&ingest->lock);
+        shed_loaded_rows(ingest);
         for (Stream *stream = ingest->first_stream; stream; stream = stream->next)
             stream_review(ingest, stream);
         if (ingest->spare_ticks && !--ingest->spare_ticks) buffer_free(&ingest->spare);
