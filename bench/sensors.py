@@ -139,3 +139,24 @@ def victoria_totals(port: int, rows: int) -> Sequence[float]:
             if (count := total("count_over_time")) >= rows:
                 break
         return count, total("sum_over_time")
+
+
+def mqtt_packet(kind: int, *fields: bytes) -> bytes:
+    """For a packet of under 16,384 bytes."""
+    body = b"".join(fields)
+    size = [len(body)] if len(body) < 128 else [len(body) & 127 | 128, len(body) >> 7]
+    return bytes([kind, *size]) + body
+
+
+def mqtt_text(text: bytes) -> bytes:
+    return len(text).to_bytes(2) + text
+
+
+def mqtt_login(name: bytes) -> bytes:
+    """The name is also the client's and the password."""
+    return mqtt_packet(0x10, mqtt_text(b"MQTT"), b"\4\xc2\0\0", mqtt_text(name) * 3)
+
+
+def mqtt_publication(topic: bytes, number: int, payload: bytes) -> bytes:
+    """At QoS 1."""
+    return mqtt_packet(0x32, mqtt_text(topic), number.to_bytes(2), payload)

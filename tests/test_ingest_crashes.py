@@ -6,7 +6,9 @@ import json
 import os
 import random
 import resource
+import select
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -21,6 +23,7 @@ from node import Node, eventually
 from bench.databases import OWNER, postgres
 from bench.measure import TOOLS
 from bench.pharos import free_port
+from bench.sensors import mqtt_login, mqtt_publication
 
 ROWS = 50
 
@@ -61,8 +64,8 @@ class Senders:
         eventually(lambda: len(self.acknowledged) >= wanted)
 
     def check(self, node):
-        select = "select n, count(*), count(distinct i) from t{} group by n"
-        stored = [row for table in range(3) for row in node.sql(self.dbms, select.format(table))]
+        query = "select n, count(*), count(distinct i) from t{} group by n"
+        stored = [row for table in range(3) for row in node.sql(self.dbms, query.format(table))]
         assert {row[1:] for row in stored} == {(ROWS, ROWS)}
         assert self.acknowledged - {row[0] for row in stored} == set()
         assert node.set_aside("*") == []
@@ -264,11 +267,68 @@ def test_the_built_in_broker(tmp_path):
         node.kill()
     with Node(tmp_path) as node:
         await_connection(node)
-        assert publish(port, "t", numbered([101]), *login) == 0
-        assert_each_twice(node, 102)
+        assert publish(port, "t", numbered([101]), *login, "-q", "2") == 0
+        assert publish(port, "t", numbered(range(102, 999)), *login, "-q", "0") == 0
+        assert_each_twice(node, 999)
         node.command("exit msg client all")
         node.command("exit broker")
         assert publish(port, "t", ["{}"], *login) != 0
+
+
+def publish_until_cut_off(port, numbers, acknowledged):
+    """At QoS 1, with fifty in flight. The number of a message is also its packet's."""
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=30) as line:
+        line.sendall(mqtt_login(b"probe"))
+        replies = line.makefile("rb")
+        while reply := replies.read(4):
+            if reply[0] == 0x40:
+                acknowledged.add(int.from_bytes(reply[2:]))
+            for n in itertools.islice(numbers, 1 if reply[0] == 0x40 else 50):
+                line.sendall(mqtt_publication(b"t", n, b'{"n": %d}' % n))
+
+
+def test_the_built_in_broker_acknowledges_only_what_is_on_disk(tmp_path):
+    """Mosquitto is killed while the server is frozen, as when their machine loses power."""
+    port, numbers, acknowledged = free_port(), iter(range(1, 65536)), set()
+    address = f"external_ip=127.0.0.1 and external_port={port}"
+    for turn in range(1, 4):
+        with Node(tmp_path) as node:
+            node.command(f"run message broker where {address} and user=probe and password=probe")
+            node.command("run msg client where broker=local and topic=(name=t and dbms=lab)")
+            broker = int(node.status("get processes")["MSG Broker"]["Details"].split()[-1])
+            device = threading.Thread(
+                target=publish_until_cut_off, args=(port, numbers, acknowledged)
+            )
+            device.start()
+            wanted = len(acknowledged) + 100 * turn
+            eventually(lambda wanted=wanted: len(acknowledged) >= wanted)
+            node.process.send_signal(signal.SIGSTOP)
+            os.kill(broker, signal.SIGKILL)
+            node.kill()
+            device.join()
+    with Node(tmp_path) as node:
+        eventually(lambda: acknowledged - {n for (n,) in node.rows("SELECT n FROM lab.t")}, set())
+        assert node.rows("SELECT n FROM lab.t GROUP BY n HAVING count(*) > 1") == []
+
+
+def test_the_built_in_broker_holds_its_replies_while_it_cannot_save(tmp_path):
+    port = free_port()
+    with Node(tmp_path) as node:
+        address = f"external_ip=127.0.0.1 and external_port={port}"
+        node.command(f"run message broker where {address} and user=probe and password=probe")
+        node.command("run msg client where broker=local and topic=(name=t and dbms=lab)")
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as line:
+            line.sendall(mqtt_login(b"probe"))
+            assert line.recv(4) == b"\x20\2\0\0"
+            obstacle = node.folder / "broker" / "mosquitto.db.new"
+            while not obstacle.is_dir():
+                with suppress(FileExistsError):
+                    obstacle.mkdir()
+            line.sendall(mqtt_publication(b"t", 7, b'{"n": 1}'))
+            eventually(lambda: node.count("lab.t"), 1)
+            assert select.select([line], [], [], 0.2)[0] == []
+            obstacle.rmdir()
+            assert line.recv(4) == b"\x40\2\0\7"
 
 
 class Kafka:

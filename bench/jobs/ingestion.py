@@ -22,6 +22,8 @@ from bench.sensors import (
     command,
     http_request,
     lines,
+    mqtt_login,
+    mqtt_publication,
     puts,
     send_all,
     sensors,
@@ -155,25 +157,13 @@ def flat_memory(report: Report) -> None:
     report_growth(report, "a load for each request", "write_immediate=true")
 
 
-def mqtt_packet(kind: int, *fields: bytes) -> bytes:
-    """For a packet of under 16,384 bytes."""
-    body = b"".join(fields)
-    size = [len(body)] if len(body) < 128 else [len(body) & 127 | 128, len(body) >> 7]
-    return bytes([kind, *size]) + body
-
-
-def mqtt_text(text: bytes) -> bytes:
-    return len(text).to_bytes(2) + text
-
-
 @job(sensors)
 def mqtt(report: Report) -> None:
     """A row a message at QoS 1, with a thousand in flight."""
     rows, port = 100_000, free_port()
-    hello = mqtt_packet(0x10, mqtt_text(b"MQTT"), b"\4\xc2\0\0", mqtt_text(b"probe") * 3)
+    hello = mqtt_login(b"probe")
     publications = (
-        mqtt_packet(0x32, mqtt_text(b"t0"), (i % 1000 + 1).to_bytes(2), row)
-        for i, row in enumerate(lines("json")[:rows])
+        mqtt_publication(b"t0", i % 1000 + 1, row) for i, row in enumerate(lines("json")[:rows])
     )
     bursts = [b"".join(burst) for burst in itertools.batched(publications, 1000)]
     with Server(scratch()) as server:
@@ -196,8 +186,6 @@ def mqtt(report: Report) -> None:
                 time.sleep(0.02)
             return totals(server)
 
-        while subscription()["Connection"] != "Connected":
-            time.sleep(0.02)
         report_rate(report, "MQTT through the built-in broker", once(action), rows)
 
 

@@ -1,35 +1,42 @@
-/* The built-in broker: a real Mosquitto, which is started again whenever it ends. Devices log in at
- * its port and may only publish. Subscriptions read at a socket in its folder. */
+/* The built-in broker: a real Mosquitto, which is started again whenever it ends. It listens at a
+ * socket in its folder. Devices reach that through the doorway, and may only publish.
+ *
+ * Mosquitto acknowledges a message that it has only in memory. Its autosave comes after that, and a
+ * plugin could wait for the disk only by stopping the whole broker for each message. So the doorway
+ * holds its replies until it has saved its queue, which many messages then share. */
 #include <fcntl.h>
+#include <poll.h>
 #include <pwd.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/folder.h"
 #include "ingest/child.h"
+#include "ingest/doorway.h"
 #include "ingest/subscription.h"
 
-enum { TICK_MILLISECONDS = 20, START_TICKS = 250, RESTART_TICKS = 25 };
+enum { TICK_MILLISECONDS = 20, START_TICKS = 250, RESTART_TICKS = 25, SAVE_MILLISECONDS = 100 };
 
 typedef struct Broker {
     Ingest *ingest;
     json_t *options;
-    unsigned port;
+    Address address; /* borrows from the options */
     const char *folder, *program, *configuration, *log;
-    int folder_handle;
+    int folder_handle, saves; /* the second tells of files that are moved into the folder */
     BrokerLogin login;
     Arena arena;
     pthread_t thread;
     bool has_thread;
     atomic_bool is_stopping, is_up, has_failed;
     _Atomic pid_t process;
+    Error failure; /* the first, once has_failed is set */
 } Broker;
 
 /* conda keeps Mosquitto's programs beside its library, and Debian its server outside a user's PATH.
@@ -88,73 +95,100 @@ static Status write_logins(Command *command, Broker *broker, Error *err) {
                : ST_OK;
 }
 
-/* Its queue for a subscription has no limit and is saved each second, since it has acknowledged
- * those messages. A subscription holds back its own acknowledgements, so many must be in flight. */
-static Status write_configuration(Command *command, Broker *broker, Address address, Error *err) {
+/* Its queue for a subscription has no limit, since it has acknowledged those messages. A
+ * subscription holds back its own acknowledgements, so many must be in flight. */
+static Status write_configuration(Broker *broker, Error *err) {
     const char *folder = broker->folder;
     const struct passwd *self = getpwuid(geteuid());
     Buffer text = {0};
     buffer_printf(&text,
-                  "allow_anonymous false\npassword_file %s/logins\nacl_file %s/rights\npersistence "
-                  "true\npersistence_location %s/\nautosave_interval 1\n"
-                  "max_queued_messages 0\nmax_inflight_messages 8192\nset_tcp_nodelay "
-                  "true\nlog_dest stderr\nlog_type error\nlog_timestamp false\nuser %s\n"
-                  "listener 0 /proc/self/fd/0/socket\nlistener %u %s\n",
-                  folder, folder, folder, self ? self->pw_name : "root", address.port,
-                  plain_text(command, "external_ip", address.host ? address.host : "", " "));
-    TRY(store_and_free(broker, "mosquitto.conf", &text, err));
-    return command->status;
+                  "allow_anonymous false\npassword_file %s/logins\nacl_file %s/rights\n"
+                  "persistence true\npersistence_location %s/\nautosave_interval 1\n"
+                  "max_queued_messages 0\nmax_inflight_messages 8192\n"
+                  "log_dest stderr\nlog_type error\nlog_timestamp false\nuser %s\n"
+                  "listener 0 /proc/self/fd/0/socket\n",
+                  folder, folder, folder, self ? self->pw_name : "root");
+    return store_and_free(broker, "mosquitto.conf", &text, err);
 }
 
-static bool is_listening(const Broker *broker) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", broker->login.socket);
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool listens = probe >= 0 && !connect(probe, (struct sockaddr *)&address, sizeof address);
-    if (probe >= 0) close(probe);
-    return listens;
-}
-
-static void describe_failure(const Broker *broker, Error *err) {
+static Status ended(const Broker *broker, Error *err) {
     Buffer log = {0};
     (void)path_load(broker->log, sizeof err->text, &log, err);
     Span said = span_trim(buffer_span(&log));
     error_format(err, "Mosquitto ended%s%.*s", said.size ? ": " : "", (int)said.size, said.at);
     buffer_free(&log);
+    return ST_IO;
 }
 
 static void nap(void) {
     usleep(TICK_MILLISECONDS * 1000);
 }
 
-/* A socket's path may be only 107 bytes long, so the folder is the broker's standard input. */
-static void run_once(Broker *broker) {
+static bool is_running(const Broker *broker) {
+    siginfo_t end = {0};
+    return !waitid(P_PID, (id_t)broker->process, &end, WEXITED | WNOHANG | WNOWAIT) && !end.si_pid;
+}
+
+/* Mosquitto has one thread, so any save that ends from now on holds all that it has replied to. It
+ * syncs the file and renames it, but leaves the folder to us. */
+static bool save_queue(Broker *broker, const Doorway *doorway) {
+    char events[4096];
+    while (read(broker->saves, events, sizeof events) > 0) continue;
+    while (!broker->is_stopping && is_running(broker)) {
+        kill(broker->process, SIGUSR1);
+        doorway_knock(doorway); /* it blocks signals while it waits */
+        if (poll(&(struct pollfd){broker->saves, POLLIN, 0}, 1, SAVE_MILLISECONDS) > 0)
+            return !fsync(broker->folder_handle);
+    }
+    return false;
+}
+
+/* Messages may gather for some times as long as the last save took. */
+static void serve(Broker *broker, Doorway *doorway) {
+    enum { TICK_NANOS = TICK_MILLISECONDS * 1000000, GATHERING = 4 };
+    for (int64_t saving = 0; !broker->is_stopping && is_running(broker);) {
+        if (!broker->is_up && !(broker->is_up = doorway_knock(doorway))) nap();
+        if (!broker->is_up || !doorway_pass(doorway, TICK_NANOS, GATHERING * saving)) continue;
+        int64_t began = clock_steady();
+        if (save_queue(broker, doorway)) doorway_release(doorway);
+        saving = MIN(clock_steady() - began, TICK_NANOS);
+    }
+    broker->is_up = false;
+}
+
+/* A socket's path may be only 107 bytes long, so the folder is the broker's standard input. It thus
+ * also holds the folder's lock while it saves its queue after a crash of the server. */
+static Status run_once(Broker *broker, Doorway *doorway, Error *err) {
+    while (flock(broker->folder_handle, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        if (broker->is_stopping) return ST_OK;
+        nap();
+    }
     const char *arguments[] = {broker->program, "-c", broker->configuration, NULL};
     int log = open(broker->log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     pid_t child;
-    Error err;
     Status st =
-        child_start(&(ChildOptions){arguments, broker->folder_handle, log, true}, &child, &err);
+        child_start(&(ChildOptions){arguments, broker->folder_handle, log, true}, &child, err);
     if (log >= 0) close(log);
-    if (!st) broker->process = child;
-    for (bool was_listening = false; !st && !waitpid(child, NULL, WNOHANG); nap()) {
-        if (broker->is_stopping) kill(child, SIGTERM);
-        /* The port is opened after the socket, and may be taken. */
-        broker->is_up = was_listening;
-        was_listening = was_listening || is_listening(broker);
-    }
+    if (st) return st;
+    broker->process = child;
+    serve(broker, doorway);
+    kill(child, SIGTERM);
+    child_wait(child);
     broker->process = 0;
-    broker->is_up = false;
-    if (broker->is_stopping) return;
-    if (!st) describe_failure(broker, &err);
-    ingest_log_error(broker->ingest, "Broker", "%s", err.text);
-    broker->has_failed = true;
+    return broker->is_stopping ? ST_OK : ended(broker, err);
 }
 
 static void *supervise(void *context) {
     Broker *broker = context;
     while (!broker->is_stopping) {
-        run_once(broker);
+        Doorway *doorway;
+        Error err;
+        Status st = doorway_open(broker->address, broker->login.socket, &doorway, &err);
+        if (!st) st = run_once(broker, doorway, &err);
+        doorway_close(doorway);
+        if (st) ingest_log_error(broker->ingest, "Broker", "%s", err.text);
+        if (st && !broker->has_failed) broker->failure = err;
+        if (st) broker->has_failed = true;
         for (int i = 0; i < RESTART_TICKS && !broker->is_stopping; i++) nap();
     }
     return NULL;
@@ -170,6 +204,7 @@ static void broker_free(Broker *broker) {
     broker->is_stopping = true;
     if (broker->has_thread) pthread_join(broker->thread, NULL);
     if (broker->folder_handle >= 0) close(broker->folder_handle);
+    if (broker->saves >= 0) close(broker->saves);
     json_decref(broker->options);
     arena_free(&broker->arena);
     free(broker);
@@ -181,7 +216,7 @@ void broker_stop(Ingest *ingest) {
     if (broker) broker_free(broker);
 }
 
-static Status prepare(Command *command, Broker *broker, Address address, Error *err) {
+static Status prepare(Command *command, Broker *broker, Error *err) {
     Arena *arena = &broker->arena;
     const char *folder = broker->folder =
         arena_printf(arena, "%s/broker", command->ingest->lake->ingest);
@@ -190,7 +225,9 @@ static Status prepare(Command *command, Broker *broker, Address address, Error *
         return error_nomem(err);
     TRY_IN(folder_make(folder, err), err, "%s", folder);
     if (chmod(folder, 0700) ||
-        (broker->folder_handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        (broker->folder_handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        (broker->saves = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0 ||
+        inotify_add_watch(broker->saves, folder, IN_MOVED_TO) < 0)
         return error_from_errno(err);
     unsigned char secret[sizeof broker->login.password / 2];
     randombytes_buf(secret, sizeof secret);
@@ -199,17 +236,17 @@ static Status prepare(Command *command, Broker *broker, Address address, Error *
              broker->folder_handle);
     broker->program = find_program(broker, "sbin", "mosquitto");
     TRY(write_logins(command, broker, err));
-    return write_configuration(command, broker, address, err);
+    return write_configuration(broker, err);
 }
 
-/* After a crash the last one may still be saving its queue, so a stored command keeps trying. */
+/* A stored command keeps trying, since its port may come free. */
 static Status start(Command *command, Broker *broker, Error *err) {
     if (!(broker->has_thread = !pthread_create(&broker->thread, NULL, supervise, broker)))
         return error_nomem(err);
     for (int i = 0; i < START_TICKS && !broker->is_up && !broker->has_failed; i++) nap();
     if (broker->is_up || command->source == FROM_STATE) return ST_OK;
-    describe_failure(broker, err);
-    return ST_INVALID;
+    return error_set(err, ST_INVALID, "%s",
+                     broker->has_failed ? broker->failure.text : "Mosquitto does not start");
 }
 
 Status run_broker(Command *command, Error *err) {
@@ -221,8 +258,9 @@ Status run_broker(Command *command, Error *err) {
     broker_stop(ingest);
     Broker *broker = malloc(sizeof *broker);
     if (!broker) return error_nomem(err);
-    *broker = (Broker){ingest, json_incref(command->options), address.port, .folder_handle = -1};
-    Status st = prepare(command, broker, address, err);
+    *broker =
+        (Broker){ingest, json_incref(command->options), address, .folder_handle = -1, .saves = -1};
+    Status st = prepare(command, broker, err);
     if (!st) st = start(command, broker, err);
     if (st) {
         broker_free(broker);
@@ -241,9 +279,10 @@ bool broker_login(Ingest *ingest, const char *host, unsigned port, BrokerLogin *
     pthread_mutex_lock(&ingest->lock);
     const Broker *broker = ingest->broker;
     bool is_ours =
-        broker && (!strcasecmp(host, "local") ||
-                   (port == broker->port && (json_has(broker->options, "external_ip", host) ||
-                                             json_has(broker->options, "internal_ip", host))));
+        broker &&
+        (!strcasecmp(host, "local") ||
+         (port == broker->address.port && (json_has(broker->options, "external_ip", host) ||
+                                           json_has(broker->options, "internal_ip", host))));
     if (is_ours) *out = broker->login;
     pthread_mutex_unlock(&ingest->lock);
     return is_ours;
@@ -253,6 +292,6 @@ json_t *broker_details(Ingest *ingest) {
     const Broker *broker = ingest->broker;
     return broker
                ? json_sprintf("%s on port %u, process %d", broker->is_up ? "Listening" : "Starting",
-                              broker->port, (int)broker->process)
+                              broker->address.port, (int)broker->process)
                : NULL;
 }

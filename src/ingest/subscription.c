@@ -227,6 +227,18 @@ static Status enrol(Command *command, Subscription *subscription, Error *err) {
     return ST_OK;
 }
 
+/* The built-in broker drops a message that no subscription has asked for yet. */
+static void await_local_broker(const Command *command, const Subscription *subscription) {
+    enum { TRIES = 1000, MILLISECONDS = 5 };
+    if (command->source == FROM_STATE ||
+        !broker_login(command->ingest, json_text(command->options, "broker"),
+                      (unsigned)strtoul(json_text(command->options, "port"), NULL, 10),
+                      &(BrokerLogin){0}))
+        return;
+    for (int i = 0; i < TRIES && !subscription->is_connected; i++)
+        ingest_pause(command->ingest, MILLISECONDS);
+}
+
 static Status subscribe(Command *command, Feed feed, Error *err) {
     TRY(command->status);
     if (feed != FEED_REST) TRY((feed == FEED_MQTT ? mqtt_load : kafka_load)(err));
@@ -240,6 +252,7 @@ static Status subscribe(Command *command, Feed feed, Error *err) {
                                    .parcel.ingest = command->ingest};
     Status st = subscription->options ? compile(command, subscription, err) : error_nomem(err);
     if (!st) st = enrol(command, subscription, err);
+    if (!st) await_local_broker(command, subscription);
     if (st) subscription_free(subscription);
     return st;
 }
