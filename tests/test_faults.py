@@ -28,7 +28,7 @@ import zarr
 from flight_sql import Client, basic
 from harness import CHECKOUT, PHAROS, Server, environment, rows, run
 from node import eventually
-from test_http import ENDLESS, await_queries, send_raw
+from test_http import ENDLESS, LATE, await_queries, send_raw
 
 EXAMPLES = CHECKOUT / "examples"
 NOISE = "SELECT hash(i) AS a, hash(i + 1) AS b FROM range(40000) t(i)"  # does not compress
@@ -453,14 +453,15 @@ sys.stdin.read()
 """
 
 
-def test_clients_that_stall_and_then_vanish_leave_nothing_open(root):
-    def descriptors():
-        return len(os.listdir(f"/proc/{server.process.pid}/fd"))
+def descriptors(server):
+    return len(os.listdir(f"/proc/{server.process.pid}/fd"))
 
+
+def test_clients_that_stall_and_then_vanish_leave_nothing_open(root):
     scan, before = "SELECT sst, i FROM 'sst*.nc', range(1000000000) t(i)", contents(root)
     with Server(root, BEACON_API_THREADS=1, BEACON_WORKER_THREADS=1) as server:
         await_queries(server)
-        usual = descriptors()
+        usual = descriptors(server)
         stalled = [
             begin_upload(server, "sst_2023.nc"),
             send_raw(server, {"sql": scan}),
@@ -487,8 +488,18 @@ def test_clients_that_stall_and_then_vanish_leave_nothing_open(root):
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.close()
         await_queries(server)
-        eventually(descriptors, usual)
+        eventually(lambda: descriptors(server), usual)
         assert contents(root) == before and not contents(server.state / "tmp")
+
+
+def test_a_reply_that_is_broken_off_frees_its_socket(root):
+    with Server(root, BEACON_API_THREADS=1) as server, connect(server):
+        await_queries(server)
+        usual = descriptors(server)
+        for _ in range(5):
+            with send_raw(server, {"sql": LATE}) as connection:
+                assert not connection.makefile("rb").read().endswith(b"\r\n0\r\n\r\n")
+        eventually(lambda: descriptors(server), usual)
 
 
 def test_one_user_cannot_take_every_turn(root):

@@ -46,6 +46,14 @@ static Status adopt_file(Sink *sink, int file, uint64_t size, Error *err) {
     return ST_OK;
 }
 
+/* Told of an error here, libmicrohttpd 1.0 may hold the socket for minutes. It frees one at once on
+ * which it has failed to send. */
+static ssize_t break_off(const Request *request, char *out) {
+    shutdown(request->socket, SHUT_RDWR); /* fails only if the client has reset it */
+    *out = 0;
+    return 1;
+}
+
 static ssize_t stream_read(void *context, uint64_t position, char *out, size_t room) {
     (void)position;
     Request *request = context;
@@ -59,8 +67,7 @@ static ssize_t stream_read(void *context, uint64_t position, char *out, size_t r
         pthread_cond_signal(&request->drained);
         pthread_mutex_unlock(&request->lock);
         if (!reply->sending.size && has_ended)
-            return reply->is_cut ? MHD_CONTENT_READER_END_WITH_ERROR
-                                 : MHD_CONTENT_READER_END_OF_STREAM;
+            return reply->is_cut ? break_off(request, out) : MHD_CONTENT_READER_END_OF_STREAM;
     }
     size_t size = MIN(room, reply->sending.size - reply->sent);
     if (size) memcpy(out, reply->sending.data + reply->sent, size);
