@@ -6,7 +6,7 @@ CONFIGURE := $(WITH_TOOLS) cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PAT
 PREFIX ?= /usr/local
 C_FILES = $(shell find include src tests -name '*.[ch]')
 
-.PHONY: all sanitized run test test-sanitized test-packages fuzz package install lint bench clean
+.PHONY: all sanitized run test test-sanitized test-threads test-packages fuzz package install lint bench clean
 
 all: build/build.ninja .deps/web.done
 	@$(WITH_TOOLS) ninja -C build
@@ -29,6 +29,12 @@ test-sanitized: sanitized .deps/test.done .deps/azurite.done
 run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
 	PATH="$(BUILD_ENV)/bin:$$PATH:$(TEST_ENV)/bin" PHAROS_BINARY="$(CURDIR)/$(1)/pharos" \
 	"$(PYTHON)" -m pytest $(ARGS)
+
+# A short load run under ThreadSanitizer, which cannot see the locks inside libraries.
+test-threads: build/threads/build.ninja .deps/web.done .deps/test.done
+	@$(WITH_TOOLS) ninja -C build/threads pharos
+	@PHAROS_BINARY="$(CURDIR)/build/threads/pharos" TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+		"$(PYTHON)" -m bench load.mixed_clients
 
 # As in: make fuzz ARGS="hdf5 --seconds 600". Without ARGS, a short seeded pass over every target.
 fuzz: all build/fuzz/build.ninja .deps/test.done
@@ -68,6 +74,9 @@ build/build.ninja: | .deps/build.done
 
 build/sanitized/build.ninja: | .deps/build.done
 	@$(CONFIGURE) -B build/sanitized -DSANITIZE=address,undefined
+
+build/threads/build.ninja: | .deps/build.done
+	@$(CONFIGURE) -B build/threads -DSANITIZE=thread
 
 build/fuzz/build.ninja: | .deps/build.done
 	@scripts/setup fuzz
