@@ -33,7 +33,8 @@ run_tests = $(WITH_TOOLS) ctest --test-dir $(1) --output-on-failure && \
 # A short load run under ThreadSanitizer, which cannot see the locks inside libraries.
 test-threads: build/threads/build.ninja .deps/web.done .deps/test.done
 	@$(WITH_TOOLS) ninja -C build/threads pharos
-	@PHAROS_BINARY="$(CURDIR)/build/threads/pharos" TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+	@PHAROS_BINARY="$(CURDIR)/build/threads/pharos" \
+		TSAN_OPTIONS="ignore_noninstrumented_modules=1 suppressions=$(CURDIR)/tests/threads.supp" \
 		"$(PYTHON)" -m bench load.mixed_clients
 
 # As in: make fuzz ARGS="hdf5 --seconds 600". Without ARGS, a short seeded pass over every target.

@@ -237,11 +237,13 @@ static void produce(duckdb_function_info info, duckdb_data_chunk output) {
 
 static void scan_destroy(void *data) {
     Scan *scan = data;
+    pthread_mutex_lock(&scan->lock);
     for (Task *task; (task = dequeue(scan));) wait_for_worker(task);
     for (Task *task = scan->newest; task; task = task->older)
         if (task->unit.file) recycle(scan, task);
     free_spares(scan);
     while (scan->cutting < scan->opened) release_file(scan, &scan->files[scan->cutting++]);
+    pthread_mutex_unlock(&scan->lock);
     arena_free(&scan->arena);
     free(scan);
 }
