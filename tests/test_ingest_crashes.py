@@ -1,5 +1,6 @@
 """Every acknowledged row is stored exactly once, whatever dies."""
 
+import base64
 import ctypes
 import itertools
 import json
@@ -156,6 +157,7 @@ def test_an_unlogged_table_can_be_refilled_and_the_backlog_is_bounded(pg):
     with Node(PHAROS_INGEST_BACKLOG_MB=1) as node:
         node.command(pg.connect("fast") + " and unlog=true")
         node.command(pg.connect("safe"))
+        assert "PostgreSQL runs with fsync off" in node.command("get error log")
         node.put("fast.t", [{"v": 1}] * 3)
         node.command("flush buffers")
         with pg.stopped():
@@ -166,6 +168,34 @@ def test_an_unlogged_table_can_be_refilled_and_the_backlog_is_bounded(pg):
         [archived] = (node.folder / "archive").rglob("fast.t.*")
         archived.rename(node.folder / "watch" / archived.name)
         eventually(lambda: node.count("fast.t"), 3)
+
+
+def test_stored_passwords_are_sealed(tmp_path, pg):
+    """The first file is of format 1, which had them plain."""
+    folder, password = tmp_path / "ingest", "a-device-password"
+    broker = f"external_ip=127.0.0.1 and external_port={free_port()}"
+    commands = {
+        "database kept": pg.connect("kept"),
+        "broker ": f"run message broker where {broker} and user=probe and password={password}",
+    }
+    folder.mkdir()
+    old = {"version": 1, "commands": commands, "journal": 0, "loaded": {}}
+    (folder / "settings.json").write_text(json.dumps(old))
+    key, other = ({"BEACON_SECRETS_KEY": base64.b64encode(c * 32).decode()} for c in (b"a", b"b"))
+    for turn, settings in enumerate([{}, {}, key, key]):
+        with Node(tmp_path, **settings) as node:
+            node.put("kept.t", {"v": turn})
+            assert node.sql("kept", "select count(*) from t where current_database() = 'kept'") == [
+                (turn + 1,)
+            ]
+            assert node.status("get processes")["MSG Broker"]["Status"] == "Running"
+            node.kill()
+        assert b"password" not in (folder / "settings.json").read_bytes()
+        assert password.encode() not in (folder / "broker" / "logins").read_bytes()
+        assert (folder / "settings.key").exists() == (not settings)
+    for settings in {}, other:
+        refused = run("serve", BEACON_DATA_DIR=tmp_path, BEACON_PORT=0, **settings)
+        assert b'"database kept" was stored under another BEACON_SECRETS_KEY' in refused.stderr
 
 
 def test_a_full_disk_gets_503(tmp_path):

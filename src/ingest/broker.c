@@ -82,8 +82,9 @@ static Status write_logins(Command *command, Broker *broker, Error *err) {
             option_fail(command, "user", "a password, and a name other than " BROKER_USER);
         buffer_printf(&logins, "%s:%s\n", user, plain_text(command, "password", password, ""));
     }
-    TRY(store_and_free(broker, "logins", &logins, err));
+    if (command->status) buffer_free(&logins);
     TRY(command->status);
+    TRY(store_and_free(broker, "logins", &logins, err));
     TRY(file_store(broker->folder, "rights",
                    span_of("pattern write #\nuser " BROKER_USER "\ntopic read #\n"), err));
     const char *arguments[] = {find_program(broker, "bin", "mosquitto_passwd"), "-U",

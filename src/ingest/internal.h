@@ -80,6 +80,7 @@ struct Ingest {
     Journal *journal;
     int64_t started;
     atomic_bool is_stopping;
+    SecretKeys own_keys; /* see state.c */
 
     pthread_mutex_t
         commanding; /* recursive; held by commands that change something, and guards these */
