@@ -1,19 +1,23 @@
 """Rows over REST and from the watch folder, into each kind of store."""
 
+import base64
 import gzip
 import json
 import os
 import random
+import socket
 import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 import pytest
 from harness import rows as local_rows
 from node import Node, eventually
 
 from bench.databases import postgres
+from bench.sensors import http_request
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +150,16 @@ def test_a_bad_request_stores_nothing(node):
     assert "not found" in node.failure("FROM lab.bad")
     assert node.send("PUT", {"table": "t"}, "{}").text == "dbms is missing"
     assert "reserved" in node.try_put("public.t", "{}").text
+
+
+def test_a_request_that_was_cut_off_can_be_sent_again(node):
+    body, address = b'{"v":1}\n{"v":2}\n', urlsplit(node.url)
+    login = base64.b64encode(":".join(node.admin).encode()).decode()
+    headers = {"Authorization": f"Basic {login}", "dbms": "lab", "table": "retried"}
+    with socket.create_connection((address.hostname, address.port), timeout=30) as line:
+        line.sendall(http_request("PUT /", headers, body).removesuffix(b'{"v":2}\n'))
+    node.put("lab.retried", body)
+    assert node.rows("SELECT v FROM lab.retried") == [(1,), (2,)]
 
 
 def random_value(rng, depth=0):

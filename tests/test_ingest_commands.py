@@ -50,6 +50,11 @@ REFUSALS = {
     "run msg client where broker=rest and topic=(name=a and dbms=b and column.c.real=1)": "types",
     "run msg client where broker=rest and topic=" + "(a=" * 20 + ")" * 20: "brackets nest",
     "run message broker where external_ip=127.0.0.1 and external_port=1": "devices need a login",
+    "set profiler on where target=all": "target: expected operator, get, put or post",
+    "set aggregation thresholds where dbms=a and max=high": "max: expected a number",
+    "set ingestion in aggregations where frequency=often": "continuous, time or none",
+    "get aggregation by time where function=median": "function: expected min, max",
+    "get aggregations where function=min": "function: expected a table",
     "helper psql 7 get status": "there is no helper psql 7",
     "sql lab select 1; select 2": "expected one SELECT",
     "sql lab select " + "(" * 100 + "1" + ")" * 100: "nests more than 64 deep",
@@ -156,6 +161,51 @@ def test_query_profile(node):
     assert "max(v) - min(v)" in node.status("query explain")[0]["Remote Query"]
 
 
+def test_profiler(node):
+    def calls(target):
+        steps = node.status(f"get profiler output where target={target}")
+        return {step["Step"]: step["Calls"] for step in steps}
+
+    node.command("flush buffers")
+    for target in "operator", "get", "post", "put":
+        node.command(f"set profiler on where target={target}")
+    node.put("lab.profiled", {"v": 1}, {"v": 2})
+    node.try_put("lab.profiled", "{")
+    node.count("lab.profiled")
+    node.command("set profiler off where target=put")
+    node.put("lab.profiled", {"v": 3})
+    assert calls("get") == {"sql": 1}
+    assert calls("put") == {"check rows": 3, "write journal": 2}
+    assert calls("operator") == {"read journal": 1, "store rows": 1}
+    assert calls("post") == {"set profiler": 3}
+
+
+def test_the_operator_stops_and_starts_with_other_folders(tmp_path):
+    (tmp_path / "more.al").write_text(
+        f"watch_dir = {tmp_path}/in\n"
+        "run streamer where prep_dir = !prep_dir and watch_dir = !watch_dir\n"
+        "run operator where create_table = false and compress_json = false\n"
+    )
+    with Node() as node:
+        node.put("lab.known", {"v": 1})
+        node.command("flush buffers")
+        node.command("exit operator")
+        node.put("lab.unknown", {"v": 2}, mode="file")
+        assert node.status("get processes")["Operator"]["Status"] == "Not declared"
+        assert node.buffered("lab.unknown") == 1
+        node.command(f"process {tmp_path}/more.al")
+        eventually(lambda: node.buffered("lab.unknown"), 0)
+        [error] = node.status("get operator")["ERROR"]
+        assert (error["Table name"], error["Counter"]) == ("unknown", 1)
+        assert "create_table is false" in node.status("get error log")[0]["Text"]
+        node.command("reset error log")
+        assert node.status("get error log") == []
+        (tmp_path / "in" / "lab.known.json").write_text('{"v": 3}')
+        eventually(lambda: node.count("lab.known"), 2)
+        [archived] = (node.folder / "archive").rglob("lab.known.*.json")
+        assert archived.read_text() == '{"v": 3}'
+
+
 SCRIPT = """\ufeff# A node's start.\r
 db = plant
 if $THRESHOLD_TIME then age = $THRESHOLD_TIME
@@ -236,6 +286,37 @@ def test_rolling_aggregation(node):
     assert node.count("roll.a") == 4
     node.command("reset aggregations where dbms=roll")
     assert node.status("get aggregations where dbms=roll") == []
+
+
+def test_windows_by_time_and_their_thresholds(node):
+    node.command("set aggregation where dbms=hot and time=1000 days")
+    node.command("set aggregation thresholds where dbms=hot and table=a and min=0 and max=9")
+    node.put("hot.a", readings(None, 0, 9))
+    assert "threshold" not in node.command("get error log")
+    node.put("hot.a", readings(None, 10), readings(None, 11))
+    node.put("hot.b", readings(-50))
+    alerts = [row for row in node.status("get error log") if row["Thread"] == "Aggregation"]
+    assert [(row["Count"], row["Text"]) for row in alerts] == [
+        (1, "hot.a: max(value) has passed its threshold")
+    ]
+    asked = "get aggregation by time where dbms=hot and function=min and function=max"
+    assert [row["Table"] for row in node.status(asked)] == ["hot.b", "hot.a"]
+    assert [list(row.values()) for row in node.status(f"{asked} and limit=1")] == [
+        ["hot.a", "value", "2026-03-01 10:00:01.000000", "2026-03-01 10:00:02.000000", 0, 11]
+    ]
+    assert "hot" in [row["Scope"] for row in node.status("get aggregation tables")]
+
+
+def test_summaries_are_written_unless_their_frequency_is_none():
+    with Node() as node:
+        node.command("set aggregation where dbms=lab and time=1 second")
+        node.command("set aggregation ingest where dbms=lab and derived=true")
+        node.command("set ingestion in aggregations where frequency=none")
+        node.put("lab.t", readings(1))
+        node.command("set ingestion in aggregations where dbms=lab and frequency=continuous")
+        node.put("lab.t", readings(2))
+        eventually(lambda: node.count("lab.t_value"), 1)
+        assert node.rows("SELECT min_val, events FROM lab.t_value") == [(2, 1)]
 
 
 def test_open_windows_and_unstored_rows_outlast_a_crash(tmp_path):

@@ -1,37 +1,14 @@
-/* Rolling aggregation, by the time at which rows arrive. A table's declarations, or else its
- * database's, are {columns: {name: declaration}, source, derived, encoding, tolerance}, each member
- * looked up by itself. A declaration is [intervals, micros, time column, target dbms, target
- * table]. Declarations are replaced and never changed, so a request may hold them outside the lock.
- */
-#include <math.h>
+#include "ingest/aggregation.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "format/text/number.h"
-#include "ingest/command.h"
 #include "ingest/parcel.h"
-#include "ingest/summary.h"
-
-enum { MOST_INTERVALS = 10000 };
 
 typedef struct {
     json_int_t intervals, micros;
     const char *time_column, *target_database, *target_table;
 } Declaration;
-
-typedef struct {
-    int64_t number; /* since 1970 */
-    Stretch run;
-} Window;
-
-/* The latest windows of one column of one table. */
-typedef struct Aggregation {
-    struct Aggregation *next;
-    char table[TABLE_NAME_ROOM], column[LONGEST_NAME + 1], target[TABLE_NAME_ROOM];
-    int64_t micros;
-    size_t count;
-    Window windows[];
-} Aggregation;
 
 /* What one request adds to a window. */
 typedef struct {
@@ -40,12 +17,21 @@ typedef struct {
     Window window;
 } Reading;
 
-static json_t *option_of(const Ingest *ingest, const char *table, const char *key) {
-    json_t *own = json_object_get(json_object_get(ingest->aggregation_options, table), key);
-    return own ? own
-               : json_object_get(
-                     json_object_getn(ingest->aggregation_options, table, strcspn(table, ".")),
-                     key);
+const char *const figure_names[FIGURES] = {"count", "min", "max", "avg"};
+
+double figure_of(const Stretch *run, Figure figure) {
+    const double figures[FIGURES] = {(double)run->count, run->least, run->greatest,
+                                     run->sum / (double)run->count};
+    return figures[figure];
+}
+
+json_t *aggregation_option(const Ingest *ingest, const char *table, const char *key) {
+    const size_t scopes[] = {strlen(table), strcspn(table, "."), 0};
+    json_t *found = NULL;
+    for (size_t i = 0; !found && i < COUNT_OF(scopes); i++)
+        found =
+            json_object_get(json_object_getn(ingest->aggregation_options, table, scopes[i]), key);
+    return found;
 }
 
 static Status find_target(Parcel *parcel, const char *table, const char *column,
@@ -96,7 +82,7 @@ Status aggregations_add(Parcel *parcel, JournalEntry *rows, Error *err) {
     Ingest *ingest = parcel->ingest;
     const char *table = rows->table.at, *column;
     pthread_mutex_lock(&ingest->lock);
-    json_t *columns = json_incref(option_of(ingest, table, "columns")), *declaration;
+    json_t *columns = json_incref(aggregation_option(ingest, table, "columns")), *declaration;
     const Stream *stream = map_get(&ingest->streams, table, rows->table.size);
     bool is_target =
         stream && stream->pending.size &&
@@ -104,10 +90,12 @@ Status aggregations_add(Parcel *parcel, JournalEntry *rows, Error *err) {
     bool derives = false;
     Recipe recipe = {0};
     if (json_object_size(columns)) {
-        derives = json_is_true(option_of(ingest, table, "derived"));
-        recipe = (Recipe){json_integer_value(option_of(ingest, table, "encoding")),
-                          json_real_value(option_of(ingest, table, "tolerance"))};
-        if (json_is_false(option_of(ingest, table, "source"))) rows->kind = ENTRY_ARCHIVE_ONLY;
+        derives = json_is_true(aggregation_option(ingest, table, "derived")) &&
+                  !json_is_true(aggregation_option(ingest, table, "is_paused"));
+        recipe = (Recipe){json_integer_value(aggregation_option(ingest, table, "encoding")),
+                          json_real_value(aggregation_option(ingest, table, "tolerance"))};
+        if (json_is_false(aggregation_option(ingest, table, "source")))
+            rows->kind = ENTRY_ARCHIVE_ONLY;
     }
     pthread_mutex_unlock(&ingest->lock);
     /* Its rows would wait behind a window that is still open. */
@@ -140,19 +128,44 @@ static Aggregation *find_or_make(Ingest *ingest, const Reading *reading) {
     return made;
 }
 
+/* Gives a bit for each limit that the window has passed only now. */
+static unsigned add_reading(Ingest *ingest, const Reading *reading) {
+    Aggregation *aggregation = find_or_make(ingest, reading);
+    if (!aggregation || aggregation->micros != reading->micros) return 0;
+    Window added = reading->window,
+           *window = &aggregation->windows[(size_t)added.number % aggregation->count];
+    if (window->number < added.number) *window = (Window){.number = added.number};
+    if (window->number != added.number) return 0;
+    stretch_merge(&window->run, &added.run);
+
+    char key[sizeof "limits " + LONGEST_NAME];
+    snprintf(key, sizeof key, "limits %s", reading->column);
+    const json_t *limits = aggregation_option(ingest, reading->table, key);
+    unsigned before = window->passed_limits;
+    for (Figure figure = 0; limits && figure < FIGURES; figure++) {
+        const json_t *limit = json_object_get(limits, figure_names[figure]);
+        double excess = figure_of(&window->run, figure) - json_real_value(limit);
+        if (limit && (figure == FIGURE_MIN ? excess < 0 : excess > 0))
+            window->passed_limits |= 1U << figure;
+    }
+    return window->passed_limits & ~before;
+}
+
 void aggregations_count(const Parcel *parcel) {
+    Ingest *ingest = parcel->ingest;
     const Reading *readings = (const Reading *)parcel->readings.data;
     for (size_t i = 0; i < parcel->readings.size / sizeof *readings; i++) {
-        Aggregation *aggregation = find_or_make(parcel->ingest, &readings[i]);
-        if (!aggregation || aggregation->micros != readings[i].micros) continue;
-        Window added = readings[i].window,
-               *window = &aggregation->windows[(size_t)added.number % aggregation->count];
-        if (window->number < added.number) *window = (Window){.number = added.number};
-        if (window->number == added.number) stretch_merge(&window->run, &added.run);
+        pthread_mutex_lock(&ingest->lock);
+        unsigned passed = add_reading(ingest, &readings[i]);
+        pthread_mutex_unlock(&ingest->lock);
+        for (Figure figure = 0; figure < FIGURES; figure++)
+            if (passed & 1U << figure)
+                ingest_log_error(ingest, "Aggregation", "%s: %s(%s) has passed its threshold",
+                                 readings[i].table, figure_names[figure], readings[i].column);
     }
 }
 
-static bool is_within(const Aggregation *aggregation, const char *scope, const char *column) {
+bool aggregation_is_within(const Aggregation *aggregation, const char *scope, const char *column) {
     size_t length = strlen(scope);
     bool has_table =
         !length || (!strncmp(aggregation->table, scope, length) &&
@@ -160,9 +173,9 @@ static bool is_within(const Aggregation *aggregation, const char *scope, const c
     return has_table && (!*column || !strcmp(aggregation->column, column));
 }
 
-static void drop_windows(Ingest *ingest, const char *scope, const char *column) {
+void aggregations_drop(Ingest *ingest, const char *scope, const char *column) {
     for (Aggregation **link = &ingest->aggregations, *found; (found = *link);) {
-        if (is_within(found, scope, column)) {
+        if (aggregation_is_within(found, scope, column)) {
             *link = found->next;
             free(found);
         } else {
@@ -172,187 +185,5 @@ static void drop_windows(Ingest *ingest, const char *scope, const char *column) 
 }
 
 void aggregations_free(Ingest *ingest) {
-    drop_windows(ingest, "", "");
-}
-
-/* With the lock held. Takes the members. */
-static Status set_options(Ingest *ingest, const char *scope, json_t *members, Error *err) {
-    if (!json_object_get(ingest->aggregation_options, scope))
-        json_object_set_new(ingest->aggregation_options, scope, json_object());
-    return json_object_update_new(json_object_get(ingest->aggregation_options, scope), members)
-               ? error_nomem(err)
-               : ST_OK;
-}
-
-static const char *required_scope(Command *command) {
-    option_text(command, command->options, "dbms", NULL);
-    return option_scope(command);
-}
-
-/* Takes the declaration, or with NULL removes it. */
-static Status declare(Command *command, const char *scope, const char *column, json_t *declaration,
-                      Error *err) {
-    Ingest *ingest = command->ingest;
-    const char *key = arena_printf(&command->arena, "%s %s", scope, column);
-    pthread_mutex_lock(&ingest->lock);
-    json_t *old = json_object_get(json_object_get(ingest->aggregation_options, scope), "columns"),
-           *columns = old ? json_copy(old) : json_object();
-    Status st = ST_OK;
-    if (!json_equal(json_object_get(old, column), declaration)) drop_windows(ingest, scope, column);
-    if (!declaration && json_object_del(columns, column))
-        st = error_set(err, ST_NOT_FOUND, "%s has no aggregation of %s", scope, column);
-    if (!key || (declaration && json_object_set_new(columns, column, declaration)))
-        st = error_nomem(err);
-    json_t *members = json_pack("{so}", "columns", columns);
-    if (st) json_decref(members);
-    if (!st) st = set_options(ingest, scope, members, err);
-    if (!st) st = state_note(command, "aggregation", key, declaration ? command->text : NULL, err);
-    pthread_mutex_unlock(&ingest->lock);
-    return st;
-}
-
-Status set_aggregation(Command *command, Error *err) {
-    const char *scope = required_scope(command),
-               *column = option_name(command, "value_column", "value"),
-               *time_column = option_name(command, "time_column", "timestamp");
-    const char *target_database = option_name(command, "target_dbms", ""),
-               *target_table = option_name(command, "target_table", "");
-    json_int_t intervals = (json_int_t)option_number(command, "intervals", 10, 1, MOST_INTERVALS),
-               micros = option_micros(command, "time", 60 * MICROS_PER_SECOND);
-    if (!micros) option_fail(command, "time", "a duration of a second or more");
-    if (!strcmp(column, time_column))
-        option_fail(command, "value_column", "another column than time_column");
-    if (*target_table && !strchr(scope, '.'))
-        option_fail(command, "target_table", "a table as well, since each needs its own");
-    TRY(command->status);
-    /* As in AnyLog, summaries do not mix with the rows that they come from. */
-    bool collides =
-        *target_table && !strcmp(target_table, strchr(scope, '.') + 1) &&
-        (!*target_database || span_is((Span){scope, strcspn(scope, ".")}, target_database));
-    return declare(command, scope, column,
-                   json_pack("[IIsss+]", intervals, micros, time_column, target_database,
-                             collides ? "agg_" : "", target_table),
-                   err);
-}
-
-Status reset_aggregations(Command *command, Error *err) {
-    const char *scope = required_scope(command),
-               *column = option_name(command, "value_column", "value");
-    TRY(command->status);
-    return declare(command, scope, column, NULL, err);
-}
-
-static Status set_and_remember(Command *command, const char *kind, json_t *members, Error *err) {
-    const char *scope = required_scope(command);
-    if (!command_keep(command, members)) return error_nomem(err);
-    TRY(command->status);
-    pthread_mutex_lock(&command->ingest->lock);
-    Status st = set_options(command->ingest, scope, json_incref(members), err);
-    pthread_mutex_unlock(&command->ingest->lock);
-    return st ? st : command_remember(command, kind, scope, err);
-}
-
-Status set_aggregation_ingest(Command *command, Error *err) {
-    json_t *members =
-        json_pack("{sb sb}", "source", option_switch(command, command->options, "source", true),
-                  "derived", option_switch(command, command->options, "derived", false));
-    return set_and_remember(command, "aggregation ingest", members, err);
-}
-
-Status set_aggregation_encoding(Command *command, Error *err) {
-    const char *encoding = option_text(command, command->options, "encoding", NULL);
-    double tolerance = 0;
-    if (!words_have("none bounds arle", encoding))
-        option_fail(command, "encoding", "none, bounds or arle");
-    if (!span_to_number(span_of(option_text(command, command->options, "tolerance", "0")), '.',
-                        &tolerance) ||
-        tolerance < 0 || tolerance > 100) {
-        option_fail(command, "tolerance", "a percentage from 0 to 100");
-        tolerance = 0;
-    }
-    json_t *members = json_pack("{si sf}", "encoding",
-                                strcasecmp(encoding, "arle") ? ENCODING_BOUNDS : ENCODING_ARLE,
-                                "tolerance", tolerance);
-    return set_and_remember(command, "aggregation encoding", members, err);
-}
-
-static json_t *figure(double value, bool rounds) {
-    return isfinite(value)
-               ? json_real(rounds && fabs(value) < 1e15 ? round(value * 1000) / 1000 : value)
-               : json_null();
-}
-
-static void add_windows(Command *command, const Aggregation *aggregation, bool rounds,
-                        json_t *rows) {
-    const char *table = aggregation->table, *target = aggregation->target;
-    int64_t now = micros_now() / aggregation->micros;
-    for (int64_t age = (int64_t)aggregation->count - 1; age >= 0; age--) {
-        const Window *window = &aggregation->windows[(size_t)(now - age) % aggregation->count];
-        const Stretch *run = &window->run;
-        if (window->number != now - age || !run->count) continue;
-        reply_add(
-            command, rows,
-            json_pack("[s%s%sssIooIooo]", table, strcspn(table, "."), target, strcspn(target, "."),
-                      strchr(table, '.') + 1, strchr(target, '.') + 1, aggregation->column,
-                      (json_int_t)aggregation->count - age,
-                      json_duration(window->number * aggregation->micros %
-                                        (SECONDS_PER_DAY * MICROS_PER_SECOND),
-                                    false),
-                      figure((double)run->count * MICROS_PER_SECOND / (double)aggregation->micros,
-                             rounds),
-                      (json_int_t)run->count, figure(run->least, rounds),
-                      figure(run->greatest, rounds),
-                      figure(run->sum / (double)run->count, rounds)));
-    }
-}
-
-Status get_aggregations(Command *command, Error *err) {
-    static const char *const functions[] = {"count", "min", "max", "avg"}; /* the last columns */
-    const char *scope = option_scope(command), *column = option_name(command, "value_column", ""),
-               *function = option_text(command, command->options, "function", "");
-    bool rounds = option_switch(command, command->options, "round", true);
-    json_t *rows = command_keep(command, json_array());
-    TRY(command->status);
-    pthread_mutex_lock(&command->ingest->lock);
-    for (const Aggregation *aggregation = command->ingest->aggregations; aggregation;
-         aggregation = aggregation->next)
-        if (is_within(aggregation, scope, column)) add_windows(command, aggregation, rounds, rows);
-    pthread_mutex_unlock(&command->ingest->lock);
-    if (!*function)
-        return reply_rows(command, rows,
-                          "DBMS|Target DBMS|Table|Target Table|Value "
-                          "Column|interval|H:M:S|Events/sec|Count|Min|Max|Avg",
-                          err);
-    const json_t *latest = json_array_get(rows, json_array_size(rows) - 1);
-    for (size_t i = 0; strchr(scope, '.') && i < COUNT_OF(functions); i++)
-        if (!strcasecmp(function, functions[i]))
-            return reply_json_value(
-                command,
-                latest ? json_array_get(latest, json_array_size(latest) - COUNT_OF(functions) + i)
-                       : json_null(),
-                err);
-    return error_set(err, ST_INVALID, "function: expected min, max, avg or count, and a table");
-}
-
-Status get_aggregation_configs(Command *command, Error *err) {
-    Ingest *ingest = command->ingest;
-    json_t *rows = command_keep(command, json_array()), *options, *declared;
-    const char *scope, *column;
-    pthread_mutex_lock(&ingest->lock);
-    json_object_foreach(ingest->aggregation_options, scope, options)
-        json_object_foreach(json_object_get(options, "columns"), column, declared) reply_add(
-            command, rows,
-            json_pack("[ssOOobbsf]", scope, column, json_array_get(declared, 2),
-                      json_array_get(declared, 0),
-                      json_duration(json_integer_value(json_array_get(declared, 1)), false),
-                      !json_is_false(option_of(ingest, scope, "source")),
-                      json_is_true(option_of(ingest, scope, "derived")),
-                      json_integer_value(option_of(ingest, scope, "encoding")) == ENCODING_ARLE
-                          ? "arle"
-                          : "bounds",
-                      json_real_value(option_of(ingest, scope, "tolerance"))));
-    pthread_mutex_unlock(&ingest->lock);
-    return reply_rows(
-        command, rows,
-        "Scope|Value Column|Time Column|Intervals|Time|Source|Derived|Encoding|Tolerance", err);
+    aggregations_drop(ingest, "", "");
 }

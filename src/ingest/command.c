@@ -33,7 +33,11 @@ static const struct Verb {
     {"exit msg client", exit_msg_client, CHANGES | HAS_SUBJECT, ""},
     {"exit operator", exit_operator, CHANGES, ""},
     {"flush buffer", flush_buffers, CHANGES, SCOPE},
+    {"get aggregation by time", get_aggregation_by_time, 0,
+     SCOPE "value_column function limit round format"},
     {"get aggregation config", get_aggregation_configs, 0, "format"},
+    {"get aggregation ingest", get_aggregation_configs, 0, "format"},
+    {"get aggregation table", get_aggregation_configs, 0, "format"},
     {"get aggregation", get_aggregations, 0, SCOPE "value_column function round format"},
     {"get column", get_columns, 0, SCOPE "format"},
     {"get database", get_databases, 0, "format"},
@@ -47,6 +51,7 @@ static const struct Verb {
     {"get operator", get_operator, IN_HELPERS, "format"},
     {"get partition", get_partitions, 0, SCOPE "format"},
     {"get processes", get_processes, IN_HELPERS, "format"},
+    {"get profiler output", get_profiler_output, 0, "target format"},
     {"get queries time", get_queries_time, 0, "format"},
     {"get query log", get_query_log, 0, "format"},
     {"get scheduler", get_scheduler, 0, "format"},
@@ -72,15 +77,20 @@ static const struct Verb {
      "broker port user password client_id qos topic log log_error user-agent"},
     {"run operator", run_operator, CHANGES,
      FOLDERS "threads create_table archive_json compress_json limit_tables update_tsd_info "
-     "flush_streaming archive_sql compress_sql file_type policy master_node blockchain company"},
+     "flush_streaming archive_sql compress_sql file_type policy master_node blockchain company "
+     "distributor"},
     {"run rest server", run_rest_server, CHANGES, ADDRESS "timeout ssl"},
-    {"run streamer", run_streamer, CHANGES, ""},
+    {"run streamer", run_streamer, CHANGES, "prep_dir watch_dir err_dir"},
     {"schedule", schedule_task, CHANGES | IS_RAW, ""},
     {"set aggregation encoding", set_aggregation_encoding, CHANGES, SCOPE "encoding tolerance"},
     {"set aggregation ingest", set_aggregation_ingest, CHANGES, SCOPE "source derived"},
+    {"set aggregation threshold", set_aggregation_thresholds, CHANGES,
+     SCOPE "column min max avg count"},
     {"set aggregation", set_aggregation, CHANGES,
      SCOPE "intervals time time_column value_column target_dbms target_table"},
     {"set buffer threshold", set_threshold, CHANGES, SCOPE "time volume write_immediate"},
+    {"set ingestion in aggregation", set_aggregation_frequency, CHANGES, SCOPE "frequency interval"},
+    {"set profiler", set_profiler, CHANGES | HAS_SUBJECT, "target"},
     {"set query log", set_query_log, CHANGES | IS_RAW, ""},
     {"sql", run_sql, FOR_READERS | IS_RAW, ""},
     {"task remove", remove_task, CHANGES, "name"},
@@ -144,7 +154,11 @@ static Status permit(const Command *command, unsigned traits, const char *what, 
 static Status run_verb(Command *command, const struct Verb *verb, const char *rest, Error *err) {
     TRY(parse_rest(command, verb, rest, err));
     if (verb->traits & CHANGES) pthread_mutex_lock(&command->ingest->commanding);
+    int64_t began = clock_steady();
     Status st = verb->run(command, err);
+    if (command->source == FROM_REQUEST)
+        profiler_step(command->ingest, command->may_change ? PROFILED_POST : PROFILED_GET,
+                      verb->words, began);
     if (verb->traits & CHANGES) pthread_mutex_unlock(&command->ingest->commanding);
     return st;
 }

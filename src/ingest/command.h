@@ -152,6 +152,9 @@ Action run_sql, get_queries_time, reset_query_timer, set_query_log, get_query_lo
 Action run_msg_client, run_kafka_consumer, exit_msg_client, get_msg_client, run_broker, exit_broker;
 /* helper.c */
 Action run_helpers, get_helpers, command_helpers;
-/* aggregation.c */
-Action set_aggregation, set_aggregation_ingest, set_aggregation_encoding, reset_aggregations,
-    get_aggregations, get_aggregation_configs;
+/* profiler.c */
+Action set_profiler, get_profiler_output;
+/* aggregation_commands.c */
+Action set_aggregation, set_aggregation_ingest, set_aggregation_encoding,
+    set_aggregation_thresholds, set_aggregation_frequency, reset_aggregations, get_aggregations,
+    get_aggregation_by_time, get_aggregation_configs;

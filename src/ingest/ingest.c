@@ -134,9 +134,8 @@ static Status make_folder(Ingest *ingest, const char *name, const char *variable
     if (!(*out = arena_printf(&ingest->arena, "%s/%s", ingest->lake->ingest, name)))
         return error_nomem(err);
     TRY_IN(folder_make(*out, err), err, "%s", *out);
-    return variable && json_object_set_new(ingest->variables, variable, json_lossy(*out))
-               ? error_nomem(err)
-               : ST_OK;
+    return json_object_set_new(ingest->variables, variable, json_lossy(*out)) ? error_nomem(err)
+                                                                              : ST_OK;
 }
 
 static Status open_journal(Ingest *ingest, Error *err) {
@@ -145,7 +144,7 @@ static Status open_journal(Ingest *ingest, Error *err) {
     TRY(make_folder(ingest, "watch", "watch_dir", &folders->watch, err));
     TRY(make_folder(ingest, "archive", "archive_dir", &folders->archive, err));
     TRY(make_folder(ingest, "error", "err_dir", &folders->error, err));
-    TRY(make_folder(ingest, "journal", NULL, &journal, err));
+    TRY(make_folder(ingest, "journal", "prep_dir", &journal, err));
     Journal *opened;
     Status st = journal_open(journal, ingest->lake->settings->ingest_backlog_mb << 20, deliver,
                              ingest, &opened, err);
@@ -229,6 +228,7 @@ void ingest_stop(Ingest *ingest) {
         ingest->ports,      ingest->thresholds,   ingest->aggregation_options, ingest->errors,
         ingest->query_log,  ingest->last_queries, ingest->options.tables};
     for (size_t i = 0; i < COUNT_OF(owned); i++) json_decref(owned[i]);
+    for (size_t i = 0; i < PROFILED_TARGETS; i++) json_decref(ingest->profiles[i]);
     buffer_free(&ingest->spare);
     map_free(&ingest->streams);
     map_free(&ingest->connected);
@@ -244,8 +244,13 @@ static Status load_rules(Ingest *ingest, const Caller *caller, Rules *rules, Par
     return rules_load(ingest->lake->catalog, caller->name, rules, err);
 }
 
-static Status finish_request(Parcel *parcel, Rules *rules, Status st, Error *err) {
-    if (!st) st = parcel_commit(parcel, (Span){0}, err);
+static Status finish_request(Parcel *parcel, Rules *rules, Profiled target, int64_t began,
+                             Status st, Error *err) {
+    began = profiler_step(parcel->ingest, target, "check rows", began);
+    if (!st) {
+        st = parcel_commit(parcel, (Span){0}, err);
+        profiler_step(parcel->ingest, target, "write journal", began);
+    }
     parcel_free(parcel);
     rules_free(rules);
     return st;
@@ -255,17 +260,19 @@ Status ingest_put(Ingest *ingest, const Caller *caller, const char *database, co
                   bool is_streaming, Span text, Error *err) {
     Parcel parcel = {ingest, .sending = is_streaming ? SENT_STREAMING : SENT_AS_FILE};
     Rules rules = {0};
+    int64_t began = clock_steady();
     Status st = load_rules(ingest, caller, &rules, &parcel, err);
     if (!st) st = parcel_add(&parcel, database, table, text, NULL, err);
-    return finish_request(&parcel, &rules, st, err);
+    return finish_request(&parcel, &rules, PROFILED_PUT, began, st, err);
 }
 
 Status ingest_post(Ingest *ingest, const Caller *caller, const char *topic, Span text, Error *err) {
     Parcel parcel = {.ingest = ingest};
     Rules rules = {0};
+    int64_t began = clock_steady();
     Status st = load_rules(ingest, caller, &rules, &parcel, err);
     if (!st) st = subscriptions_map_post(&parcel, topic, text, err);
-    return finish_request(&parcel, &rules, st, err);
+    return finish_request(&parcel, &rules, PROFILED_POST, began, st, err);
 }
 
 Status ingest_admit(Ingest *ingest, const Caller *caller, Error *err) {

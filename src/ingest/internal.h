@@ -73,13 +73,21 @@ typedef struct {
     pthread_t thread;
 } Operator;
 
+typedef enum {
+    PROFILED_OPERATOR,
+    PROFILED_GET,
+    PROFILED_PUT,
+    PROFILED_POST,
+    PROFILED_TARGETS
+} Profiled;
+
 struct Ingest {
     Intake intake;
     Lake *lake; /* NULL in a helper, which has only tallies and a log */
     IngestHost host;
     Journal *journal;
     int64_t started;
-    atomic_bool is_stopping;
+    atomic_bool is_stopping, is_profiled[PROFILED_TARGETS];
     SecretKeys own_keys; /* see state.c */
 
     pthread_mutex_t
@@ -122,6 +130,7 @@ struct Ingest {
     uint64_t summarised_rows, summarised_errors; /* at the last `get operator summary` */
     int64_t summarised_at;
     json_t *query_log, *last_queries;
+    json_t *profiles[PROFILED_TARGETS];             /* by step: [calls, nanoseconds] */
     int64_t logged_query_micros, query_timer_start; /* the first is negative while the log is off */
     uint64_t query_times[QUERY_SECONDS], query_count;
 };
@@ -180,6 +189,9 @@ Status watch_settle(const char *path, Error *err);
 /* False if no helper is free for it. */
 bool helper_load(Ingest *ingest, Database *database, const Load *load, Status *outcome, Error *err);
 void helpers_stop(Ingest *ingest);
+
+/* profiler.c. Counts a step that ends now, and gives that time. Both are of clock_steady. */
+int64_t profiler_step(Ingest *ingest, Profiled target, const char *step, int64_t began);
 
 /* schedule.c */
 void tasks_run_due(Ingest *ingest);

@@ -78,8 +78,8 @@ Status parcel_commit(Parcel *parcel, Span origin, Error *err) {
     if (!count) return ST_OK;
     entries->origin = origin;
     TRY(journal_commit(ingest->journal, entries, count, err));
-    pthread_mutex_lock(&ingest->lock);
     aggregations_count(parcel);
+    pthread_mutex_lock(&ingest->lock);
     size_t immediate = 0;
     for (size_t i = 0; i < count; i++)
         if (tally(parcel, &entries[i])) entries[immediate++] = entries[i];

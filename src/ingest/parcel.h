@@ -32,6 +32,6 @@ Span parcel_keep(Parcel *parcel, const void *bytes, size_t size);
 /* aggregation.c */
 /* Adds the summaries of an entry of rows, and changes its kind if its table stores none. */
 Status aggregations_add(Parcel *parcel, JournalEntry *rows, Error *err);
-/* With the lock held, once the parcel is in the journal. */
+/* Once the parcel is in the journal. */
 void aggregations_count(const Parcel *parcel);
 void aggregations_free(Ingest *ingest);

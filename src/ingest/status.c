@@ -102,7 +102,7 @@ Status get_streaming_config(Command *command, Error *err) {
     (stream)->name, strcspn((stream)->name, "."), strchr((stream)->name, '.') + 1
 #define LOADS "DBMS|Table|Files|Immediate|Timestamp|Elapsed_time"
 #define INSERTS "DBMS|Table|First insert|Last insert|Batch inserts|Immediate inserts|DBMS Seconds"
-#define ERRORS "Dbms name|Table name|Counter|Timestamp|Elapsed time|Last error text"
+#define ERRORS "Type|Counter|Timestamp|Elapsed time|Dbms name|Table name|Last error text"
 
 static json_t *loads_row(const Stream *stream, int64_t now) {
     if (!stream->total.loads) return NULL;
@@ -123,9 +123,9 @@ static json_t *inserts_row(const Stream *stream, int64_t now) {
 
 static json_t *errors_row(const Stream *stream, int64_t now) {
     if (!stream->total.errors) return NULL;
-    return json_pack("[s%sIoos]", DBMS_AND_TABLE(stream), COUNT(stream->total.errors),
+    return json_pack("[sIoos%ss]", "JSON", COUNT(stream->total.errors),
                      json_moment(stream->last_failure),
-                     json_duration(now - stream->last_failure, false),
+                     json_duration(now - stream->last_failure, false), DBMS_AND_TABLE(stream),
                      string_text(stream->failure));
 }
 

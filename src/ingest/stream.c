@@ -192,19 +192,25 @@ static Status keep_as_file(const Front *batch, const char *reason, Error *err) {
 }
 
 static Status store_batch(Front *batch, Error *err) {
+    Ingest *ingest = batch->ingest;
+    int64_t began = clock_steady();
     TRY(read_batch(batch, err));
+    began = profiler_step(ingest, PROFILED_OPERATOR, "read journal", began);
     EntryKind kind = batch->entries->kind;
     Archiving archiving = batch->options.archiving;
     if (archiving == ARCHIVE_IF_UNLOGGED &&
         json_is_true(json_object_get(batch->database->options, "unlog")))
         archiving = ARCHIVE_ALWAYS;
-    if (kind == ENTRY_ARCHIVE_ONLY || (kind == ENTRY_ROWS && archiving == ARCHIVE_ALWAYS))
+    if (kind == ENTRY_ARCHIVE_ONLY || (kind == ENTRY_ROWS && archiving == ARCHIVE_ALWAYS)) {
         TRY(keep_as_file(batch, NULL, err));
+        began = profiler_step(ingest, PROFILED_OPERATOR, "archive", began);
+    }
     if (kind == ENTRY_ARCHIVE_ONLY) return ST_OK;
     Status st;
-    return helper_load(batch->ingest, batch->database, &batch->load, &st, err)
-               ? st
-               : load_rows(batch->database, &batch->load, err);
+    if (!helper_load(ingest, batch->database, &batch->load, &st, err))
+        st = load_rows(batch->database, &batch->load, err);
+    profiler_step(ingest, PROFILED_OPERATOR, "store rows", began);
+    return st;
 }
 
 static void drop_front(Stream *stream, size_t count) {
