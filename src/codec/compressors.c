@@ -3,11 +3,13 @@
 #include <bzlib.h>
 #include <limits.h>
 #include <lz4.h>
+#include <stdlib.h>
 #include <szlib.h>
 #include <zstd_errors.h>
 
 #include "base/cursor.h"
 #include "base/library.h"
+#include "base/thread_state.h"
 #include "codec/decoders.h"
 
 #define BLOSC_SYMBOLS(X) \
@@ -72,16 +74,31 @@ static bool zstd_decode_start(ZSTD_DCtx *context, Bytes in, Output *out) {
     return true;
 }
 
+static void context_destroy(void *context) {
+    ZSTD_freeDCtx(*(ZSTD_DCtx **)context);
+    free(context);
+}
+
+/* Making a context takes longer than decoding a small frame, so each thread keeps one. */
+static ZSTD_DCtx *zstd_of_thread(void) {
+    static ThreadState contexts = {.size = sizeof(ZSTD_DCtx *), .destroy = context_destroy};
+    ZSTD_DCtx **context = thread_state(&contexts);
+    if (context && !*context) *context = ZSTD_createDCtx();
+    return context ? *context : NULL;
+}
+
 Status decode_zstd(CodecState *state, const Filter *filter, Bytes in, Output *out, Error *err) {
     (void)filter;
-    if (!state->zstd && !(state->zstd = ZSTD_createDCtx())) return error_nomem(err);
     unsigned long long declared = ZSTD_getFrameContentSize(in.data, in.size);
     if (declared == ZSTD_CONTENTSIZE_ERROR) return damaged(err);
     if (declared != ZSTD_CONTENTSIZE_UNKNOWN) TRY(output_claim(out, declared));
-    if (out->part && declared == out->capacity && declared > ZSTD_BLOCKSIZE_MAX)
-        out->is_partial = zstd_decode_start(state->zstd, in, out);
-    if (out->is_partial) return ST_OK;
-    size_t size = ZSTD_decompressDCtx(state->zstd, out->data, out->capacity, in.data, in.size);
+    if (out->part && declared == out->capacity && declared > ZSTD_BLOCKSIZE_MAX) {
+        if (!state->zstd && !(state->zstd = ZSTD_createDCtx())) return error_nomem(err);
+        if ((out->is_partial = zstd_decode_start(state->zstd, in, out))) return ST_OK;
+    }
+    ZSTD_DCtx *context = zstd_of_thread();
+    if (!context) return error_nomem(err);
+    size_t size = ZSTD_decompressDCtx(context, out->data, out->capacity, in.data, in.size);
     if (ZSTD_isError(size)) return zstd_failure(size, err);
     out->size = size;
     return ST_OK;

@@ -9,7 +9,7 @@
 
 typedef struct CodecState {
     struct libdeflate_decompressor *deflate;
-    ZSTD_DCtx *zstd;
+    ZSTD_DCtx *zstd; /* for parts of frames, which need a window */
     ZSTD_CCtx *zstd_compressor;
     LZ4F_dctx *lz4_frame;
     Buffer stages[2]; /* between the filters of a pipeline, in turn */
