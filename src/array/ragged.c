@@ -305,6 +305,12 @@ bool ragged_is_instance(const Ragged *ragged, uint32_t dimension) {
     return step ? step > children : children > 0;
 }
 
+bool ragged_has_runs(const Layout *layout, uint32_t dimension) {
+    const RaggedShape *shape = layout->grid.ragged;
+    size_t step = step_of(shape, dimension);
+    return shape->child_count && (!step || step > shape->child_count);
+}
+
 bool ragged_is_identity(const Ragged *ragged, uint32_t dimension) {
     return ragged->mappings[step_of(ragged->shape, dimension)].is_identity;
 }

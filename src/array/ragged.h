@@ -13,6 +13,8 @@ Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena
 uint64_t ragged_rows(const Ragged *ragged);
 /* Whether a dimension on the ragged axis counts instances, whose cells repeat over many rows. */
 bool ragged_is_instance(const Ragged *ragged, uint32_t dimension);
+/* Whether rows come in one run for each cell of a dimension on the ragged axis. */
+bool ragged_has_runs(const Layout *layout, uint32_t dimension);
 /* Whether row i is simply cell i of the dimension. */
 bool ragged_is_identity(const Ragged *ragged, uint32_t dimension);
 /* For each of `count` rows from `first`: its position along a dimension that one of the layout's

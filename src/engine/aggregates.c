@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <strings.h>
 
+#include "array/ragged.h"
 #include "engine/partials.h"
 #include "engine/pushdown.h"
 #include "engine/tree.h"
@@ -465,7 +466,22 @@ static bool keeps_every_cell(const Reduction *reduction) {
     return axes && is_apart && axes == AXIS(layout->grid.rank) - 1;
 }
 
+/* A ragged axis folds run by run. Where a key may change with each row, the engine is ten times as
+ * fast. */
+static bool has_scattered_keys(const Reduction *reduction) {
+    const Collection *c = reduction->collection;
+    const Layout *layout = c->table.layouts[0];
+    for (size_t k = 0; layout && layout->grid.ragged && k < reduction->key_column_count; k++) {
+        const Field *field = collection_field(c, 0, reduction->key_columns[k]);
+        for (size_t d = 0; field && d < field->rank; d++)
+            if (!layout->grid.axes[field->dimensions[d]] &&
+                !ragged_has_runs(layout, field->dimensions[d]))
+                return true;
+    }
+    return false;
+}
+
 bool partials_are_worthwhile(const Partials *partials, const Predicate *predicate) {
     return evaluates_cheaply(partials->reduction.collection, predicate) &&
-           !keeps_every_cell(&partials->reduction);
+           !keeps_every_cell(&partials->reduction) && !has_scattered_keys(&partials->reduction);
 }
