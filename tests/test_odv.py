@@ -86,6 +86,14 @@ def test_undeclared_columns_inherit_only_if_they_are_the_stations(saved):
     ]
 
 
+def test_many_columns(saved):
+    server, save = saved
+    cells = np.arange(900_000).reshape(-1, 600)
+    lines = [["Cruise", *(f"v{n}" for n in range(600))], *(["A", *row] for row in cells.tolist())]
+    source = save("\n".join("\t".join(map(str, line)) for line in lines))
+    assert np.array_equal(server.query(f"SELECT * EXCLUDE Cruise FROM {source}").columns, cells.T)
+
+
 def test_thousands_separators(saved):
     server, save = saved
     source = save("Cruise;A;B;C\nX;1,234.5;1.234,5;1 234,5\n;2,000;2.000;2 000\n")

@@ -99,6 +99,36 @@ def test_folders_become_columns(root, server, ending):
 
 
 @pytest.mark.parametrize("ending", WRITERS)
+def test_folders_of_one_width(root, server, ending):
+    places = ["\u00e9=\u00fcber/m=01", "\u00e9=NULL/m=02", "\u00e9=a%20/m=-3"]
+    for n, place in enumerate(places):
+        save(root / f"m=9/even-{ending}" / place / f"x.{ending}", {"n": [n]})
+    source = f"read_{ending}('m=9/even-{ending}')"
+    assert server.rows(f"FROM {source} ORDER BY n") == [
+        (0, 1, "\u00fcber"),
+        (1, 2, None),
+        (2, -3, "a "),
+    ]
+    assert server.rows(f"SELECT n FROM {source} WHERE m = 2") == [(1,)]
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_some_of_many_columns(root, server, ending):
+    save(root / f"wide.{ending}", {f"Column{n}": [n, n] for n in range(100)})
+    source = f"read_{ending}('wide.{ending}')"
+    for sql, expected in [
+        ("SELECT count(*) FROM {}", 2),
+        ("SELECT sum(column7 + COLUMN99) FROM (FROM {}) WHERE Column5 = 5", 212),
+        ("SELECT count(*) FROM {0} a JOIN {0} b USING (column80)", 4),
+        ("SELECT max(COLUMNS('n70')) FROM {}", 70),
+        ("SELECT max(#71) FROM {}", 70),
+        ("SELECT max(t['Column70']) FROM {} t", 70),
+    ]:
+        assert server.rows(sql.format(source)) == [(expected,)], sql
+    assert '"Column77"' in server.failure(f"SELECT Colum77 FROM {source}")
+
+
+@pytest.mark.parametrize("ending", WRITERS)
 def test_names_that_differ_by_case(root, server, ending):
     save(root / f"case/both.{ending}", {"TEMP": [1], "temp": [2]})
     source = f"read_{ending}('case/both.{ending}')"

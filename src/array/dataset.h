@@ -90,6 +90,8 @@ struct Dataset {
     size_t group_count;
 
     bool keeps_order; /* its columns come in the order of its variables, not by name */
+    /* A chunk holds all variables, and is parsed once for them only if a box is no larger. */
+    bool shares_chunks;
 
     bool is_partial; /* it holds only the wanted variables of the root group */
     /* A hash of every name in the root group, omitted or not; 0 if the format omits nothing. */

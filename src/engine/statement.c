@@ -190,8 +190,10 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         if (strcasestr(s->query, "read_") || strstr(s->query, "beacon.public.") ||
             sql_names_any((const char *const[]){"union", NULL}, s->query))
             TRY(parse_query(s, err));
+        if (s->tree) TRY(usage_narrow(session, s->tree, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
-        if (!twins_are_offered(session)) return st;
+        bool may_lack_column = st && session->wanted && strstr(err->text, "Binder Error");
+        if (!may_lack_column && !twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);
     }
     /* One transaction gives the plan and the run the same clock, tables and statistics. */

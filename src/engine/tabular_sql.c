@@ -1,10 +1,15 @@
 /* The query that a call stands for. */
+#include "engine/internal.h"
 #include "engine/tabular.h"
+#include "engine/twins.h"
 #include "scan/path_columns.h"
 
 /* Up to this many, each partition is a branch of its own, which a filter on its keys removes. The
  * engine's own reader needs none, since it applies such filters to its list of files. */
 enum { MAX_PARTITION_BRANCHES = 1024 };
+
+/* Binding takes milliseconds for hundreds of columns, so past this many only the named ones. */
+enum { FEW_COLUMNS = 64 };
 
 /* The part of a path that holds its key=value folders, with the last one's slash. */
 static size_t folders_length(const char *path) {
@@ -143,7 +148,9 @@ static void write_columns(Writer *writer, const Shape *shape) {
         if (duckdb_get_type_id(shape->columns[c].type) != DUCKDB_TYPE_SQLNULL ||
             call->format->is_text)
             writer->positions[shape->columns[c].merged] = c + 1;
+    bool narrows = call->column_count > FEW_COLUMNS && !twins_are_offered(call->session);
     for (size_t c = 0; c < call->column_count; c++) {
+        if (c && narrows && !wanted_has(call->session->wanted, call->columns[c].name)) continue;
         size_t position = writer->positions[c];
         duckdb_logical_type type = call->columns[c].type;
         bool is_cast =

@@ -98,7 +98,7 @@ static Status choose_granule(Block *block, size_t *row_bytes, Error *err) {
     for (size_t d = 0; d < rank; d++)
         while (joint[d] > 1 && shape_cells(joint, rank) > MAX_BLOCK_CELLS)
             joint[d] = (joint[d] + 1) / 2;
-    for (size_t d = rank; d-- > 0;) {
+    for (size_t d = rank; !part->dataset->shares_chunks && d-- > 0;) {
         uint64_t times = (uint64_t)(GRANULE_CELLS / shape_cells(joint, rank));
         if (times > 1) joint[d] = MIN(joint[d] * times, part->grid.count[d]);
     }
@@ -161,6 +161,7 @@ static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error 
     size_t rank = part->grid.rank;
     uint64_t bytes = plan->collection->is_remote ? REMOTE_BLOCK_BYTES : LOCAL_BLOCK_BYTES;
     uint64_t target = MAX(bytes / MAX(row_bytes, 4), MIN_BLOCK_CELLS), shape[MAX_RANK];
+    if (part->dataset->shares_chunks) target = 1;
     /* Whole chunks are decoded however little of them is kept. */
     memcpy(shape, part->granule, sizeof shape);
     part->block_count = 1;

@@ -1,10 +1,12 @@
 /* The layout of a file: its header, then the types of its columns from its first rows. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/thread_state.h"
 #include "format/csv/internal.h"
+#include "format/text/number.h"
 
-enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4, MOST_KEPT = 1 << 20 };
+enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4, MOST_KEPT = 1 << 20, SLOW_BATCH = 32 };
 
 static Status read_header(Source *source, TextStream *stream, Buffer *head, Arena *arena,
                           CsvLayout *out, Error *err) {
@@ -20,14 +22,29 @@ static Status read_header(Source *source, TextStream *stream, Buffer *head, Aren
     return error_set(err, ST_LIMIT, "no table in the first %d MB", MAX_RECORD_BYTES >> 20);
 }
 
-static void guess_column(const CsvLayout *layout, Records records, size_t column, size_t count,
-                         Guess *guess) {
+/* Takes the rows from `row` up to `end`, but for those that have one of the `numbers`. */
+static void guess_cells(const CsvLayout *layout, Records records, size_t column, size_t row,
+                        size_t end, const double *numbers, Guess *guess) {
     Span previous = {"", 0};
-    for (size_t row = 0; row < count && !guess_is_settled(*guess); row++) {
+    for (; row < end && !guess_is_settled(*guess); row++) {
+        if (numbers && !isnan(*numbers++)) continue;
         Span cell = record_field(&records, records_items(&records)[row], column);
         if (cell.size == previous.size && !memcmp(cell.at, previous.at, cell.size)) continue;
         cell = span_bare(previous = cell, layout->punctuation.quote);
         if (!csv_is_listed_missing(layout->options, cell)) guess_add(guess, cell);
+    }
+}
+
+static void guess_column(const CsvLayout *layout, const Records *records, size_t column,
+                         size_t count, Guess *guess) {
+    for (size_t row = 0, size; row < count && !guess_is_settled(*guess); row += size) {
+        double numbers[NUMBER_BATCH];
+        char point = guess_point(*guess);
+        bool is_known = guess_knows_numbers(*guess, point);
+        size = MIN(count - row, is_known ? NUMBER_BATCH : SLOW_BATCH);
+        if (is_known)
+            records_to_numbers(records, records_items(records) + row, size, column, point, numbers);
+        guess_cells(layout, *records, column, row, row + size, is_known ? numbers : NULL, guess);
     }
 }
 
@@ -53,7 +70,7 @@ static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayo
         const Records *records = &block->records;
         size_t count = MIN(records_count(records), layout->options->sample_rows - rows);
         for (size_t c = 0; c < layout->column_count; c++)
-            guess_column(layout, *records, c, count, &guesses[c]);
+            guess_column(layout, records, c, count, &guesses[c]);
         if (!rows && count) layout->quotes_numbers = has_quoted_number(layout, records, guesses);
         rows += records_count(records);
     }

@@ -250,7 +250,7 @@ static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
     *chunk = MAX(o->odv->rows / MAX(o->odv->block_count / BLOCKS_PER_CHUNK, 1), 1);
     dataset->dimensions[dataset->dimension_count++] =
         (Dimension){"row", o->odv->rows, .has_no_index = true};
-    dataset->keeps_order = true;
+    dataset->keeps_order = dataset->shares_chunks = true;
     dataset->read = odv_read;
     return ST_OK;
 }

@@ -15,7 +15,7 @@ const void *odv_fill(Type type) {
     return type_is_float(type) ? NULL : type == TYPE_TEXT ? (const void *)&no_text : &no_integer;
 }
 
-enum { MAX_WINDOW_BYTES = 8 << 20 };
+enum { MAX_WINDOW_BYTES = 32 << 20 };
 
 /* Some blocks in a row, split. The text starts with a line for the open station, if there is one.
  */

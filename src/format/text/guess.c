@@ -126,6 +126,11 @@ bool guess_is_settled(Guess guess) {
     return guess.ruled_out == AS_ANYTHING;
 }
 
+bool guess_knows_numbers(Guess guess, char point) {
+    unsigned open = (AS_POINT | AS_GROUPED_POINT) << (point == ',');
+    return (AS_ANYTHING & ~guess.ruled_out) == open && (guess.seen & SEEN_SURE_POINT);
+}
+
 static CellKind grouped_kind(Guess guess, unsigned readings) {
     unsigned open = ~guess.ruled_out & readings;
     if (!open || !(guess.seen & (SEEN_NON_INTEGER | SEEN_SURE_GROUPS | SEEN_OTHER_GROUPS)))

@@ -23,6 +23,8 @@ typedef struct {
 void guess_add(Guess *guess, Span cell);
 /* Whether it is text, whatever follows. */
 bool guess_is_settled(Guess guess);
+/* Whether a plain number with this decimal separator could tell nothing new. */
+bool guess_knows_numbers(Guess guess, char point);
 CellKind guess_kind(Guess guess);
 /* The same once the decimal separator is known, so that the other one groups thousands. */
 CellKind guess_kind_with(Guess guess, char point);
