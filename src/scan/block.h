@@ -51,6 +51,13 @@ typedef struct {
     uint64_t start, count;
 } Span;
 
+/* The pieces of one axis: those that are listed, or else equal steps through the whole. */
+typedef struct {
+    const Span *spans;
+    Span whole;
+    uint64_t step, count;
+} Cuts;
+
 /* An open member. Its blocks may be read by several threads at once. */
 typedef struct {
     ScanPlan *plan;
@@ -62,8 +69,7 @@ typedef struct {
     Box grid;
     Axes axes, used_axes; /* all; those on which some slot depends */
     /* Blocks are the product of these, in C order. */
-    const Span *spans[MAX_RANK];
-    size_t span_counts[MAX_RANK];
+    Cuts cuts[MAX_RANK];
     uint64_t block_count;
     uint64_t granule[MAX_RANK]; /* what counts as a chunk where storage has none */
 

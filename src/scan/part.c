@@ -11,7 +11,6 @@ enum {
     MIN_BLOCK_CELLS = 4096,
     MAX_JOINT_CHUNK = 16 << 20, /* cells of a block that covers the chunks of several columns */
     MAX_BLOCK_CELLS = 256 << 20,
-    MAX_SPANS = 16 << 20,
 };
 
 static Status measure_grid(Part *part, Reader *reader, Error *err) {
@@ -128,31 +127,35 @@ static Span own_cells(const Part *part, size_t axis) {
 static Status cut_axis(Part *part, size_t axis, const uint8_t *kept, uint64_t most,
                        uint64_t *longest, Error *err) {
     Span own = own_cells(part, axis);
-    uint64_t length = own.start + own.count, step = part->granule[axis] * (kept ? 1 : most);
-    if (own.count / step > MAX_SPANS && !kept)
-        return error_set(err, ST_LIMIT, "an axis has more than %d runs of chunks", MAX_SPANS);
+    uint64_t length = own.start + own.count, step = part->granule[axis];
+    Cuts *cuts = &part->cuts[axis];
+    if (!kept) {
+        step *= most;
+        *cuts =
+            (Cuts){.whole = own, .step = step, .count = own.count / step + !!(own.count % step)};
+        *longest = MIN(step, own.count);
+        return ST_OK;
+    }
     Span *spans = NULL;
     size_t count = 0;
     for (uint64_t start = own.start, joined = 0; start < length; start += step) {
         uint64_t size = MIN(step, length - start);
-        const uint8_t *first = kept ? memchr(kept + start, 1, size) : NULL;
-        if (kept && !first) {
+        const uint8_t *first = memchr(kept + start, 1, size);
+        if (!first) {
             joined = 0;
             continue;
         }
         if (!joined) {
             if (!(spans = arena_grow(&part->arena, spans, count, sizeof *spans)))
                 return error_nomem(err);
-            spans[count++].start = kept ? (uint64_t)(first - kept) : start;
+            spans[count++].start = (uint64_t)(first - kept);
         }
-        uint64_t end = kept ? (uint64_t)((const uint8_t *)memrchr(kept + start, 1, size) - kept) + 1
-                            : start + size;
+        uint64_t end = (uint64_t)((const uint8_t *)memrchr(kept + start, 1, size) - kept) + 1;
         spans[count - 1].count = end - spans[count - 1].start;
         *longest = MAX(*longest, spans[count - 1].count);
-        joined = kept ? (joined + 1) % most : 0;
+        joined = (joined + 1) % most;
     }
-    part->spans[axis] = spans;
-    part->span_counts[axis] = count;
+    *cuts = (Cuts){.spans = spans, .count = count};
     return ST_OK;
 }
 
@@ -171,7 +174,7 @@ static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error 
         if (is_free) most = part->grid.count[d] / part->granule[d] + 1;
         TRY(cut_axis(part, d, masks[d].cells, most, &longest, err));
         shape[d] = is_free ? 1 : MAX(longest, shape[d]);
-        part->block_count *= part->span_counts[d];
+        part->block_count *= part->cuts[d].count;
     }
     return ST_OK;
 }
@@ -237,10 +240,16 @@ Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err) {
     return cut_blocks(part, masks, row_bytes, err);
 }
 
+static Span cut_at(const Cuts *cuts, uint64_t index) {
+    if (cuts->spans) return cuts->spans[index];
+    uint64_t offset = index * cuts->step;
+    return (Span){cuts->whole.start + offset, MIN(cuts->step, cuts->whole.count - offset)};
+}
+
 void part_block_box(const Part *part, uint64_t number, Box *out) {
     out->rank = part->grid.rank;
-    for (size_t d = out->rank; d-- > 0; number /= part->span_counts[d]) {
-        Span span = part->spans[d][number % part->span_counts[d]];
+    for (size_t d = out->rank; d-- > 0; number /= part->cuts[d].count) {
+        Span span = cut_at(&part->cuts[d], number % part->cuts[d].count);
         out->start[d] = span.start;
         out->count[d] = span.count;
     }
