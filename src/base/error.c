@@ -43,5 +43,9 @@ void error_prefix(Error *err, const char *format, ...) {
     va_start(args, format);
     vsnprintf(context.text, sizeof context.text, format, args);
     va_end(args);
-    error_format(err, "%s: %s", context.text, err->text);
+    /* A very long name must leave room for the cause. */
+    size_t length = MIN(strlen(context.text), sizeof context.text / 2);
+    while ((context.text[length] & 0xC0) == 0x80 && length) length--;
+    error_format(err, "%.*s%s: %s", (int)length, context.text, context.text[length] ? "..." : "",
+                 err->text);
 }

@@ -75,7 +75,8 @@ Status csv_reader_next(CsvReader *reader, CsvBlock *block, Error *err) {
                          MAX_RECORD_BYTES >> 20);
             return blame(reader, block, 0, ST_LIMIT, err);
         }
-        TRY(text_stream_fill(reader->stream, MAX(wanted, 2 * text->size), text, err));
+        wanted = MIN(MAX(wanted, 2 * text->size), MAX_RECORD_BYTES + 1);
+        TRY(text_stream_fill(reader->stream, wanted, text, err));
         TRY(measure_records(reader, block, &size, err));
     } while (!size && text->size);
     reader->ahead.size = 0;
