@@ -410,12 +410,17 @@ Status operator_adjust(Ingest *ingest, Error *err) {
 }
 
 /* Or a long stream would fill the engine's memory with its table. Called and left with the lock
- * held. While a query runs it does nothing, and is tried again. */
+ * held. While a query or a long load runs it does nothing, and is tried again. */
 static void shed_loaded_rows(Ingest *ingest) {
     enum { PERIOD_BYTES = 64 << 20, CATALOG_SESSIONS = 1 };
     if (ingest->unshed_bytes < PERIOD_BYTES) return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec++;
     ingest->is_shedding = true;
-    while (ingest->embedded_loads) pthread_cond_wait(&ingest->loaded, &ingest->lock);
+    while (ingest->embedded_loads &&
+           !pthread_cond_clockwait(&ingest->loaded, &ingest->lock, CLOCK_MONOTONIC, &deadline))
+        continue;
     uint64_t bytes = ingest->unshed_bytes;
     pthread_mutex_unlock(&ingest->lock);
     database_close_idle(ingest->embedded);
