@@ -24,7 +24,15 @@ if PHAROS.parent.name == "sanitized":
     CAPS = {}  # the sanitizer reserves terabytes
 # The cap counts addresses. These reserve room for the largest chunk or row that is allowed, and
 # touch little of it.
-RESERVING = "quote.csv.gz chunk.zarr claim.zarr unwritten.zarr claim.h5 claim.tif image.tif".split()
+RESERVING = [
+    "quote.csv.gz",
+    "chunk.zarr",
+    "claim.zarr",
+    "unwritten.zarr",
+    "claim.h5",
+    "claim.tif",
+    "image.tif",
+]
 
 
 def cap(process=0, caps=CAPS):
