@@ -18,6 +18,8 @@ from seeds import write_seeds  # noqa: E402
 
 BUILD = CHECKOUT / "build" / "fuzz"
 FINDINGS = Path(__file__).parent / "findings"
+# Quick inputs are preferred. Looking up the names of new functions takes longer than fuzzing.
+OPTIONS = ["-timeout=25", "-entropic_scale_per_exec_time=1", "-print_funcs=0"]
 SHORT_PASS = ["-seed=1", "-runs=2000"]
 # A header may claim any size. Past this one, allocations fail, which must be a clean error too.
 ASAN = "allocator_may_return_null=1:max_allocation_size_mb=128:malloc_context_size=12"
@@ -42,8 +44,7 @@ def fuzz(target, seconds):
         corpus = BUILD / "corpus" / target if seconds else Path(scratch) / "corpus"
         corpus.mkdir(parents=True, exist_ok=True)
         inputs = [corpus, BUILD / "seeds" / target, *FINDINGS.glob(target)]
-        options = [f"--target={target}", f"-artifact_prefix={BUILD}/{target}-", "-timeout=25"]
-        options.append("-print_funcs=0")  # looking their names up takes longer than fuzzing
+        options = [f"--target={target}", f"-artifact_prefix={BUILD}/{target}-", *OPTIONS]
         with log.open("w") as output:
             process = subprocess.Popen(
                 [BUILD / "fuzzer", *options, *([] if seconds else SHORT_PASS), *inputs],
