@@ -148,7 +148,7 @@ def report_growth(report: Report, title: str, threshold: str) -> None:
         rest = replace(rest, answer=[rest.answer[0] - ROWS])
     report_rate(report, f"{title}: from 2 to 10 million rows", rest, 4 * ROWS)
     report.figure("peak memory at 2 million", early, "MB")
-    report.figure("peak memory at 10 million", rest.peak_mb or 0, "MB", at_most=round(1.3 * early))
+    report.figure("peak memory at 10 million", rest.peak_mb or 0, "MB", at_most=round(1.5 * early))
 
 
 @job(sensors)

@@ -23,10 +23,12 @@ static Status drop_blocks(Engine *engine, uint64_t bytes, Error *err) {
                                  NULL, 0, &result, err);
     uint64_t held = duckdb_value_uint64(&result, 0, 0), blocks = duckdb_value_uint64(&result, 1, 0);
     duckdb_destroy_result(&result);
-    if (st || blocks <= SPARED_BYTES) return st;
-    char lowered[32];
-    snprintf(lowered, sizeof lowered, "%" PRIu64 "B", held - MIN(bytes, blocks - SPARED_BYTES));
-    st = set_limit(engine, lowered, err);
+    if (!st && blocks > SPARED_BYTES) {
+        char lowered[32];
+        snprintf(lowered, sizeof lowered, "%" PRIu64 "B", held - MIN(bytes, blocks - SPARED_BYTES));
+        /* It fails if some blocks cannot go, but only after the others have. */
+        (void)set_limit(engine, lowered, &(Error){""});
+    }
     TRY(set_limit(engine, engine->memory_limit, err));
     return st;
 }

@@ -148,8 +148,12 @@ static bool save_queue(Broker *broker, const Doorway *doorway) {
 static void serve(Broker *broker, Doorway *doorway) {
     enum { TICK_NANOS = TICK_MILLISECONDS * 1000000, GATHERING = 4 };
     for (int64_t saving = 0; !broker->is_stopping && is_running(broker);) {
-        if (!broker->is_up && !(broker->is_up = doorway_knock(doorway))) nap();
-        if (!broker->is_up || !doorway_pass(doorway, TICK_NANOS, GATHERING * saving)) continue;
+        if (!broker->is_up) {
+            nap();
+            broker->is_up = doorway_knock(doorway);
+            continue;
+        }
+        if (!doorway_pass(doorway, TICK_NANOS, GATHERING * saving)) continue;
         int64_t began = clock_steady();
         if (save_queue(broker, doorway)) doorway_release(doorway);
         saving = MIN(clock_steady() - began, TICK_NANOS);

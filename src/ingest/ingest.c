@@ -122,7 +122,10 @@ static Status deliver(void *context, const JournalEntry *entry, Error *err) {
 
 static Status load_for_query(const Intake *intake, const char *table, Error *err) {
     Ingest *ingest = (Ingest *)intake;
-    return table ? streams_load(ingest, table, err) : streams_create_tables(ingest, err);
+    streams_count_waiting(ingest, 1);
+    Status st = table ? streams_load(ingest, table, err) : streams_create_tables(ingest, err);
+    streams_count_waiting(ingest, -1);
+    return st;
 }
 
 static Status command_for_relay(const Intake *intake, const char *text, Buffer *out, Error *err) {

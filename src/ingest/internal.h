@@ -111,8 +111,9 @@ struct Ingest {
     size_t operator_count;
     Map streams;
     Stream *first_stream, **streams_end, *first_due, **due_end;
-    size_t embedded_loads; /* that are under way */
-    uint64_t unshed_bytes; /* that they have loaded since the engine last dropped as many */
+    size_t embedded_loads;  /* that are under way */
+    uint64_t unshed_bytes;  /* that they have loaded since the engine last dropped as many */
+    size_t waiting_queries; /* whose sessions are idle until those end */
     bool is_shedding;
     Buffer spare; /* the memory of the last load, kept for so many ticks */
     int spare_ticks;
@@ -175,6 +176,8 @@ Status stream_add(Ingest *ingest, const JournalEntry *entry, Error *err);
 Status streams_load(Ingest *ingest, const char *name, Error *err);
 /* Has each table of the embedded store that has rows exist. */
 Status streams_create_tables(Ingest *ingest, Error *err);
+/* A caller of those two that has a query open counts it in before, and out after. */
+void streams_count_waiting(Ingest *ingest, int queries);
 /* Starts threads until there are as many as the options and the helpers ask for. */
 Status operator_adjust(Ingest *ingest, Error *err);
 void *streamer_run(void *context);

@@ -31,7 +31,11 @@ Status set_threshold(Command *command, Error *err) {
 Status flush_buffers(Command *command, Error *err) {
     const char *scope = option_scope(command);
     TRY(command->status);
-    return streams_load(command->ingest, *scope ? scope : NULL, err);
+    int queries = command->query != NULL;
+    streams_count_waiting(command->ingest, queries);
+    Status st = streams_load(command->ingest, *scope ? scope : NULL, err);
+    streams_count_waiting(command->ingest, -queries);
+    return st;
 }
 
 static Status choose_folder(Command *command, const char *key, const char **folder, Error *err) {

@@ -369,6 +369,12 @@ Status streams_load(Ingest *ingest, const char *name, Error *err) {
     return st;
 }
 
+void streams_count_waiting(Ingest *ingest, int queries) {
+    pthread_mutex_lock(&ingest->lock);
+    ingest->waiting_queries += (size_t)queries;
+    pthread_mutex_unlock(&ingest->lock);
+}
+
 /* Each helper needs a thread to feed it. */
 static size_t operators_wanted(const Ingest *ingest) {
     return ingest->options.threads ? ingest->options.threads + ingest->helper_count : 0;
@@ -409,11 +415,11 @@ Status operator_adjust(Ingest *ingest, Error *err) {
                    : ST_OK;
 }
 
-/* Or a long stream would fill the engine's memory with its table. Called and left with the lock
- * held. While a query or a long load runs it does nothing, and is tried again. */
-static void shed_loaded_rows(Ingest *ingest) {
+/* Or a long stream would fill the engine's memory with its table. The lock is held, which keeps the
+ * queries that wait for loads idle. While another query or a long load runs it does nothing. */
+static Status shed_loaded_rows(Ingest *ingest, Error *err) {
     enum { PERIOD_BYTES = 64 << 20, CATALOG_SESSIONS = 1 };
-    if (ingest->unshed_bytes < PERIOD_BYTES) return;
+    if (ingest->unshed_bytes < PERIOD_BYTES) return ST_OK;
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec++;
@@ -421,27 +427,26 @@ static void shed_loaded_rows(Ingest *ingest) {
     while (ingest->embedded_loads &&
            !pthread_cond_clockwait(&ingest->loaded, &ingest->lock, CLOCK_MONOTONIC, &deadline))
         continue;
-    uint64_t bytes = ingest->unshed_bytes;
-    pthread_mutex_unlock(&ingest->lock);
     database_close_idle(ingest->embedded);
-    Error err;
-    Status st = engine_shed(ingest->lake->engine, CATALOG_SESSIONS, bytes, &err);
-    if (st && st != ST_LIMIT) ingest_log_error(ingest, "Streamer", "%s", err.text);
-    pthread_mutex_lock(&ingest->lock);
-    if (st != ST_LIMIT) ingest->unshed_bytes = 0;
+    Status st = engine_shed(ingest->lake->engine, CATALOG_SESSIONS + ingest->waiting_queries,
+                            ingest->unshed_bytes, err);
+    if (!st) ingest->unshed_bytes = 0;
     ingest->is_shedding = false;
     pthread_cond_broadcast(&ingest->loaded);
+    return st == ST_LIMIT ? ST_OK : st;
 }
 
 void *streamer_run(void *context) {
     Ingest *ingest = context;
     while (ingest_pause(ingest, TICK_MILLISECONDS)) {
         pthread_mutex_lock(&ingest->lock);
-        shed_loaded_rows(ingest);
+        Error err;
+        Status st = shed_loaded_rows(ingest, &err);
         for (Stream *stream = ingest->first_stream; stream; stream = stream->next)
             stream_review(ingest, stream);
         if (ingest->spare_ticks && !--ingest->spare_ticks) buffer_free(&ingest->spare);
         pthread_mutex_unlock(&ingest->lock);
+        if (st) ingest_log_error(ingest, "Streamer", "%s", err.text);
         journal_sweep(ingest->journal);
     }
     return NULL;
