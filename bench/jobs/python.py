@@ -16,7 +16,7 @@ from bench.pharos import PHAROS
 from bench.report import Report, job
 
 
-def _package() -> ModuleType:
+def package() -> ModuleType:
     os.environ["PHAROS_LIBRARY"] = str(PHAROS.with_name("libpharos.so"))
     sys.path.insert(0, str(spark_cluster.PACKAGE))
     return importlib.import_module("pharos")
@@ -37,7 +37,7 @@ def _same_cells(ours: pd.DataFrame, theirs: pd.DataFrame) -> bool:
 
 @job(large_grid)
 def to_pandas(report: Report) -> None:
-    pharos = _package()
+    pharos = package()
     sql = """SELECT time, lat, lon, sst FROM 'sst.nc'
              WHERE time < '2020-02-10' AND lat BETWEEN -30 AND 30 AND sst > 15.005"""
     report.race(
@@ -54,7 +54,7 @@ def to_pandas(report: Report) -> None:
 
 @job(daily_grids)
 def spark(report: Report) -> None:
-    pharos = _package()
+    pharos = package()
     where = "lat BETWEEN 0 AND 45"  # a quarter of the chunks, whole
     sql = f"SELECT avg(sst) FROM '*.nc' WHERE {where} GROUP BY time ORDER BY time"
     with spark_cluster.cluster(scratch()) as (session, _):

@@ -1,0 +1,228 @@
+"""Inputs and queries that nothing was tuned for, each at two sizes, beside the usual library.
+
+A corner is some data, a way to store it and a question. Every answer has a column `v`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bench import corner_files as files
+from bench.clients import download
+from bench.corner_files import Columns
+from bench.inputs import generated
+from bench.jobs.flight import Client
+from bench.jobs.python import package
+from bench.measure import Contender, Timing, best_of, run_program, scratch, timed
+from bench.pharos import PHAROS, Server, environment
+from bench.report import Report, job, same_numbers
+
+SCALES = (1, 10)
+RUNS = 3
+MOST_GROWTH = 15
+NAME = "station number 7"
+
+
+@dataclass(frozen=True)
+class Question:
+    sql: str
+    names: list[str] | None  # that the peer reads; None for all
+    answer: Callable[[Columns], Any]
+
+
+def named_mean(columns: Columns) -> Any:
+    names = columns["name"]
+    if isinstance(names, pa.ChunkedArray):
+        return pc.mean(columns["v"].filter(pc.equal(names, NAME))).as_py()
+    return columns["v"][names == (NAME if isinstance(names[0], str) else NAME.encode())].mean()
+
+
+def highest(columns: Columns) -> Any:
+    cells = np.ravel(columns["v"])
+    return np.sort(np.partition(cells, -10)[-10:])[::-1]
+
+
+def station_means(columns: Columns) -> Any:
+    if "count" in columns:
+        counts = columns["count"]
+        return np.add.reduceat(columns["v"], counts.cumsum() - counts, dtype=float) / counts
+    return np.bincount(columns["of"], columns["v"]) / np.bincount(columns["of"])
+
+
+def at_points(columns: Columns) -> Any:
+    place = {name: pd.Index(columns[name]).get_indexer(np.arange(20) * 3) for name in "yx"}
+    return columns["v"][place["y"], place["x"]]
+
+
+POINTS = "(SELECT range * 3 AS y, range * 3 AS x FROM range(20))"
+MEAN = "SELECT avg(v) AS v FROM {0}"
+QUESTIONS = {
+    "mean": Question(MEAN, ["v"], lambda c: np.mean(c["v"], dtype=float)),
+    "*": Question("SELECT * FROM {0}", None, lambda c: c["v"]),
+    "by name": Question(f"{MEAN} WHERE name = '{NAME}'", ["v", "name"], named_mean),
+    "by column": Question(f"{MEAN} GROUP BY x ORDER BY x", ["v"], lambda c: c["v"].mean(0, float)),
+    "by station": Question(f"{MEAN} GROUP BY station ORDER BY station", None, station_means),
+    "top 10": Question("SELECT * FROM {0} ORDER BY v DESC LIMIT 10", None, highest),
+    "join to points": Question(
+        f"FROM {{0}} JOIN {POINTS} USING (y, x) ORDER BY y", None, at_points
+    ),
+    "self-join": Question(
+        "SELECT avg(a.v * b.v) AS v FROM {0} a JOIN {0} b USING (y, x)",
+        None,
+        lambda c: np.mean(c["v"] * c["v"], dtype=float),
+    ),
+}
+
+# For each job: the data, and each store with its questions.
+CORNERS: list[tuple[str, Callable[[int], Any], dict[str, str]]] = [
+    ("strings", files.strings, {"classic": "by name,*", "netcdf4": "by name,*", "zarr": "by name"}),
+    ("strings", files.strings, dict.fromkeys(["csv", "odv", "arrow", "bbf"], "by name")),
+    ("wide", files.wide, dict.fromkeys(["classic", "netcdf4", "zarr", "atlas", "bbf"], "mean,*")),
+    ("wide", files.wide, dict.fromkeys(["csv", "odv", "parquet", "arrow"], "mean,*")),
+    ("wide", files.annotated, dict.fromkeys(["classic", "netcdf4", "zarr"], "mean")),
+    ("chunks", files.series, dict.fromkeys(["tiny chunks", "tiny zarr chunks"], "mean")),
+    ("chunks", files.series, dict.fromkeys(["tiny row groups", "tiny batches"], "mean")),
+    ("chunks", files.series, {"records": "mean,*", "unlimited": "mean"}),
+    ("chunks", files.grid, dict.fromkeys(["one chunk", "one zarr chunk", "one strip"], "mean")),
+    ("chunks", files.grid, {"tiny tiles": "mean", "netcdf4": "mean", "columns": "mean,by column"}),
+    ("queries", files.contiguous, {"netcdf4": "by station"}),
+    ("queries", files.indexed, {"netcdf4": "by station"}),
+    ("queries", files.grid, {"deflated": "top 10,join to points,self-join"}),
+]
+
+
+def file_name(data: Callable[[int], Any], store: str, scale: int) -> str:
+    return f"{data.__name__}-{store.replace(' ', '-')}-{scale}{files.STORES[store].suffix}"
+
+
+@generated("corners", version=1)
+def corners(folder: Path) -> None:
+    for _, data, stores in CORNERS:
+        for scale in SCALES:
+            for store in stores:
+                files.STORES[store].write(data(scale), folder / file_name(data, store, scale))
+
+
+def agree(ours: Any, theirs: Any) -> bool:
+    return same_numbers(np.asarray(ours["v"]), np.asarray(theirs))
+
+
+def race(
+    report: Report,
+    title: str,
+    contenders: Callable[[int], tuple[Contender, dict[str, Contender]]],
+    agree: Callable[[Any, Any], bool] = agree,
+) -> None:
+    seconds = []
+    for scale in SCALES:
+        ours, peers = contenders(scale)
+        ours = cache(ours)
+        report.race(f"{title}, size {scale}", ours, peers, 1 if scale > 1 else None, agree=agree)
+        seconds.append(ours().seconds)
+    report.figure(f"{title}: growth", seconds[1] / seconds[0], "times", at_most=MOST_GROWTH)
+
+
+def run_command(sql: str, runs: int) -> Timing:
+    result, settings = scratch() / "result.arrow", environment()
+    program: list[str | Path] = [PHAROS, "query", "--datasets", corners(), "-o", result, sql]
+    timing = best_of(lambda: run_program(program, settings), runs)
+    answer = pa.ipc.open_file(result.read_bytes()).read_all()
+    result.unlink()
+    return Timing(timing.seconds, answer, timing.answer)
+
+
+@cache
+def start_up() -> float:
+    """Measured once, or it would take longer than all the corners."""
+    return run_command("SELECT 1", 20).seconds
+
+
+def ask(
+    data: Callable[[int], Any], name: str, question: Question, scale: int
+) -> tuple[Contender, dict[str, Contender]]:
+    store = files.STORES[name]
+    path = corners() / file_name(data, name, scale)
+    sql = question.sql.format(store.source.format(path.name))
+    peer = timed(lambda: question.answer(store.read(path, question.names)), RUNS)
+
+    def ours() -> Timing:
+        timing = run_command(sql, RUNS)
+        return replace(timing, seconds=max(timing.seconds - start_up(), 1e-4))
+
+    return ours, {store.peer: peer}
+
+
+def declare(group: str) -> None:
+    def run(report: Report) -> None:
+        for data, stores in (corner[1:] for corner in CORNERS if corner[0] == group):
+            for store, questions in stores.items():
+                for title in questions.split(","):
+                    asked = partial(ask, data, store, QUESTIONS[title])
+                    race(report, f"{data.__name__} as {store}: {title}", asked)
+
+    run.__name__ = group
+    job(corners)(run)
+
+
+for each in dict.fromkeys(corner[0] for corner in CORNERS):
+    declare(each)
+
+
+def read_table(path: Path) -> pa.Table:
+    return pa.table(files.STORES["classic"].read(path, None))
+
+
+@job(corners)
+def outputs(report: Report) -> None:
+    """Over HTTP into a file. The peers convert with no server in between."""
+    ours, theirs = scratch() / "ours", scratch() / "theirs"
+
+    def fetch(body: dict[str, Any]) -> None:
+        with ours.open("wb", buffering=0) as file:
+            file.writelines(download(server.port, body))
+
+    def convert(data: Any, form: str, scale: int) -> tuple[Contender, dict[str, Contender]]:
+        path = corners() / file_name(data, "classic", scale)
+        body = {"sql": f"FROM '{path.name}'", "output": {"format": form}}
+        peer, write, _ = files.OUTPUTS[form]
+        return timed(partial(fetch, body), RUNS), {
+            peer: timed(lambda: write(read_table(path), theirs), RUNS)
+        }
+
+    with Server(corners()) as server:
+        for data in (files.strings, files.wide):
+            for form, (_, _, read) in files.OUTPUTS.items():
+                race(
+                    report,
+                    f"{data.__name__} to {form}",
+                    partial(convert, data, form),
+                    lambda *_, read=read: agree(read(ours), read(theirs)["v"]),  # type: ignore[misc]
+                )
+
+
+@job(corners)
+def interfaces(report: Report) -> None:
+    """Into an Arrow table, which the peer makes from the file in its own process."""
+
+    def fetch(data: Any, through: Any, scale: int) -> tuple[Contender, dict[str, Contender]]:
+        path = corners() / file_name(data, "classic", scale)
+        peer = timed(lambda: read_table(path)["v"], RUNS)
+        return timed(lambda: through(f"FROM '{path.name}'"), RUNS), {"netCDF4": peer}
+
+    with Server(corners()) as server:
+        client, pharos = Client(server), package()
+        ways = {
+            "HTTP": server.query,
+            "Flight SQL": lambda sql: client.stream(sql).read_all(),
+            "Python": lambda sql: pharos.sql(sql, corners()).to_arrow(),
+        }
+        for data in (files.strings, files.wide):
+            for name, through in ways.items():
+                race(report, f"{data.__name__} through {name}", partial(fetch, data, through))
