@@ -94,16 +94,18 @@ static Status reading_failure(const Reading *reading, const char *message, Error
     return ST_CORRUPT;
 }
 
-/* Selects the projected columns, or all if there are none. */
+/* Selects the projected columns. If there are none, it selects all as one struct, since the engine
+ * copies all of a statement's types to give one. */
 static Status reading_prepare(const TabularCall *call, const Projected *projected, size_t count,
                               Reading *reading, Error *err) {
     Buffer sql = {0};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&sql, "%s#%zu", i ? ", " : "SELECT ", projected[i].column + 1);
+    if (!count) buffer_puts(&sql, "SELECT \"pharos#row\"");
     buffer_puts(&sql, " FROM system.main.read_parquet(");
     buffer_quote(&sql, '\'', reading->path);
     write_options(call, &sql);
-    buffer_puts(&sql, ")");
+    buffer_puts(&sql, count ? ")" : ") \"pharos#row\" WHERE false");
     Status st = buffer_status(&sql, err);
     if (!st) st = engine_connect(session_engine(call->session), &reading->connection, err);
     if (!st && duckdb_prepare(reading->connection, buffer_text(&sql), &reading->statement))
@@ -122,15 +124,17 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
                     ? ST_OK
                     : stage(call, source, &(Part){.footer = &footer}, &call->arena, &reading, err);
     if (!st) st = reading_prepare(call, NULL, 0, &reading, err);
-    if (!st && duckdb_prepared_statement_column_count(reading.statement) != footer.column_count)
+    duckdb_logical_type row =
+        st ? NULL : duckdb_prepared_statement_column_logical_type(reading.statement, 0);
+    if (!st && duckdb_struct_type_child_count(row) != footer.column_count)
         st = error_set(err, ST_CORRUPT, "damaged schema");
     for (size_t c = 0; !st && c < footer.column_count; c++) {
-        duckdb_logical_type type =
-            footer.columns[c].is_null
-                ? duckdb_create_logical_type(DUCKDB_TYPE_SQLNULL)
-                : duckdb_prepared_statement_column_logical_type(reading.statement, c);
+        duckdb_logical_type type = footer.columns[c].is_null
+                                       ? duckdb_create_logical_type(DUCKDB_TYPE_SQLNULL)
+                                       : duckdb_struct_type_child_type(row, c);
         st = shape_add(call, shape, footer.columns[c].name, type, err);
     }
+    duckdb_destroy_logical_type(&row);
     reading_close(&reading);
     return st;
 }
@@ -187,11 +191,6 @@ static Status load(Unit *unit, Error *err) {
 /* The rows are streamed, since one row group may hold gigabytes. */
 static Status start_rows(const OpenFile *file, Reading *reading, Error *err) {
     TRY(reading_prepare(file->call, file->projected, file->projected_count, reading, err));
-    for (size_t i = 0; i < file->projected_count; i++)
-        if (duckdb_prepared_statement_column_type(reading->statement, i) !=
-            duckdb_get_type_id(file->file->shape->columns[file->projected[i].column].type))
-            return error_set(err, ST_UNSUPPORTED,
-                             "its geometry columns differ from those of the other files");
     duckdb_pending_result pending;
     Status st = ST_OK;
     if (duckdb_pending_prepared_streaming(reading->statement, &pending))
@@ -199,6 +198,11 @@ static Status start_rows(const OpenFile *file, Reading *reading, Error *err) {
     else if (duckdb_execute_pending(pending, &reading->rows))
         st = reading_failure(reading, duckdb_result_error(&reading->rows), err);
     duckdb_destroy_pending(&pending);
+    for (size_t i = 0; !st && i < file->projected_count; i++)
+        if (duckdb_column_type(&reading->rows, i) !=
+            duckdb_get_type_id(file->file->shape->columns[file->projected[i].column].type))
+            st = error_set(err, ST_UNSUPPORTED,
+                           "its geometry columns differ from those of the other files");
     return st;
 }
 

@@ -45,7 +45,10 @@ static const char *column_of_statement(Result *result, idx_t index, Arena *arena
     char *name = (char *)duckdb_prepared_statement_column_name(result->statement, index);
     const char *copy = arena_strdup(arena, name ? name : "");
     duckdb_free(name);
-    *type = known_or_text(duckdb_prepared_statement_column_logical_type(result->statement, index));
+    /* The engine copies all of a statement's types to give one. */
+    *type = result->direct ? duckdb_create_logical_type(engine_type(result->direct->types[index]))
+                           : known_or_text(duckdb_prepared_statement_column_logical_type(
+                                 result->statement, index));
     return copy;
 }
 
@@ -93,14 +96,14 @@ static Status only_describe(Result *result, Error *err) {
                     &result->parameters, err);
 }
 
-static Status create(Session *session, duckdb_prepared_statement statement,
+static Status create(Session *session, duckdb_prepared_statement statement, Direct *direct,
                      Status (*start)(Result *, Error *), Result **out, Error *err) {
     Result *result = calloc(1, sizeof *result);
     if (!result) {
         duckdb_destroy_prepare(&statement);
         return error_nomem(err);
     }
-    *result = (Result){.session = session, .statement = statement};
+    *result = (Result){.session = session, .statement = statement, .direct = direct};
     Status st = start(result, err);
     if (st) result_close(result);
     *out = st ? NULL : result;
@@ -109,19 +112,17 @@ static Status create(Session *session, duckdb_prepared_statement statement,
 
 Status result_open(Session *session, duckdb_prepared_statement statement, Result **out,
                    Error *err) {
-    return create(session, statement, run, out, err);
+    return create(session, statement, NULL, run, out, err);
 }
 
 Status result_direct(Session *session, duckdb_prepared_statement statement, Direct *direct,
                      Result **out, Error *err) {
-    TRY(create(session, statement, describe_columns, out, err));
-    (*out)->direct = direct;
-    return ST_OK;
+    return create(session, statement, direct, describe_columns, out, err);
 }
 
 Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
                        Error *err) {
-    return create(session, statement, only_describe, out, err);
+    return create(session, statement, NULL, only_describe, out, err);
 }
 
 const ArrowSchema *result_parameters(const Result *result) {
