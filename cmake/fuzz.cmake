@@ -12,7 +12,7 @@ target_compile_options(core PUBLIC -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRES
                        -fno-sanitize=pointer-overflow)
 set(unsealed --wrap=sums_find_wrong,--wrap=libdeflate_crc32,--wrap=ZSTD_compress2)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer -rdynamic LINKER:${unsealed}
-                    LINKER:--wrap=fork,--wrap=folder_make,--wrap=library_load)
+                    LINKER:--wrap=bind,--wrap=fork,--wrap=folder_make,--wrap=library_load)
 # The engine needs a newer C++ library than clang's, and finds it at run time.
 target_link_options(fuzzer PRIVATE LINKER:--allow-shlib-undefined)
 # This build's program writes the seeds of Atlas and BBF.

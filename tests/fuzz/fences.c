@@ -30,6 +30,15 @@ int getaddrinfo(const char *host, const char *service, const struct addrinfo *hi
 }
 
 /* The linker's --wrap sends Pharos's own calls to these. */
+int __wrap_bind(int socket, const struct sockaddr *address, socklen_t size) {
+    const struct sockaddr_in *at = (const struct sockaddr_in *)address;
+    if (address->sa_family == AF_UNIX || (address->sa_family == AF_INET && !at->sin_port &&
+                                          at->sin_addr.s_addr == htonl(INADDR_LOOPBACK)))
+        return (int)syscall(SYS_bind, socket, address, size);
+    errno = EACCES;
+    return -1;
+}
+
 pid_t __wrap_fork(void) {
     errno = EPERM;
     return -1;
