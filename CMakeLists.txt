@@ -62,6 +62,7 @@ foreach(name malloc calloc realloc posix_memalign arena_alloc arena_zero arena_c
              arena_strdup arena_printf arena_vprintf arena_grow json_loads json_loadb)
     target_link_options(test_allocations PRIVATE LINKER:--wrap=${name})
 endforeach()
+target_link_options(test_isolation PRIVATE LINKER:--wrap=duckdb_prepare)
 
 add_executable(dump_arrays tests/unit/dump_arrays.c)
 target_link_libraries(dump_arrays $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)

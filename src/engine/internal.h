@@ -72,6 +72,9 @@ bool session_keep_json(Session *session, json_t *json);
 /* What every statement does first: checks for cancellation, installs what it names and forgets the
  * last statement's sources. */
 Status session_begin(Session *session, const char *sql, Error *err);
+/* Begins a transaction, unless there is one, which gives a plan and its run the same clock, tables
+ * and rows. */
+Status session_hold(Session *session, Error *err);
 /* Commits the transaction that held a plan and its run together, if there is one. */
 Status session_end(Session *session, Error *err);
 /* Turns the engine's message into ours. */

@@ -131,6 +131,13 @@ Status session_begin(Session *session, const char *sql, Error *err) {
     return ST_OK;
 }
 
+Status session_hold(Session *session, Error *err) {
+    if (session->caller_has_transaction || session->has_own_transaction) return ST_OK;
+    TRY(connection_run(session->connection, "BEGIN", err));
+    session->has_own_transaction = true;
+    return ST_OK;
+}
+
 Status session_end(Session *session, Error *err) {
     if (!session->has_own_transaction) return ST_OK;
     session->has_own_transaction = false;
@@ -181,22 +188,13 @@ Status session_prepare(Session *session, const char *sql, duckdb_prepared_statem
     return session_failure(session, duckdb_prepare_error(*out), err);
 }
 
+/* Naps grow with the wait, which for a remote source may be minutes. */
 static void idle(unsigned *turns) {
-    enum { EAGER_TURNS = 200, NAP_MICROS = 100 };
+    enum { EAGER_TURNS = 200, NAP_MICROS = 100, LONGEST_NAP_MICROS = 5000 };
     if (++*turns < EAGER_TURNS)
         sched_yield();
     else
-        usleep(NAP_MICROS);
-}
-
-/* Rows from a file that has changed meanwhile must not be committed. */
-static Status hold_commit(Session *session, Error *err) {
-    if (session->caller_has_transaction || session->has_own_transaction ||
-        !tabular_is_called(session))
-        return ST_OK;
-    TRY(connection_run(session->connection, "BEGIN", err));
-    session->has_own_transaction = true;
-    return ST_OK;
+        usleep(MIN(MAX(*turns / 4, NAP_MICROS), LONGEST_NAP_MICROS));
 }
 
 static Status commit_if_unchanged(Session *session, Error *err) {
@@ -210,7 +208,8 @@ static Status commit_if_unchanged(Session *session, Error *err) {
 
 Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
                    duckdb_result *out, Error *err) {
-    if (!streams) TRY(hold_commit(session, err));
+    /* Rows from a file that has changed meanwhile must not be committed. */
+    if (!streams && tabular_is_called(session)) TRY(session_hold(session, err));
     duckdb_pending_result pending;
     unsigned idle_turns = 0;
     Status st = ST_OK;

@@ -185,6 +185,8 @@ static Status prepare_around(Statement *s, const char *query, Error *err) {
 
 static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     Session *session = s->session;
+    /* A plan leaves out the filters that all of a table's rows pass, so it holds for no others. */
+    if (strstr(sql, "beacon.public.")) TRY(session_hold(session, err));
     if (!sql_names_any(array_readers, s->query) &&
         !sql_names_any((const char *const[]){FOREIGN_FUNCTION, NULL}, s->query)) {
         if (strcasestr(s->query, "read_") || strstr(s->query, "beacon.public.") ||
@@ -196,11 +198,7 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         if (!may_lack_column && !twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);
     }
-    /* One transaction gives the plan and the run the same clock, tables and statistics. */
-    if (!session->caller_has_transaction) {
-        TRY(connection_run(session->connection, "BEGIN", err));
-        session->has_own_transaction = true;
-    }
+    TRY(session_hold(session, err));
     Status st = bind_query(s, err);
     /* What follows an INSERT's query, such as RETURNING, makes it no query by itself. */
     if (st && *s->head && strstr(err->text, "Parser Error"))
