@@ -235,6 +235,8 @@ def test_a_full_disk_fails_a_command_and_changes_nothing(tmp_path, root, name):
     before = contents(tmp_path)
     arguments = [argument.format(root=root) for argument in WRITES[name]]
     settings = {"TMPDIR": tmp_path / "scratch", "BEACON_DATA_DIR": tmp_path / "state", **SMALL}
+    if name == "old.h5":  # so small that it fails in HDF5, which then leaks the file's state
+        settings["ASAN_OPTIONS"] = "detect_leaks=0"
     done = run_with_room(2000, *arguments, "--datasets", root, **settings)
     assert done.returncode == 1 and "File too large" in done.stderr, done
     assert contents(tmp_path) == before and not os.listdir(tmp_path / "scratch")

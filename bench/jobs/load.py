@@ -44,7 +44,8 @@ def holdings(server: Server) -> tuple[float, int]:
 
 def run_rounds(server: Server, seconds: float) -> np.ndarray:
     """The minute, memory and descriptors after each."""
-    clients, samples = [MixedClient(server, number) for number in range(CLIENTS)], []
+    clients = [MixedClient(server, number) for number in range(CLIENTS)]
+    samples: list[tuple[float, float, int]] = []
     start = time.monotonic()
     with ThreadPoolExecutor(CLIENTS) as threads:
         while time.monotonic() < start + seconds or len(samples) < 4:

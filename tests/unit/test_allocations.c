@@ -1,7 +1,7 @@
 /* Fails one allocation of a statement at a time. It must end in an error or in its usual answer,
  * and ASan looks for what it leaks. The linker sends Pharos's own allocations here.
  *
- * PHAROS_TEST_ALLOCATIONS=1 tries every place that allocates, and not just a sample, which
+ * PHAROS_TEST_ALLOCATIONS=1 tries every place that they reach, and not just a sample, which
  * PHAROS_TEST_SEED chooses. */
 #include <execinfo.h>
 #include <setjmp.h>
@@ -106,7 +106,7 @@ typedef struct {
 static const Case cases[] = {
     {.sql = "SELECT * FROM read_netcdf('argo/*1_prof.nc', filename := true) WHERE PRES < 9"},
     {.sql =
-         "SELECT year(time), avg(sst), count(*) FROM " SST
+         "SELECT year(time), sum(lat), max(sst), count(*) FROM " SST
          " WHERE lat BETWEEN 20 AND 40 AND lon IN (-10.5, 1.5) OR sst > 25 GROUP BY 1 ORDER BY 1"},
     {.sql = "SELECT max(sst), 7 / 2, '2020-01-01'::TIMESTAMP FROM read_hdf5('sst/sst_2023.nc')"},
     {.sql = "FROM read_netcdf_schema('sst/*.nc')"},
@@ -191,7 +191,8 @@ static uint64_t answer_of(const Case *c) {
 }
 
 static unsigned from_environment(const char *name, unsigned usual) {
-    return getenv(name) ? (unsigned)strtoul(getenv(name), NULL, 10) : usual;
+    const char *text = getenv(name);
+    return text ? (unsigned)strtoul(text, NULL, 10) : usual;
 }
 
 static void test_statement(void **state) {
@@ -253,11 +254,18 @@ static void write_files(void) {
                "A\t1\tC\t2020-01-02T03:04\t4.5\t53\t1\t0\n\t\t\t\t\t\t2\t0\n");
 }
 
+static void link_examples(const char *name) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", getenv("PHAROS_EXAMPLES"), name);
+    assert_int_equal(symlink(path, name), 0);
+}
+
 static int set_up(void **state) {
     (void)state;
     Error err;
     assert_true(mkdtemp(folder) && !chdir(folder));
-    assert_int_equal(system("cp -r \"$PHAROS_EXAMPLES/argo\" \"$PHAROS_EXAMPLES/sst\" ."), 0);
+    link_examples("argo");
+    link_examples("sst");
     write_files();
     assert_int_equal(settings_load(&settings, &err), ST_OK);
     settings.worker_threads = 1;

@@ -156,7 +156,10 @@ static Status write_file(void *context, const char *path, Error *err) {
     pthread_mutex_lock(&netcdf_lock);
     code = netcdf.nc_close(file->id);
     pthread_mutex_unlock(&netcdf_lock);
-    return st ? st : netcdf_status(code, err);
+    if (!st) st = netcdf_status(code, err);
+    /* HDF5 may keep a file open that it has failed to close, which must not keep the disk full. */
+    if (code) truncate(path, 0);
+    return st;
 }
 
 Status netcdf_write(const Spool *spool, const Shape *shape, NetcdfFill *fill, void *context,
