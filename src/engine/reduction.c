@@ -174,15 +174,10 @@ static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Par
 static bool replace_source(const Rewrite *rewrite, const Select *select, const Partials *partials,
                            Terms items, const Term **names, Terms *filters) {
     json_t *from = json_member(select->node, "from_table");
-    const char *alias = json_text(from, "alias");
-    if (!*alias)
-        alias = json_member(from, "function")
-                    ? json_text(json_member(from, "function"), "function_name")
-                    : json_text(from, "table_name");
     Buffer sql = {0};
     bool is_written = write_source(select, partials, items, names, filters, &sql);
-    json_t *table = json_pack("{s:s,s:s,s:o}", "type", "BASE_TABLE", "alias", alias, "table_name",
-                              add_placeholder(rewrite, &sql));
+    json_t *table = json_pack("{s:s,s:s,s:o}", "type", "BASE_TABLE", "alias", source_name(from),
+                              "table_name", add_placeholder(rewrite, &sql));
     return replace_node(from, table) && is_written &&
            !json_object_set(select->node, "where_clause", json_null()) &&
            !json_object_set_new(select->node, "cte_map", json_pack("{s:[]}", "map"));

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/explain.h"
 #include "engine/foreign_call.h"
+#include "engine/joins.h"
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/token.h"
@@ -154,6 +155,7 @@ static const char *with_names(const Statement *s, const char *query) {
 static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
     Plan plan;
+    if (s->tree && !strcasestr(s->query, "pharos#")) TRY(joins_push_down(session, s->tree, err));
     Status st = plan_read(session, s->query, true, &plan, err);
     if (st == ST_CANCELLED || st == ST_NOMEM) return st;
     if (st)

@@ -101,7 +101,7 @@ static const Term *read_children(TermKind kind, const json_t *node, Terms inputs
 
 /* Functions without arguments that survive constant folding are random or read the clock. Some
  * others have had an argument taken away when they were bound. */
-static bool is_repeatable(const json_t *function) {
+bool function_is_repeatable(const json_t *function) {
     return json_count(function, "children") && !json_count(function, "original_arguments") &&
            !words_have("age currval nextval setseed sleep_ms stats vector_type write_log",
                        json_text(function, "name"));
@@ -142,7 +142,8 @@ const Term *term_read(const json_t *node, Terms inputs, Arena *arena) {
     if (!strcmp(class, "BOUND_BETWEEN")) return read_between(node, inputs, arena);
     if (!strcmp(class, "BOUND_CASE")) return read_case(node, inputs, arena);
     if (!strcmp(class, "BOUND_FUNCTION"))
-        return is_repeatable(node) ? read_children(TERM_FUNCTION, node, inputs, arena) : NULL;
+        return function_is_repeatable(node) ? read_children(TERM_FUNCTION, node, inputs, arena)
+                                            : NULL;
     return read_operator(node, inputs, arena);
 }
 

@@ -62,6 +62,8 @@ const Term *term_constant(const json_t *value, Arena *arena);
 /* Reads a bound expression whose references are to `inputs`. */
 const Term *term_read(const json_t *node, Terms inputs, Arena *arena);
 
+/* Whether a bound function gives the same for the same arguments. */
+bool function_is_repeatable(const json_t *function);
 bool term_has_type(const Term *term, const char *id);
 /* Sets flags[column] for each column in it; false if some part is not understood. */
 bool term_mark_columns(const Term *term, bool *flags);

@@ -38,3 +38,5 @@ static inline const char *boxed_number(const json_t *node) {
 
 /* Calls `visit` on the node and, where it returns true, on each object below, in order. */
 void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
+/* What qualifies the columns of an item of FROM; may be "". */
+const char *source_name(const json_t *source);

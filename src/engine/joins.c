@@ -1,0 +1,218 @@
+/* A row that equals no key of the other side changes no answer. So those keys are read first, a
+ * copy of the query tests the array side against them, and the scans take that copy's predicates.
+ */
+#include "engine/joins.h"
+
+#include "engine/pushdown.h"
+#include "engine/tree.h"
+
+/* Fewer rows are joined sooner than the keys are read. */
+enum { MANY_ROWS = 500000, MOST_TESTS = 8 };
+
+/* In both texts, "pharos#side" and "pharos#key" stand for parts of the join. */
+#define FILTERED "FROM (FROM \"pharos#side\" WHERE \"pharos#key\" %s)"
+#define KEYS "SELECT TRY(\"pharos#key\") AS k FROM \"pharos#side\""
+#define LITERAL(value)                                                                            \
+    "'CAST(''' || replace(CAST(" value " AS VARCHAR), '''', '''''') || ''' AS ' || typeof(" value \
+    ") || ')'"
+/* The end of a test that each key passes; NULL if there are too many to read. */
+#define WRITE_TEST                                                                                 \
+    "SELECT CASE WHEN count(*) > 1000000 OR NOT regexp_full_match(typeof(min(k)), '[A-Z_ "         \
+    "]+(\\([0-9,]+\\))?') THEN NULL "                                                              \
+    "WHEN count(DISTINCT k) > 256 THEN 'BETWEEN ' || " LITERAL(                                    \
+        "min(k)") " || ' AND ' || " LITERAL("max(k)") " ELSE 'IN (' || "                           \
+                                                      "string_agg(DISTINCT " LITERAL("k") ", "     \
+                                                                                          "',') "  \
+                                                                                          "|| "    \
+                                                                                          "')' "   \
+                                                                                          "END "   \
+                                                                                          "FROM "  \
+                                                                                          "(%"     \
+                                                                                          "s\nLIM" \
+                                                                                          "IT "    \
+                                                                                          "100000" \
+                                                                                          "1)"
+
+typedef struct {
+    Session *session;
+    json_t *root; /* of the copy */
+    size_t tests;
+    Status status; /* of a failure that has ended the transaction, or the statement */
+    Error *err;
+} Joins;
+
+typedef struct {
+    json_t *side, *key;
+} Parts;
+
+static bool find_array(json_t *node, void *found) {
+    *(bool *)found |= sql_names_any(array_readers, json_text(node, "function_name"));
+    return true;
+}
+
+static bool reads_arrays(json_t *side) {
+    bool found = false;
+    tree_walk(side, find_array, &found);
+    return found;
+}
+
+static bool put_parts(json_t *node, void *context) {
+    const Parts *parts = context;
+    const char *name = json_string_value(json_item(node, "column_names", 0));
+    json_t *part = json_has(node, "table_name", "pharos#side") ? parts->side
+                   : name && !strcmp(name, "pharos#key")       ? parts->key
+                                                               : NULL;
+    if (part && !json_object_clear(node)) json_object_update(node, part);
+    return !part;
+}
+
+/* The tree of a text, which dies with the statement. */
+static Status fill_in(Joins *joins, const char *sql, Parts parts, json_t **out) {
+    if (!sql) return error_nomem(joins->err);
+    TRY(session_parse(joins->session, sql, out, joins->err));
+    if (!session_keep_json(joins->session, *out)) return error_nomem(joins->err);
+    tree_walk(*out, put_parts, &parts);
+    return ST_OK;
+}
+
+/* Two reads must give the same rows, which limits, samples, chance and other servers need not. */
+static bool find_unsteady(json_t *node, void *found) {
+    const char *type = json_text(node, "type");
+    bool is_steady =
+        json_has(node, "expression_class", "BOUND_FUNCTION") ? function_is_repeatable(node)
+        : !strcmp(type, "LOGICAL_GET")
+            ? !json_member(node, "sample_options") &&
+                  words_have("seq_scan range generate_series read_parquet parquet_scan "
+                             "pharos_tabular_scan",
+                             json_text(node, "name"))
+            : strncmp(type, "LOGICAL_", strlen("LOGICAL_")) != 0 ||
+                  words_have("LOGICAL_PROJECTION LOGICAL_FILTER LOGICAL_EXPRESSION_GET "
+                             "LOGICAL_CHUNK_GET LOGICAL_DUMMY_SCAN LOGICAL_UNNEST LOGICAL_UNION",
+                             type);
+    *(bool *)found |= !is_steady;
+    return is_steady;
+}
+
+static Status write_keys(Joins *joins, Parts other, Buffer *sql) {
+    json_t *tree;
+    Plan plan;
+    bool is_unsteady = false;
+    TRY(fill_in(joins, KEYS, other, &tree));
+    if (json_object_set(json_member(tree, "node"), "cte_map", json_member(joins->root, "cte_map")))
+        return error_nomem(joins->err);
+    TRY(session_unparse(joins->session, tree, sql, joins->err));
+    TRY(plan_read(joins->session, buffer_text(sql), true, &plan, joins->err));
+    tree_walk(plan.tree, find_unsteady, &is_unsteady);
+    return is_unsteady ? ST_UNSUPPORTED : ST_OK;
+}
+
+/* NULL if there is none. */
+static const char *filtered_text(Joins *joins, Parts other) {
+    Arena *arena = &joins->session->statement_arena;
+    Buffer keys = {0};
+    const char *sql = write_keys(joins, other, &keys)
+                          ? NULL
+                          : arena_printf(arena, WRITE_TEST, buffer_text(&keys));
+    buffer_free(&keys);
+    if (!sql) return NULL;
+    duckdb_result result;
+    joins->status = connection_query(joins->session->connection, sql, NULL, 0, &result, joins->err);
+    char *test = joins->status ? NULL : duckdb_value_varchar(&result, 0, 0);
+    const char *text = test ? arena_printf(arena, FILTERED, test) : NULL;
+    duckdb_free(test);
+    duckdb_destroy_result(&result);
+    return text;
+}
+
+/* Puts a filtered subquery of the same name in the side's place. */
+static void add_test(Joins *joins, json_t *join, const char *place, json_t *own_key, Parts other) {
+    json_t *side = json_member(join, place), *tree;
+    const char *sql =
+        joins->status || joins->tests == MOST_TESTS ? NULL : filtered_text(joins, other);
+    if (!sql || fill_in(joins, sql, (Parts){side, own_key}, &tree)) return;
+    json_t *filtered = json_member(json_member(tree, "node"), "from_table");
+    if (!json_object_set_new(filtered, "alias", json_string(source_name(side))) &&
+        !json_object_set(join, place, filtered))
+        joins->tests++;
+}
+
+/* Only an operand of the other side binds there. */
+static void add_tests(Joins *joins, json_t *join, const char *place, json_t *other,
+                      json_t *condition) {
+    for (size_t i = 0;
+         json_has(condition, "type", "CONJUNCTION_AND") && i < json_count(condition, "children");
+         i++)
+        add_tests(joins, join, place, other, json_item(condition, "children", i));
+    if (!json_has(condition, "type", "COMPARE_EQUAL")) return;
+    json_t *left = json_member(condition, "left"), *right = json_member(condition, "right");
+    size_t before = joins->tests;
+    add_test(joins, join, place, left, (Parts){other, right});
+    if (joins->tests == before) add_test(joins, join, place, right, (Parts){other, left});
+}
+
+static void prune_side(Joins *joins, json_t *join, const char *place, json_t *other) {
+    json_t *side = json_member(join, place);
+    if (json_has(side, "type", "JOIN") || json_has(other, "type", "JOIN") || !reads_arrays(side) ||
+        reads_arrays(other))
+        return;
+    add_tests(joins, join, place, other, json_member(join, "condition"));
+    for (size_t i = 0; i < json_count(join, "using_columns"); i++) {
+        json_t *column = json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF",
+                                   "column_names", json_item(join, "using_columns", i));
+        if (column) add_test(joins, join, place, column, (Parts){other, column});
+        json_decref(column);
+    }
+}
+
+/* Keys are read with the outermost CTEs in scope, so no others may be. */
+static bool visit(json_t *node, void *context) {
+    Joins *joins = context;
+    if (json_has(node, "type", "RECURSIVE_CTE_NODE") ||
+        (node != joins->root && json_count(json_member(node, "cte_map"), "map")))
+        return false;
+    if (!json_has(node, "type", "JOIN") || !json_has(node, "ref_type", "REGULAR")) return true;
+    const char *kind = json_text(node, "join_type");
+    if (words_have("INNER SEMI RIGHT", kind))
+        prune_side(joins, node, "left", json_member(node, "right"));
+    if (words_have("INNER SEMI LEFT ANTI", kind))
+        prune_side(joins, node, "right", json_member(node, "left"));
+    return true;
+}
+
+static bool find_join(json_t *node, void *found) {
+    *(bool *)found |= json_has(node, "type", "JOIN");
+    return true;
+}
+
+static bool find_collation(json_t *node, void *found) {
+    *(bool *)found |= *json_text(node, "collation") != '\0';
+    return true;
+}
+
+static bool may_gain(const Session *session, json_t *tree) {
+    bool is_large = false, has_join = false, has_collation = false;
+    for (const Call *call = session->calls; call; call = call->next)
+        is_large |= call->collection && call->collection->rows >= MANY_ROWS;
+    if (is_large) tree_walk(tree, find_join, &has_join);
+    if (has_join) tree_walk(tree, find_collation, &has_collation);
+    return has_join && !has_collation && session->has_own_transaction &&
+           session->engine->options.settings->enable_pruning;
+}
+
+Status joins_push_down(Session *session, const json_t *tree, Error *err) {
+    if (!may_gain(session, (json_t *)tree)) return ST_OK;
+    json_t *copy = json_deep_copy(tree);
+    if (!session_keep_json(session, copy)) return error_nomem(err);
+    Joins joins = {session, json_member(copy, "node"), .err = err};
+    tree_walk(joins.root, visit, &joins);
+    TRY(access_check_cancelled(session->access, err));
+    session->failure = ST_OK;
+    /* The query itself may never meet the row that failed. */
+    if (joins.status) return connection_run(session->connection, "ROLLBACK; BEGIN", err);
+    Buffer sql = {0};
+    Plan plan;
+    bool is_planned = joins.tests && !session_unparse(session, copy, &sql, err) &&
+                      !plan_read(session, buffer_text(&sql), true, &plan, err);
+    buffer_free(&sql);
+    return is_planned ? pushdown_plan(&plan, err) : ST_OK;
+}
