@@ -3,6 +3,8 @@
 A corner is some data, a way to store it and a question. Every answer has a column `v`.
 """
 
+import itertools
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -130,11 +132,14 @@ def race(
 
 
 def run_command(sql: str, runs: int) -> Timing:
-    result, settings = scratch() / "result.arrow", environment()
-    program: list[str | Path] = [PHAROS, "query", "--datasets", corners(), "-o", result, sql]
-    timing = best_of(lambda: run_program(program, settings), runs)
-    answer = pa.ipc.open_file(result.read_bytes()).read_all()
-    result.unlink()
+    """Each run writes a new file, since ext4 flushes one that replaces another."""
+    folder, settings, numbers = scratch(), environment(), itertools.count()
+    program: list[str | Path] = [PHAROS, "query", "--datasets", corners(), sql, "-o"]
+    timing = best_of(
+        lambda: run_program([*program, folder / f"{next(numbers)}.arrow"], settings), runs
+    )
+    answer = pa.ipc.open_file((folder / "0.arrow").read_bytes()).read_all()
+    shutil.rmtree(folder)
     return Timing(timing.seconds, answer, timing.answer)
 
 
