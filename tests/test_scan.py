@@ -217,6 +217,20 @@ def test_long_text_and_gaps_are_the_same_without_the_engine(tmp_path):
         assert found == query(tmp_path, sql, PHAROS_ENABLE_REDUCTIONS="false")
 
 
+def test_text_of_every_length_is_found(tmp_path):
+    words = ["abcdefghijklmnopqrs"[:size] + end for size in range(20) for end in "xyé"]
+    stored = [word.encode(encoding) for encoding in ("utf-8", "latin-1") for word in words]
+    with netCDF4.Dataset(tmp_path / "words.nc", "w") as file:
+        file.createDimension("n", len(stored))
+        file.createDimension("length", 24)
+        cells = np.array(stored, "S24").view("S1").reshape(-1, 24)
+        file.createVariable("word", "S1", ("n", "length"))[:] = cells
+    assert rows(tmp_path, "SELECT word FROM 'words.nc'") == [(word,) for word in words * 2]
+    for wanted in (words[5:6], words[33:37], words[50:52], words[30:]):
+        sql = f"SELECT word FROM 'words.nc' WHERE word IN ({', '.join(map(repr, wanted))})"
+        assert rows(tmp_path, sql) == [(word,) for word in wanted * 2]
+
+
 def test_a_filter_on_the_measure_drops_its_empty_groups(root):
     sql = f"SELECT count(*), count(sst) FROM {GRIDS} WHERE sst IS NOT NULL GROUP BY lat, lon"
     assert figures(root, sql)["reduced"] == "true"

@@ -60,7 +60,8 @@ bool text_is_utf8(const void *text, size_t size) {
     const uint8_t *bytes = text;
     for (size_t i = 0, length; i < size; i += length) {
         uint64_t word = UINT64_MAX;
-        if (size - i >= sizeof word) memcpy(&word, bytes + i, sizeof word);
+        /* The last word overlaps the one before it. */
+        if (size >= sizeof word) memcpy(&word, bytes + MIN(i, size - sizeof word), sizeof word);
         if (!(word & UINT64_C(0x8080808080808080)))
             length = sizeof word;
         else if (!(length = bytes[i] < 0x80 ? 1 : utf8_sequence(bytes + i, size - i)))
@@ -71,7 +72,8 @@ bool text_is_utf8(const void *text, size_t size) {
 
 bool text_make_utf8(Arena *arena, Text *text) {
     const uint8_t *from = (const uint8_t *)text_data(text);
-    if (text_is_utf8(from, text->size)) return true;
+    /* With its padding, short text is checked a word at a time too. */
+    if (text_is_utf8(from, MAX(text->size, TEXT_INLINE))) return true;
     uint8_t *to = text->size <= UINT32_MAX / 2 ? arena_alloc(arena, text->size, 2) : NULL;
     if (!to) return false;
     uint32_t size = 0;

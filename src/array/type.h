@@ -76,10 +76,22 @@ typedef union {
     } far;
 } Text;
 
+/* Loads of a fixed size, which may overlap, spare a call to memcpy for each cell. */
 static inline Text text_borrow(const char *bytes, uint32_t size) {
-    Text text = {.size = size};
-    if (size) memcpy(text.bytes, bytes, size <= TEXT_INLINE ? size : sizeof text.far.prefix);
-    if (size > TEXT_INLINE) text.far.data = bytes;
+    uint32_t first = 0, last;
+    uint64_t words[2] = {0, size > TEXT_INLINE ? (uintptr_t)bytes : 0};
+    if (size >= 4) memcpy(&first, bytes, 4);
+    for (uint32_t i = 0; size < 4 && i < size; i++) first |= (uint32_t)(uint8_t)bytes[i] << 8 * i;
+    if (size > 8 && size <= TEXT_INLINE) {
+        memcpy(&words[1], bytes + size - 8, 8);
+        words[1] >>= 8 * (TEXT_INLINE - size);
+    } else if (size > 4 && size <= 8) {
+        memcpy(&last, bytes + size - 4, 4);
+        words[1] = last >> 8 * (8 - size);
+    }
+    words[0] = (uint64_t)first << 32 | size;
+    Text text;
+    memcpy(&text, words, sizeof text);
     return text;
 }
 

@@ -86,6 +86,12 @@ KERNEL static void equal_text(const Text *cells, size_t count, const Text *text,
     }
 }
 
+static void equal_long_text(const Text *cells, size_t count, const Text *text, uint8_t *out) {
+    for (size_t i = 0; i < count; i++)
+        out[i] |=
+            cells[i].size == text->size && !memcmp(cells[i].far.data, text->far.data, text->size);
+}
+
 KERNEL static void finish(uint8_t *restrict out, const uint8_t *valid, size_t count, uint8_t flip) {
     if (valid)
         for (size_t i = 0; i < count; i++) out[i] = (out[i] ^ flip) & valid[i];
@@ -98,7 +104,8 @@ static bool has_kernels(const Predicate *leaf, Type type) {
     if (leaf->interval_count > 32) return false;
     for (size_t i = 0; type_is_text(type) && i < leaf->interval_count; i++) {
         const Interval *interval = &leaf->intervals[i];
-        if (interval->is_endless || interval->min.text.size > TEXT_INLINE ||
+        if (interval->is_endless ||
+            (interval->min.text.size > TEXT_INLINE && leaf->interval_count > 4) ||
             text_compare(&interval->min.text, &interval->max.text))
             return false;
     }
@@ -112,7 +119,8 @@ static void test_by_kernels(const Predicate *leaf, const Values *cells, uint8_t 
         values_set(&(Values){cells->type, .data = &min}, 0, leaf->intervals[i].min);
         values_set(&(Values){cells->type, .data = &max}, 0, leaf->intervals[i].max);
         if (type_is_text(cells->type))
-            equal_text(cells->data, cells->count, &min.text, out);
+            (min.text.size > TEXT_INLINE ? equal_long_text : equal_text)(cells->data, cells->count,
+                                                                         &min.text, out);
         else
             within_for[cells->type](cells->data, cells->count, &min, &max, out);
     }
