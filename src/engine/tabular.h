@@ -5,6 +5,7 @@
 
 #include "engine/extension.h"
 
+/* Each is a format and a function, which has a _schema twin. */
 #define TABULAR_READERS(X) \
     X(parquet, read_parquet) X(parquet, read_geoparquet) X(csv, read_csv) X(arrow, read_arrow)
 

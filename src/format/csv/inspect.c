@@ -89,7 +89,9 @@ static char usual_point(const Guess *guesses, const CsvLayout *layout) {
     for (size_t c = 0; c < layout->column_count; c++) {
         char point = guess_point(guesses[c]);
         has_commas |= point == ',';
-        has_sure_commas |= point == ',' && !guess_may_group(guesses[c]);
+        /* 12.345.678 may be someone's code, and shows no comma. */
+        has_sure_commas |=
+            point == ',' && !guess_may_group(guesses[c]) && guess_kind(guesses[c]) != CELLS_INTEGER;
         has_sure_points |= point == '.' && !guess_may_group(guesses[c]);
     }
     bool is_continental =

@@ -30,7 +30,7 @@ enum {
     SEEN_SURE_POINT = 1 << 3,
     SEEN_CLOCK = 1 << 4,
     SEEN_SURE_GROUPS = 1 << 5,  /* between points or commas */
-    SEEN_OTHER_GROUPS = 1 << 6, /* between apostrophes or spaces that do not break */
+    SEEN_OTHER_GROUPS = 1 << 6, /* between apostrophes or spaces */
 };
 
 static bool is_digit(char c) {
@@ -82,12 +82,12 @@ static unsigned fits_in_groups(Guess *guess, Span cell, unsigned plain) {
         if ((fits | guess->ruled_out) & AS_GROUPED_POINT << is_comma) continue;
         char room[LONGEST_GROUPED], point = ".,"[is_comma];
         Span bare = span_ungroup(cell, point, room);
+        if (!bare.size) continue;
         int64_t integer;
         double number;
         if (span_to_integer(bare, &integer))
             fits |= (AS_GROUPED_POINT | AS_WHOLE_POINT) << is_comma;
-        else if (bare.size && memchr(room, point, bare.size) &&
-                 span_to_number(bare, point, &number))
+        else if (memchr(room, point, bare.size) && span_to_number(bare, point, &number))
             fits |= AS_GROUPED_POINT << is_comma;
         else
             continue;

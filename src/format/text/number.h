@@ -9,6 +9,7 @@ bool span_to_unsigned(Span text, uint64_t *out);
 bool span_to_number(Span text, char point, double *out);
 /* An integer, also where it is spelt 3.0 or 3E+2. */
 bool span_to_whole_number(Span text, char point, int64_t *out);
+
 enum { LONGEST_GROUPED = 64 };
 /* Copies a number to `room` without what separates its thousands: the other of point and comma, an
  * apostrophe or a space. Empty unless the text has such groups. */
