@@ -290,6 +290,7 @@ def test_bad_metadata_is_named(tmp_path):
         path.write_text(text)
         message = failure(tmp_path, "SELECT x FROM read_zarr('a.zarr')")
         assert "a.zarr" in message and cause in message
+        assert cause in failure(tmp_path, "SELECT * FROM read_zarr('a.zarr')")
     leaving = {"consolidated_metadata": {"metadata": {"../other": sound}}, "node_type": "group"}
     (tmp_path / "a.zarr/zarr.json").write_text(json.dumps(leaving))
     assert "../other: not a valid name" in failure(tmp_path, "FROM read_zarr('a.zarr')")

@@ -199,7 +199,7 @@ static bool may_gain(const Session *session, json_t *tree) {
            session->engine->options.settings->enable_pruning;
 }
 
-Status joins_push_down(Session *session, const json_t *tree, Error *err) {
+Status joins_push_down(Session *session, const json_t *tree, bool *has_restarted, Error *err) {
     if (!may_gain(session, (json_t *)tree)) return ST_OK;
     json_t *copy = json_deep_copy(tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
@@ -208,7 +208,8 @@ Status joins_push_down(Session *session, const json_t *tree, Error *err) {
     TRY(access_check_cancelled(session->access, err));
     session->failure = ST_OK;
     /* The query itself may never meet the row that failed. */
-    if (joins.status) return connection_run(session->connection, "ROLLBACK; BEGIN", err);
+    if ((*has_restarted = joins.status))
+        return connection_run(session->connection, "ROLLBACK; BEGIN", err);
     Buffer sql = {0};
     Plan plan;
     bool is_planned = joins.tests && !session_unparse(session, copy, &sql, err) &&

@@ -154,8 +154,15 @@ static const char *with_names(const Statement *s, const char *query) {
 
 static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
+    /* The rewriting has names of its own, which the user's must not be mistaken for. */
+    bool may_rewrite = s->tree && !strcasestr(s->query, "pharos#");
     Plan plan;
-    if (s->tree && !strcasestr(s->query, "pharos#")) TRY(joins_push_down(session, s->tree, err));
+    bool has_restarted = false;
+    if (may_rewrite) TRY(joins_push_down(session, s->tree, &has_restarted, err));
+    if (has_restarted) {
+        duckdb_destroy_prepare(&s->prepared);
+        TRY(session_prepare(session, s->query, &s->prepared, err));
+    }
     Status st = plan_read(session, s->query, true, &plan, err);
     if (st == ST_CANCELLED || st == ST_NOMEM) return st;
     if (st)
@@ -163,9 +170,7 @@ static Status optimize(Statement *s, Error *err) {
                                                                                  : error_nomem(err);
     TRY(pushdown_plan(&plan, err));
     TRY(foreign_pushdown(session, &plan, err));
-    /* The rewriting has names of its own, which the user's must not be mistaken for. */
-    if (!s->tree || !plan.scans || !session->engine->options.settings->enable_reductions ||
-        strcasestr(s->query, "pharos#"))
+    if (!may_rewrite || !plan.scans || !session->engine->options.settings->enable_reductions)
         return ST_OK;
     s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
     if (plan.is_simple) return reduction_of_selection(session, s->tree, &plan, &s->reduced, err);
