@@ -77,8 +77,6 @@ typedef enum {
 extern const char *const unit_names[UNIT_COUNT];
 /* A month counts 30 days, and a year 365. */
 extern const int64_t unit_seconds[UNIT_COUNT];
-/* A name, its plural or its usual short form; UNIT_COUNT for anything else. */
-TimeUnit unit_named(const char *name, size_t length);
 /* `[n] unit`, where a bare number counts seconds. */
 bool parse_period(const char *text, int64_t *count, TimeUnit *unit);
 
@@ -117,7 +115,6 @@ void json_write(Buffer *out, json_t *value);
 void cell_append_text(Buffer *out, json_t *cell);
 /* With commas between thousands. */
 void append_grouped(Buffer *out, const char *number);
-size_t text_width(const char *text);
 /* HH:MM:SS */
 json_t *json_duration(int64_t micros, bool has_fraction);
 /* "" for 0. */

@@ -1,6 +1,6 @@
 #include "ingest/doorway.h"
 
-#include <netdb.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
@@ -9,6 +9,8 @@
 #include <sys/resource.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#include "wire/listen.h"
 
 enum { PIECE_BYTES = 64 << 10, MOST_EVENTS = 256, PAUSE_NANOS = 200000 };
 
@@ -32,29 +34,11 @@ struct Doorway {
     size_t room; /* for more visits, so that the server keeps half of its file descriptors */
 };
 
-static int listen_at(const struct addrinfo *address) {
-    int listener = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener < 0) return -1;
-    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (!bind(listener, address->ai_addr, address->ai_addrlen) && !listen(listener, SOMAXCONN))
-        return listener;
-    close(listener);
-    return -1;
-}
-
-static Status open_port(Doorway *doorway, const char *host, unsigned number, Error *err) {
-    char port[NI_MAXSERV];
-    snprintf(port, sizeof port, "%u", number);
-    struct addrinfo *found;
-    int failure = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (failure) return error_set(err, ST_INVALID, "%s: %s", host, gai_strerror(failure));
-    for (struct addrinfo *at = found; at && doorway->listener < 0; at = at->ai_next)
-        doorway->listener = listen_at(at);
-    freeaddrinfo(found);
-    return doorway->listener < 0 ? error_set(err, ST_INVALID, "cannot listen on %s port %s: %s",
-                                             host, port, strerror(errno))
-                                 : ST_OK;
+static Status open_port(Doorway *doorway, const char *host, unsigned port, Error *err) {
+    if (listen_on(host, port, &doorway->listener, err))
+        return error_wrap(err, ST_INVALID, "cannot listen on %s port %u", host, port);
+    setsockopt(doorway->listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return ST_OK;
 }
 
 /* The listener has no End. */

@@ -106,7 +106,7 @@ int ingest_helper_main(void) {
                         ? command_run(ingest, FROM_EXPANDED, json_text(head, "command"), &out, &err)
                         : serve_load(ingest, head, rest, &err);
         if (!send_message(STDIN_FILENO,
-                          json_pack("[io]", st, json_lossy(st ? err.text : buffer_text(&out))),
+                          json_pack("[io]", st, json_from_bytes(st ? err.text : buffer_text(&out))),
                           NULL))
             shutdown(STDIN_FILENO, SHUT_RDWR);
     }

@@ -58,13 +58,6 @@ Folders ingest_folders(Ingest *ingest) {
     return folders;
 }
 
-json_t *json_lossy(const char *text) {
-    Arena arena = {0};
-    json_t *value = json_string(name_copy(&arena, text, strlen(text)));
-    arena_free(&arena);
-    return value;
-}
-
 void ingest_log_error(Ingest *ingest, const char *thread, const char *format, ...) {
     enum { REPEATS = 1, TEXT = 5 };
     Error said;
@@ -72,7 +65,7 @@ void ingest_log_error(Ingest *ingest, const char *thread, const char *format, ..
     va_start(arguments, format);
     vsnprintf(said.text, sizeof said.text, format, arguments);
     va_end(arguments);
-    json_t *text = json_lossy(said.text), *errors = ingest->errors;
+    json_t *text = json_from_bytes(said.text), *errors = ingest->errors;
     pthread_mutex_lock(&ingest->lock);
     size_t place = 0;
     while (place < json_array_size(errors) &&
@@ -137,8 +130,9 @@ static Status make_folder(Ingest *ingest, const char *name, const char *variable
     if (!(*out = arena_printf(&ingest->arena, "%s/%s", ingest->lake->ingest, name)))
         return error_nomem(err);
     TRY_IN(folder_make(*out, err), err, "%s", *out);
-    return json_object_set_new(ingest->variables, variable, json_lossy(*out)) ? error_nomem(err)
-                                                                              : ST_OK;
+    return json_object_set_new(ingest->variables, variable, json_from_bytes(*out))
+               ? error_nomem(err)
+               : ST_OK;
 }
 
 static Status open_journal(Ingest *ingest, Error *err) {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "ingest/ingest.h"
 #include "ingest/load.h"
+#include "query/member.h"
 
 enum { MOST_OPERATORS = 64, MOST_HELPERS = 32, MOST_TABLES = 100000, QUERY_SECONDS = 10 };
 enum { TABLE_NAME_ROOM = 2 * (LONGEST_NAME + 1) };
@@ -151,8 +152,6 @@ void ingest_log_error(Ingest *ingest, const char *thread, const char *format, ..
 /* Keeps what no table took in the error folder, under a name that begins with `stem`. */
 Status ingest_set_aside(Ingest *ingest, const char *stem, Span text, const char *reason,
                         Error *err);
-/* Accepts text that is not UTF-8. */
-json_t *json_lossy(const char *text);
 /* "database.table", both normalized. */
 Status table_name(const char *database, const char *table, char out[TABLE_NAME_ROOM], Error *err);
 

@@ -11,7 +11,8 @@ const char *const unit_names[UNIT_COUNT] = {"second", "minute", "hour", "day",
 const int64_t unit_seconds[UNIT_COUNT] = {
     1, 60, 3600, SECONDS_PER_DAY, 7 * SECONDS_PER_DAY, 30 * SECONDS_PER_DAY, 365 * SECONDS_PER_DAY};
 
-TimeUnit unit_named(const char *name, size_t length) {
+/* A name, its plural or its usual short form; UNIT_COUNT for anything else. */
+static TimeUnit unit_named(const char *name, size_t length) {
     static const char *const spellings[UNIT_COUNT] = {
         "second seconds sec s", "minute minutes min t", "hour hours h", "day days d",
         "week weeks w",         "month months",         "year years y"};

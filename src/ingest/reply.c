@@ -74,7 +74,7 @@ void cell_append_text(Buffer *out, json_t *cell) {
         json_write(out, cell);
 }
 
-size_t text_width(const char *text) {
+static size_t text_width(const char *text) {
     size_t width = 0;
     for (; *text; text++) width += (*text & 0xC0) != 0x80;
     return width;

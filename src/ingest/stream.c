@@ -123,7 +123,7 @@ void stream_note_load(Stream *stream, Status outcome, uint64_t rows, int64_t beg
     *(outcome ? &stream->last_failure : &stream->last_load) = now;
     if (!outcome) return;
     json_decref(stream->failure);
-    stream->failure = json_lossy(err->text);
+    stream->failure = json_from_bytes(err->text);
 }
 
 /* The front of a buffer, with what is needed to load it without the lock. */

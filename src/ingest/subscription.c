@@ -46,7 +46,7 @@ static void count_message(Subscription *subscription, Status outcome, const Erro
     if (outcome) {
         subscription->last_failure = subscription->last_message;
         json_decref(subscription->failure);
-        subscription->failure = json_lossy(err->text);
+        subscription->failure = json_from_bytes(err->text);
     }
     pthread_mutex_unlock(&subscription->ingest->lock);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "array/dataset.h"
+
 static int key_length(const char *keys) {
     return (int)strcspn(keys, " ");
 }
@@ -67,4 +69,13 @@ Status member_required_text(const json_t *object, const char *keys, const char *
     *out = NULL;
     TRY(member_text(object, keys, out, err));
     return *out ? ST_OK : error_set(err, ST_INVALID, "%.*s is missing", key_length(keys), keys);
+}
+
+json_t *json_from_bytes(const char *text) {
+    json_t *value = json_string(text);
+    if (value) return value;
+    Arena arena = {0};
+    value = json_string(name_copy(&arena, text, strlen(text)));
+    arena_free(&arena);
+    return value;
 }

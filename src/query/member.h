@@ -20,3 +20,6 @@ Status member_list(const json_t *object, const char *keys, json_t **out, Error *
 Status member_flag(const json_t *object, const char *keys, bool *out, Error *err);
 /* This one also fails if it is absent. */
 Status member_required_text(const json_t *object, const char *keys, const char **out, Error *err);
+
+/* Accepts bytes that are not UTF-8, such as a file's name. */
+json_t *json_from_bytes(const char *text);

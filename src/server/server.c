@@ -9,6 +9,7 @@
 #include "ingest/ingest.h"
 #include "server/flight/handles.h"
 #include "server/flight/rpc.h"
+#include "wire/listen.h"
 
 LIBRARY_IMPLEMENT(microhttpd, MICROHTTPD_SYMBOLS)
 
@@ -36,17 +37,6 @@ static Status normalize_base_path(Server *server, Error *err) {
     return ST_OK;
 }
 
-static int listen_at(const struct addrinfo *address) {
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0) return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (!bind(fd, address->ai_addr, address->ai_addrlen) && !listen(fd, SOMAXCONN)) return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
 /* Where one protocol is served. */
 typedef struct {
     const char *variable, *scheme, *host;
@@ -56,21 +46,12 @@ typedef struct {
 
 static Status open_socket(Server *server, Address address, int *out, const char **url, Error *err) {
     const char *host = address.host;
-    char port[NI_MAXSERV];
-    snprintf(port, sizeof port, "%u", (unsigned)address.port);
-    struct addrinfo *addresses;
-    int failure =
-        getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
-    if (failure)
-        return error_set(err, ST_INVALID, "%s_HOST: %s: %s", address.variable, host,
-                         gai_strerror(failure));
-    for (struct addrinfo *at = addresses; at && *out < 0; at = at->ai_next) *out = listen_at(at);
-    int cause = errno;
-    freeaddrinfo(addresses);
-    if (*out < 0)
-        return error_set(err, ST_IO, "cannot listen on %s port %s (%s_PORT): %s", host, port,
-                         address.variable, strerror(cause));
+    Status st = listen_on(host, (unsigned)address.port, out, err);
+    if (st == ST_INVALID) return error_wrap(err, st, "%s_HOST: %s", address.variable, host);
+    TRY_IN(st, err, "cannot listen on %s port %u (%s_PORT)", host, (unsigned)address.port,
+           address.variable);
 
+    char port[NI_MAXSERV] = "";
     struct sockaddr_storage bound;
     socklen_t size = sizeof bound;
     if (getsockname(*out, (struct sockaddr *)&bound, &size) == 0)

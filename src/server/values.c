@@ -8,15 +8,6 @@
 
 static const char UUID_SHAPE[UUID_SIZE] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
 
-json_t *json_from_bytes(const char *text) {
-    json_t *value = json_string(text);
-    if (value) return value;
-    Arena arena = {0};
-    value = json_string(name_copy(&arena, text, strlen(text)));
-    arena_free(&arena);
-    return value;
-}
-
 json_t *json_time(int64_t time) {
     char text[DIGITS_ROOM];
     stpcpy(put_timestamp(text, time / 1000000, 3), "Z");

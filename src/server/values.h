@@ -3,11 +3,10 @@
 
 #include "base/buffer.h"
 #include "engine/tree.h"
+#include "query/member.h"
 
 enum { UUID_SIZE = 37 };
 
-/* Accepts bytes that are not UTF-8, such as a file's name. */
-json_t *json_from_bytes(const char *text);
 /* Nanoseconds since 1970, after RFC 3339. */
 json_t *json_time(int64_t time);
 /* A NULL value fails the buffer. */
