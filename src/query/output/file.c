@@ -20,7 +20,7 @@ static Status write_to_file(Sink *sink, Buffer *bytes, Error *err) {
     enum { WORTH_RESERVING = 256 << 10 };
     FileSink *self = (FileSink *)sink;
     /* Reserving blocks at once saves a third of the write. If it fails, so will the write. */
-    if (self->draft && bytes->size >= WORTH_RESERVING)
+    if (self->target && bytes->size >= WORTH_RESERVING)
         (void)fallocate(self->file, FALLOC_FL_KEEP_SIZE, lseek(self->file, 0, SEEK_CUR),
                         (off_t)bytes->size);
     TRY_IN(file_write_all(self->file, bytes->data, bytes->size, err), err, "%s", self->name);
