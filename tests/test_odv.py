@@ -147,6 +147,7 @@ def test_lines_of_every_kind_at_every_place(saved, pack):
         ("Read me first.\n", "not an ODV spreadsheet"),
         (CASTS.replace("2020-04", "2020-04-31"), "line 10: '2020-04-31' is not a time"),
         (CASTS.replace("\t3\n", "\t3.5\n"), "line 10: '3.5' is not an integer"),
+        (CASTS + "Total\t\t\t\t\t\t10.5\t\t7.5\n", "looks like a spreadsheet's totals"),
         (zstd(CASTS.encode())[:-5], "zstd: truncated"),
     ],
 )
@@ -154,6 +155,13 @@ def test_bad_files_are_named_with_the_cause(saved, content, cause):
     server, save = saved
     message = server.failure(f"FROM {save(content)}")
     assert ".txt: " in message and cause in message
+
+
+def test_a_cruise_may_be_named_total(saved):
+    server, save = saved
+    assert server.rows(f"SELECT count(*) FROM {save(CASTS.replace('\nA\t', '\nTotal\t'))}") == [
+        (3,)
+    ]
 
 
 def test_damaged_files_never_crash(saved):

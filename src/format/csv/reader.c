@@ -117,7 +117,7 @@ static RowKind classify(const CsvLayout *layout, const Records *records, Record 
 static bool is_total(const CsvLayout *layout, const Records *records, size_t row) {
     Span label =
         span_bare(record_field(records, records_items(records)[row], 0), layout->punctuation.quote);
-    return span_is(label, "total") || span_is(label, "totals") || span_is(label, "grand total");
+    return span_means_total(label);
 }
 
 /* Counted as data, a spreadsheet's totals would double every sum. Where other rows are totals too,

@@ -237,6 +237,20 @@ static Status index_blocks(Opening *o, Pool *pool, Error *err) {
     return (is_sliced ? index_in_slices : index_in_rounds)(o, pool, err);
 }
 
+/* Read as a station, a row of sums would double every sum. A cruise of that name has a date. */
+static Status refuse_totals(Opening *o, Error *err) {
+    const Odv *odv = o->odv;
+    Records *rows = &o->lanes->rows;
+    if (!o->station.at) return ST_OK;
+    TRY(records_split(rows, o->station, (Punctuation){.delimiter = odv->delimiter}, true, err));
+    if (!span_means_total(odv_cell(rows, *records_items(rows), 0))) return ST_OK;
+    for (size_t c = 0; c < odv->column_count; c++)
+        if (type_is_time(odv->columns[c].type) && odv_cell(rows, *records_items(rows), c).size)
+            return ST_OK;
+    return error_set(err, ST_CORRUPT,
+                     "the last station looks like a spreadsheet's totals: remove that row");
+}
+
 static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
     Dataset *dataset = o->dataset;
     uint64_t *chunk = ARENA_NEW(&dataset->arena, uint64_t, 1);
@@ -247,6 +261,7 @@ static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
     o->keeps_text = !text_stream_is_plain(o->stream);
     TRY(read_header(o, chunk, err));
     TRY(index_blocks(o, pool, err));
+    TRY(refuse_totals(o, err));
     *chunk = MAX(o->odv->rows / MAX(o->odv->block_count / BLOCKS_PER_CHUNK, 1), 1);
     dataset->dimensions[dataset->dimension_count++] =
         (Dimension){"row", o->odv->rows, .has_no_index = true};

@@ -95,3 +95,8 @@ Span span_take_line(Span *text);
 /* Both ignore case. */
 bool span_starts_with(Span span, const char *prefix);
 bool span_is(Span span, const char *text);
+
+/* Whether a spreadsheet would put it before a row of sums. */
+static inline bool span_means_total(Span label) {
+    return span_is(label, "total") || span_is(label, "totals") || span_is(label, "grand total");
+}
