@@ -26,14 +26,6 @@ typedef struct {
 /* Allocations of ARRAY_BYTES. The C library would give their pages back between arrays. */
 static _Atomic(Batch *) spares[8];
 
-bool direct_fits(const Direct *direct, duckdb_prepared_statement statement) {
-    bool fits = duckdb_prepared_statement_column_count(statement) == direct->count;
-    for (size_t i = 0; fits && i < direct->count; i++)
-        fits = direct->types[i] != TYPE_BOOL &&
-               duckdb_prepared_statement_column_type(statement, i) == engine_type(direct->types[i]);
-    return fits;
-}
-
 static size_t arrow_width(Type type) {
     return type_is_text(type) ? sizeof(int32_t) : type_size(type);
 }

@@ -16,8 +16,6 @@ typedef struct Direct {
     bool is_long; /* its last array filled its memory */
 } Direct;
 
-/* Whether the statement's columns are of just these types. */
-bool direct_fits(const Direct *direct, duckdb_prepared_statement statement);
 /* As result_next. */
 Status direct_next(Direct *direct, ArrowArray *out, Error *err);
 

@@ -230,7 +230,8 @@ Status direct_rows(const Plan *plan, Direct **out, Error *err) {
     for (size_t i = 0; i < count; i++) {
         const Term *term = plan->outputs.items[i];
         if (!term || term->kind != TERM_COLUMN) return ST_OK;
-        types[i] = call->collection->columns[outputs[i] = term->column].type;
+        const Column *column = &call->collection->columns[outputs[i] = term->column];
+        if (column->is_list || (types[i] = column->type) == TYPE_BOOL) return ST_OK;
     }
     *picking =
         (Picking){{count, types, pick_rows, false}, call, {.count = count, .outputs = outputs}, at};

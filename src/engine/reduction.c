@@ -349,8 +349,18 @@ static Status write_statement(const Rewrite *rewrite, json_t *root, const char *
     return st;
 }
 
+static bool has_same_types(const Direct *direct, duckdb_prepared_statement statement) {
+    bool is_same = direct && statement;
+    for (size_t i = 0; is_same && i < direct->count; i++)
+        is_same =
+            direct->types[i] != TYPE_BOOL &&
+            duckdb_prepared_statement_column_type(statement, i) == engine_type(direct->types[i]);
+    return is_same;
+}
+
 static bool takes_direct(Reduced *reduced, Direct *direct) {
-    if (direct && reduced->answered && direct_fits(direct, reduced->answered))
+    if (direct && reduced->answered &&
+        duckdb_prepared_statement_column_count(reduced->answered) == direct->count)
         reduced->direct = direct;
     return reduced->direct;
 }
@@ -360,7 +370,8 @@ Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out
     Rewrite rewrite = {session, root, runs, kept_array(session), .err = err};
     if (!ctes || !rewrite.texts) return error_nomem(err);
     TRY(rewrite_tree(&rewrite, root, ctes));
-    if (takes_direct(out, rewrite.direct)) return ST_OK;
+    if (has_same_types(rewrite.direct, out->answered) && takes_direct(out, rewrite.direct))
+        return ST_OK;
     return rewrite.has_rewritten ? write_statement(&rewrite, root, &out->sql) : ST_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "wire/arrow_type.h"
 #include "wire/ipc_format.h"
 
-enum { COMPRESSION_LEVEL = 1 };
+/* A wide result has many small buffers, whose Huffman tables would cost more than they save. */
+enum { COMPRESSION_LEVEL = 1, LEVEL_WITHOUT_HUFFMAN = -1, SMALL_BYTES = 16 << 10 };
 
 void body_count(const ArrowSchema *field, size_t *nodes, size_t *spans) {
     ++*nodes;
@@ -62,7 +63,8 @@ static Status span_end(Body *body, size_t size, Error *err) {
     size_t start = body->scratch ? out->size : out->size - size;
     if (body->scratch && size) {
         buffer_le(out, size, 8);
-        TRY(codec_compress(body->codecs, CODEC_ZSTD, COMPRESSION_LEVEL,
+        TRY(codec_compress(body->codecs, CODEC_ZSTD,
+                           size < SMALL_BYTES ? LEVEL_WITHOUT_HUFFMAN : COMPRESSION_LEVEL,
                            (Bytes){body->scratch->data, size}, out, err));
     }
     IpcSpan span = {(int64_t)(start - body->start), (int64_t)(out->size - start)};
