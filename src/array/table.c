@@ -7,6 +7,7 @@ typedef struct {
     Column column;
     const char **units;
     const char *reason;
+    bool is_unreadable;
     size_t position;
 } Merged;
 
@@ -239,6 +240,7 @@ static Status merge_offer(Merger *m, Offer *offer, Error *err) {
     merged->column.is_attribute &= field->kind == FIELD_ATTRIBUTE;
     m->text.size = 0;
     find_objection(m, offer);
+    merged->is_unreadable = field->unsupported;
     if (m->text.size && !(merged->reason = arena_strdup(m->arena, buffer_text(&m->text))))
         return error_nomem(err);
     return field->units ? add_units(m, merged, field->units, err) : ST_OK;
@@ -252,8 +254,8 @@ static Status list_columns(Merger *m, Table *out, Error *err) {
         const Column *column = &merged->column;
         merged->position = out->column_count;
         if (merged->reason)
-            withheld[out->withheld_count++] =
-                (Withheld){column->name, merged->reason, column->has_case_twin};
+            withheld[out->withheld_count++] = (Withheld){
+                column->name, merged->reason, column->has_case_twin, merged->is_unreadable};
         else
             columns[out->column_count++] = *column;
     }

@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *reason; /* a whole message, with the way out */
-    bool has_case_twin;
+    bool has_case_twin, is_unreadable;
 } Withheld;
 
 typedef struct {

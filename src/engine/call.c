@@ -77,8 +77,9 @@ static Status make_offers(Call *call, const Collection *c, Error *err) {
     Arena *arena = &session->statement_arena;
     if (!(call->offers = ARENA_NEW(arena, Offer, 1 + c->column_count + c->table.withheld_count)))
         return error_nomem(err);
-    if (!session->wanted && !c->column_count && c->table.withheld_count)
-        return error_set(err, ST_INVALID, "%s", c->table.withheld->reason);
+    for (size_t i = 0; !session->wanted && !c->column_count && i < c->table.withheld_count; i++)
+        if (c->table.withheld[i].is_unreadable)
+            return error_set(err, ST_INVALID, "%s", c->table.withheld[i].reason);
     /* count(*) asks for the first column, which should cost nothing. No star shows this one. */
     if (session->wanted || !c->column_count)
         call->offers[call->offer_count++] = (Offer){"pharos#row", NO_COLUMN, NULL};
