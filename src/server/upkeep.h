@@ -7,7 +7,7 @@
 /* Zero-initialise to start. */
 typedef struct {
     bool is_postponing;
-    int64_t probed;
+    int64_t probed, trimmed;
 } Upkeep;
 
 /* Postpones those checkpoints while the disk has little room. Fails if the engine has stopped all
