@@ -162,7 +162,7 @@ static ArrowArray batch_export(Batch *batch) {
 Status direct_next(Direct *direct, ArrowArray *out, Error *err) {
     Batch *batch = batch_create(direct);
     size_t each = sizeof(Vector) + (batch ? MIN(batch->capacity, VECTOR_ROWS) : 0) * sizeof(Text);
-    Vector *vectors = malloc(direct->count * each);
+    Vector *vectors = malloc(MAX(direct->count, 1) * each);
     Status st = batch && vectors
                     ? fill(direct, batch, vectors, (Text *)(vectors + direct->count), err)
                     : error_nomem(err);

@@ -12,6 +12,7 @@
 uint16_t fuzz_own_port;
 
 /* This and the next also replace the C library's for curl, libpq and the other libraries. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int connect(int socket, const struct sockaddr *address, socklen_t size) {
     const struct sockaddr_in *to = (const struct sockaddr_in *)address;
     if (address->sa_family == AF_INET && to->sin_addr.s_addr == htonl(INADDR_LOOPBACK) &&
