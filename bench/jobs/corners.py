@@ -29,6 +29,8 @@ from bench.report import Report, job, same_numbers
 SCALES = (1, 10)
 RUNS = 3
 MOST_GROWTH = 15
+# Start-up is taken off each time, which leaves an error of about this size.
+NOISE_SECONDS = 0.001
 NAME = "station number 7"
 
 
@@ -128,7 +130,8 @@ def race(
         ours = cache(ours)
         report.race(f"{title}, size {scale}", ours, peers, 1 if scale > 1 else None, agree=agree)
         seconds.append(ours().seconds)
-    report.figure(f"{title}: growth", seconds[1] / seconds[0], "times", at_most=MOST_GROWTH)
+    growth = seconds[1] / max(seconds[0], NOISE_SECONDS)
+    report.figure(f"{title}: growth", growth, "times", at_most=MOST_GROWTH)
 
 
 def run_command(sql: str, runs: int) -> Timing:
