@@ -16,22 +16,15 @@ enum { MANY_ROWS = 500000, MOST_TESTS = 8 };
     "'CAST(''' || replace(CAST(" value " AS VARCHAR), '''', '''''') || ''' AS ' || typeof(" value \
     ") || ')'"
 /* The end of a test that each key passes; NULL if there are too many to read. */
-#define WRITE_TEST                                                                                 \
-    "SELECT CASE WHEN count(*) > 1000000 OR NOT regexp_full_match(typeof(min(k)), '[A-Z_ "         \
-    "]+(\\([0-9,]+\\))?') THEN NULL "                                                              \
-    "WHEN count(DISTINCT k) > 256 THEN 'BETWEEN ' || " LITERAL(                                    \
-        "min(k)") " || ' AND ' || " LITERAL("max(k)") " ELSE 'IN (' || "                           \
-                                                      "string_agg(DISTINCT " LITERAL("k") ", "     \
-                                                                                          "',') "  \
-                                                                                          "|| "    \
-                                                                                          "')' "   \
-                                                                                          "END "   \
-                                                                                          "FROM "  \
-                                                                                          "(%"     \
-                                                                                          "s\nLIM" \
-                                                                                          "IT "    \
-                                                                                          "100000" \
-                                                                                          "1)"
+// clang-format off
+#define WRITE_TEST \
+    "SELECT CASE WHEN count(*) > 1000000 " \
+    "OR NOT regexp_full_match(typeof(min(k)), '[A-Z_ ]+(\\([0-9,]+\\))?') THEN NULL " \
+    "WHEN count(DISTINCT k) > 256 " \
+    "THEN 'BETWEEN ' || " LITERAL("min(k)") " || ' AND ' || " LITERAL("max(k)") " " \
+    "ELSE 'IN (' || string_agg(DISTINCT " LITERAL("k") ", ',') || ')' END " \
+    "FROM (%s\nLIMIT 1000001)"
+// clang-format on
 
 typedef struct {
     Session *session;
