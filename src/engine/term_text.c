@@ -129,8 +129,14 @@ static bool write_case(const Term *term, Buffer *sql) {
 }
 
 bool term_write(const Term *term, Buffer *sql) {
-    static const char *const comparisons[] = {
-        "=", " <> ", " < ", " >= ", " > ", " <= ", " IS NOT DISTINCT FROM ", " IS DISTINCT FROM "};
+    static const char *const comparisons[] = {" = ",
+                                              " <> ",
+                                              " < ",
+                                              " >= ",
+                                              " > ",
+                                              " <= ",
+                                              " IS NOT DISTINCT FROM ",
+                                              " IS DISTINCT FROM "};
     if (!term) return false;
     switch (term->kind) {
     case TERM_COLUMN: buffer_printf(sql, "\"pharos#%" PRIu32 "\"", term->column); return true;

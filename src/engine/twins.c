@@ -200,7 +200,7 @@ static bool visit_table(json_t *node, void *context) {
 
 Status twins_mark_stored(Session *session, json_t *statement, Error *err) {
     Marking marking = {session, ST_OK, err};
-    if (json_array_size(session->rival_aliases)) tree_walk(statement, visit_table, &marking);
+    tree_walk(statement, visit_table, &marking);
     return marking.status;
 }
 

@@ -32,7 +32,9 @@ bool request_has_command(const Request *request), request_has_message(const Requ
 /* openapi.c */
 Handler handle_openapi;
 /* pages.c */
-Handler handle_viewer, handle_home, handle_asset, handle_admin_page, handle_mcp;
+Handler handle_viewer, handle_admin_page, handle_mcp;
+/* app.c */
+Handler handle_home, handle_asset;
 
 /* Refuses a path that the routes for files must not touch. */
 Status path_check(const char *path, Error *err);
