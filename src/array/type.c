@@ -70,6 +70,12 @@ bool text_is_utf8(const void *text, size_t size) {
     return true;
 }
 
+size_t text_characters(const char *text, size_t size) {
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++) count += (text[i] & 0xC0) != 0x80;
+    return count;
+}
+
 bool text_make_utf8(Arena *arena, Text *text) {
     const uint8_t *from = (const uint8_t *)text_data(text);
     /* With its padding, short text is checked a word at a time too. */

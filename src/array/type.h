@@ -144,6 +144,8 @@ void values_set(const Values *values, size_t index, Scalar cell);
 /* Orders two cells of one type. */
 int scalar_compare(Type type, Scalar a, Scalar b);
 bool text_is_utf8(const void *text, size_t size);
+/* How many characters the bytes of UTF-8 hold. */
+size_t text_characters(const char *text, size_t size);
 /* Leaves UTF-8 as it is, and takes anything else as Latin-1; false when out of memory. */
 bool text_make_utf8(Arena *arena, Text *text);
 /* The double that a float's shortest decimal form means: 0.01 for 0.01f. */

@@ -76,15 +76,9 @@ static const char *path_column(const FileGroup *group) {
                : TABULAR_PATH;
 }
 
-static size_t count_characters(const char *text, size_t size) {
-    size_t characters = 0;
-    for (size_t i = 0; i < size; i++) characters += (text[i] & 0xC0) != 0x80;
-    return characters;
-}
-
 /* The path as users know it. */
 static void write_path(Buffer *sql, const FileGroup *group) {
-    size_t characters = count_characters(group->files[0]->local_path, root_length(group->files[0]));
+    size_t characters = text_characters(group->files[0]->local_path, root_length(group->files[0]));
     buffer_printf(sql, characters ? "substr(files.\"%s\", %zu)" : "files.\"%s\"",
                   path_column(group), characters + 1);
 }
@@ -99,9 +93,9 @@ static Place find_value(const TabularFile *file, const char *key) {
     const char *path = file->entry.path, *at = path;
     for (KeyFolder folder; key_folder_next(&at, &folder);)
         if (!strncmp(key, folder.key, folder.key_length) && !key[folder.key_length])
-            place = (Place){count_characters(file->local_path, root_length(file)) +
-                                count_characters(path, (size_t)(folder.value - path)) + 1,
-                            count_characters(folder.value, folder.value_length)};
+            place = (Place){text_characters(file->local_path, root_length(file)) +
+                                text_characters(path, (size_t)(folder.value - path)) + 1,
+                            text_characters(folder.value, folder.value_length)};
     return place;
 }
 

@@ -8,10 +8,6 @@ static bool is_letter(char c) {
     return isalpha((unsigned char)c) || c == '_' || (c & 0x80);
 }
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
 /* Comments nest. Returns NULL if one is left open. */
 static const char *skip_comment(const char *at) {
     size_t depth = 0;

@@ -74,12 +74,6 @@ void cell_append_text(Buffer *out, json_t *cell) {
         json_write(out, cell);
 }
 
-static size_t text_width(const char *text) {
-    size_t width = 0;
-    for (; *text; text++) width += (*text & 0xC0) != 0x80;
-    return width;
-}
-
 /* Control characters become spaces, so that a cell stays in its row and off the terminal. */
 static const char *shown_cell(json_t *cell, bool groups_digits, Buffer *scratch) {
     scratch->size = 0;
@@ -112,13 +106,14 @@ Status reply_grid(Command *command, json_t *rows, bool is_status, Error *err) {
     Buffer *out = command->out, scratch = {0};
     json_t *row, *cell;
     json_array_foreach(rows, r, row) json_array_foreach(row, c, cell) {
-        size_t width = text_width(shown_cell(cell, is_status, &scratch));
+        const char *text = shown_cell(cell, is_status, &scratch);
+        size_t width = text_characters(text, strlen(text));
         widths[c] = MAX(widths[c], width);
     }
     json_array_foreach(rows, r, row) {
         json_array_foreach(row, c, cell) {
             const char *text = shown_cell(cell, is_status, &scratch);
-            int spaces = (int)(widths[c] - text_width(text)),
+            int spaces = (int)(widths[c] - text_characters(text, strlen(text))),
                 before = json_is_number(cell) ? spaces : 0;
             buffer_printf(out, "%*s%s%*s%c", before, "", text, spaces - before, "",
                           is_status && r ? '|' : ' ');

@@ -51,10 +51,6 @@ Span string_unescape(Span text, char *out);
 const char *scan_fault(Scanner *scanner, const char *at, const char *fault);
 const char *scan_value(Scanner *scanner, const char *at, int depth, Value *out);
 
-static inline bool is_digit(char c) {
-    return (unsigned)(c - '0') < 10;
-}
-
 static inline const char *scan_digits(Scanner *scanner, const char *at, uint64_t *value) {
     if (!is_digit(*at)) return scan_fault(scanner, at, "expected a digit");
     do *value = *value * 10 + (uint64_t)(*at - '0');

@@ -33,10 +33,6 @@ enum {
     SEEN_OTHER_GROUPS = 1 << 6, /* between apostrophes or spaces */
 };
 
-static bool is_digit(char c) {
-    return (unsigned)(c - '0') < 10;
-}
-
 static unsigned fits_as_number(Guess *guess, Span cell) {
     size_t sign = !is_digit(*cell.at) && *cell.at != '.' && *cell.at != ',', end = sign;
     if ((uint8_t)*cell.at == 0xE2) end = sign = MIN(3, cell.size);

@@ -40,17 +40,11 @@ static void load_row(Table *table, const ArrowArray *part, int64_t row) {
     }
 }
 
-static size_t count_characters(const char *line, size_t size) {
-    size_t count = 0;
-    for (size_t i = 0; i < size; i++) count += (line[i] & 0xC0) != 0x80;
-    return count;
-}
-
 static void widen(Table *table) {
     for (size_t i = 0; i < table->output->column_count; i++) {
         for (const char *line = buffer_text(&table->cells[i]); *line;) {
             size_t size = strcspn(line, "\n");
-            table->widths[i] = MAX(table->widths[i], count_characters(line, size));
+            table->widths[i] = MAX(table->widths[i], text_characters(line, size));
             line += size + (line[size] == '\n');
         }
     }
@@ -63,7 +57,7 @@ static bool print_line(Table *table, Buffer *out) {
     for (size_t i = 0; i < count; i++) {
         const char *line = buffer_text(&table->cells[i]) + table->shown[i];
         size_t size = strcspn(line, "\n");
-        int padding = (int)(table->widths[i] - count_characters(line, size));
+        int padding = (int)(table->widths[i] - text_characters(line, size));
         bool is_right = column_is_number(&table->output->columns[i]), is_last = i + 1 == count;
         buffer_printf(out, " %*s%.*s%*s%s", is_right ? padding : 0, "", (int)size, line,
                       is_right || is_last ? 0 : padding, "", is_last ? "\n" : " │");
