@@ -8,6 +8,7 @@ import json
 import re
 import ssl
 import subprocess
+import time
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
@@ -335,7 +336,7 @@ def test_an_object_that_changes_or_is_damaged_fails_the_query(disk, s3, proxy, p
     assert re.search("live.nc.*sst.*chunk.*damaged", message)
 
 
-def test_chunks_of_a_store_that_is_being_removed_do_not_pass_for_unwritten(
+def test_a_store_whose_chunks_are_rewritten_or_removed_fails_the_query(
     tmp_path, s3, proxy, proxied
 ):
     array = zarr.create_array(
@@ -346,13 +347,19 @@ def test_chunks_of_a_store_that_is_being_removed_do_not_pass_for_unwritten(
     sql = "SELECT sum(value) FROM read_zarr('a.zarr')"
     assert rows("s3://scratch", sql, **proxied) == [(4,)]
 
+    def rewrite(request, forward):
+        if request.path.endswith("/c/0"):
+            time.sleep(1)  # a bucket tells whole seconds
+            s3.files().put(str(tmp_path / "a.zarr/c/0"), "scratch/a.zarr/c/0")
+        return forward()
+
     def remove(request, forward):
         if request.path.endswith("/c/0"):
             s3.files().rm("scratch/a.zarr", recursive=True)
         return forward()
 
-    proxy.meddle = remove
-    assert re.search("a.zarr.*changed", failure("s3://scratch", sql, **proxied))
+    for proxy.meddle in rewrite, remove:
+        assert re.search("a.zarr.*changed", failure("s3://scratch", sql, **proxied))
 
 
 def test_neighbouring_chunks_share_requests_and_connections(disk, proxy, proxied):

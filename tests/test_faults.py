@@ -33,6 +33,7 @@ from test_http import ENDLESS, LATE, await_queries, send_raw
 EXAMPLES = CHECKOUT / "examples"
 NOISE = "SELECT hash(i) AS a, hash(i + 1) AS b FROM range(40000) t(i)"  # does not compress
 COUNT = 1 << 21
+SLOW = {"BEACON_VM_MEMORY_SIZE": 32, "BEACON_BATCH_SIZE": 4096, "BEACON_WORKER_THREADS": 2}
 
 
 def start(*arguments, **settings):
@@ -152,12 +153,7 @@ def test_a_file_that_changes_under_a_scan_gives_the_old_answer_or_an_error(tmp_p
     write(old, values)
     write(new, values + 4_000_000)
     sql = f"SELECT {'band_1' if reader == 'tiff' else 'v'}::DOUBLE FROM read_{reader}('{name}')"
-    settings = {
-        "BEACON_VM_MEMORY_SIZE": 32,
-        "BEACON_BATCH_SIZE": 4096,
-        "BEACON_WORKER_THREADS": 2,
-        "BEACON_NETCDF_USE_RUST_READER": name != "library.nc",
-    }
+    settings = SLOW | {"BEACON_NETCDF_USE_RUST_READER": name != "library.nc"}
     for change in truncate, overwrite, replace, remove:
         root = tmp_path / change.__name__
         root.mkdir()
@@ -173,6 +169,50 @@ def test_a_file_that_changes_under_a_scan_gives_the_old_answer_or_an_error(tmp_p
         else:
             found = pa.ipc.open_stream(answer).read_all().column(0).to_numpy()
             assert np.array_equal(np.sort(found), values), change
+
+
+def rewrite_chunks(path, values):
+    zarr.open_array(path / "v")[:] = values + 1
+
+
+def restore_chunks(path, values):
+    """As `rsync -a` does."""
+    rewrite_chunks(path, values)
+    for file in files_of(path / "v" / "c"):
+        os.utime(file, (1e9, 1e9))
+
+
+def clear_chunks(path, _):
+    zarr.open_array(path / "v")[COUNT // 2 :] = 0  # the fill value, so their files go
+
+
+def swap_array(path, _):
+    (path / "v").rename(path.with_name("gone"))
+    (path.with_name("other.zarr") / "v").rename(path / "v")
+
+
+def append_steps(path, values):
+    zarr.open_array(path / "v").append(values[: 1 << 18])
+    zarr.consolidate_metadata(path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["plain.zarr", "sharded.zarr"])
+def test_a_zarr_store_may_grow_under_a_scan_but_not_change(tmp_path, name):
+    values, sql = np.arange(COUNT, dtype=float) + 1, f"SELECT v FROM read_zarr('{name}')"
+    for change in rewrite_chunks, restore_chunks, clear_chunks, swap_array, append_steps:
+        root = tmp_path / change.__name__
+        READERS[name][1](root / name, values)
+        READERS[name][1](root / "other.zarr", values + 1)
+        with start("query", "--datasets", root, "--format", "arrows", sql, **SLOW) as process:
+            process.stdout.peek(1)
+            change(root / name, values)
+            answer, message = process.stdout.read(), process.stderr.read().decode()
+        shutil.rmtree(root)
+        if change is append_steps:
+            assert np.array_equal(pa.ipc.open_stream(answer).read_all()["v"], values), message
+        else:
+            assert process.returncode == 1 and re.search(f"{name}.*changed", message), change
 
 
 # Full disks. A limit on the size of files stands for one: it needs no privilege, and writes fail

@@ -60,7 +60,8 @@ struct Backend {
     /* Fills all of *out but its path. Finds a folder only if `or_folder`, or if that is free. */
     Status (*stat)(const Place *place, bool or_folder, Entry *out, Error *err);
     Status (*list)(const Place *folder, const Listing *listing, Error *err);
-    Status (*read_all)(const Place *place, uint64_t limit, Buffer *out, Error *err);
+    /* Sets found->touched, at least. */
+    Status (*read_all)(const Place *place, uint64_t limit, Buffer *out, Entry *found, Error *err);
     Status (*read)(const Handle *handle, Extent extent, void *out, Error *err);
     /* Both are NULL where each read checks the version. */
     Status (*open)(const Place *place, Handle *handle, Error *err);
@@ -81,6 +82,11 @@ Status place_resolve_file(Access *access, const char *path, Place *out, Error *e
 /* Appends a Child that has only its path and tag; NULL when out of memory. */
 Child *listing_add(const Listing *listing, const char *folder, const char *name, size_t length,
                    uint64_t tag);
+/* store_read, which also sets found->touched. */
+Status read_whole(Access *access, const char *path, uint64_t limit, Buffer *out, Entry *found,
+                  Error *err);
+/* A stat in one system call. It passes the fence by, so show nobody what it finds. */
+bool local_glance(const Store *store, const char *path, Entry *out);
 Status read_exactly(int fd, Extent extent, void *out, Error *err);
 /* Writes the normal form of a URL into `out`, which has room for all of it. */
 Status url_normalise(const char *url, char *out, Error *err);

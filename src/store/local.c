@@ -24,12 +24,17 @@ static bool describe(const struct stat *info, Entry *out) {
     out->is_folder = S_ISDIR(info->st_mode);
     out->size = out->is_folder ? 0 : (uint64_t)info->st_size;
     out->modified = nanoseconds(info->st_mtim);
-    uint64_t file[] = {info->st_ino, out->size, (uint64_t)out->modified,
-                       (uint64_t)nanoseconds(info->st_ctim)};
+    out->touched = nanoseconds(info->st_ctim);
+    uint64_t file[] = {info->st_ino, out->size, (uint64_t)out->modified, (uint64_t)out->touched};
     uint64_t folder[] = {info->st_ino, info->st_dev};
     out->version =
         out->is_folder ? hash_bytes(folder, sizeof folder) : hash_bytes(file, sizeof file);
     return out->is_folder || S_ISREG(info->st_mode);
+}
+
+bool local_glance(const Store *store, const char *path, Entry *out) {
+    struct stat info;
+    return !fstatat(store->root_fd, path, &info, 0) && describe(&info, out);
 }
 
 /* Returns 0 or an errno. */
@@ -153,14 +158,14 @@ static Status local_read(const Handle *handle, Extent extent, void *out, Error *
     return read_exactly(handle->fd, extent, out, err);
 }
 
-static Status local_read_all(const Place *place, uint64_t limit, Buffer *out, Error *err) {
-    Entry found = {0};
-    Handle handle = {.access = place->access, .entry = &found};
-    Status st = open_file(place, &handle.fd, &found, err);
-    if (!st && found.size > limit) st = error_too_large(err, limit);
-    if (!st && found.size) {
-        void *bytes = buffer_extend(out, found.size);
-        st = bytes ? local_read(&handle, (Extent){0, found.size}, bytes, err) : error_nomem(err);
+static Status local_read_all(const Place *place, uint64_t limit, Buffer *out, Entry *found,
+                             Error *err) {
+    Handle handle = {.access = place->access, .entry = found};
+    Status st = open_file(place, &handle.fd, found, err);
+    if (!st && found->size > limit) st = error_too_large(err, limit);
+    if (!st && found->size) {
+        void *bytes = buffer_extend(out, found->size);
+        st = bytes ? local_read(&handle, (Extent){0, found->size}, bytes, err) : error_nomem(err);
     }
     if (!st) st = local_check_unchanged(&handle, err);
     if (handle.fd >= 0) close(handle.fd);

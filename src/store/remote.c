@@ -2,6 +2,12 @@
 #include "store/keys.h"
 #include "store/upload.h"
 
+/* A web server's programs may give any time, such as that of the request. */
+static int64_t touched(const Place *place, int64_t modified) {
+    const char *url = url_scheme_length(place->path) ? place->path : place->access->store->root;
+    return url_is_web(url) ? 0 : modified;
+}
+
 /* Asks for one byte, because the reply to HEAD has no body to tell what is wrong. */
 static Status stat_key(const Target *target, Entry *out, Error *err) {
     if (!*target->key) return error_absent(err);
@@ -27,6 +33,7 @@ static Status remote_stat(const Place *place, bool or_folder, Entry *out, Error 
     Target target;
     Status st = target_find(place->access, place->path, &target, err);
     if (!st) st = stat_key(&target, out, err);
+    if (!st) out->touched = touched(place, out->modified);
     if (st == ST_NOT_FOUND && or_folder && target.bucket) {
         *out = (Entry){.path = out->path, .is_folder = true};
         st = keys_find_folder(&target, err);
@@ -55,10 +62,13 @@ static Status call_path(Access *access, const char *path, const HttpRequest *req
     return st;
 }
 
-static Status remote_read_all(const Place *place, uint64_t limit, Buffer *out, Error *err) {
+static Status remote_read_all(const Place *place, uint64_t limit, Buffer *out, Entry *found,
+                              Error *err) {
     HttpReply reply;
     HttpRequest request = {.method = "GET", .out = out, .limit = limit};
-    return call_path(place->access, place->path, &request, &reply, err);
+    TRY(call_path(place->access, place->path, &request, &reply, err));
+    found->touched = touched(place, reply.modified);
+    return ST_OK;
 }
 
 typedef struct {

@@ -107,13 +107,18 @@ Status store_stat(Access *access, const char *path, Arena *arena, Entry *out, Er
     return out->path ? ST_OK : error_nomem(err);
 }
 
-Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out, Error *err) {
+Status read_whole(Access *access, const char *path, uint64_t limit, Buffer *out, Entry *found,
+                  Error *err) {
     Place place;
     TRY(place_resolve_file(access, path, &place, err));
     size_t before = out->size;
-    Status st = place.backend->read_all(&place, limit, out, err);
+    Status st = place.backend->read_all(&place, limit, out, found, err);
     if (st) out->size = before;
     return st;
+}
+
+Status store_read(Access *access, const char *path, uint64_t limit, Buffer *out, Error *err) {
+    return read_whole(access, path, limit, out, &(Entry){0}, err);
 }
 
 Status store_local_path(Access *access, const Entry *entry, Arena *arena, const char **out,

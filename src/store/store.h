@@ -63,6 +63,7 @@ typedef struct {
     int64_t modified; /* nanoseconds since 1970 */
     uint64_t version; /* changes whenever the contents may have */
     bool is_folder;   /* a dataset that is a folder; the other members describe its marker */
+    int64_t touched;  /* like `modified`, but no program can set it; 0 if that is not known */
 } Entry;
 
 typedef struct {

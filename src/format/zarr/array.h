@@ -1,7 +1,9 @@
 /* array.h: how one array is stored, in the same terms for both versions. Immutable once parsed. */
 #pragma once
 
+#include "format/format.h"
 #include "format/zarr/steps.h"
+#include "store/unchanged.h"
 
 typedef struct {
     Filter *items; /* as they were applied */
@@ -19,6 +21,7 @@ typedef struct {
 typedef struct {
     const char *unreadable; /* why the cells cannot be read, or NULL */
     const char *key_prefix; /* of an object's path, up to its first number */
+    Snapshot snapshot;      /* of its folder, from when the metadata was read */
     char separator;
     bool numbers_scalar; /* the only object of an array with no axes is called 0 */
 
@@ -39,6 +42,8 @@ typedef struct {
 /* `path` is the array's folder. An unknown data type is ST_UNSUPPORTED. *out dies with arena. */
 Status zarr_array_parse(const json_t *metadata, int version, const char *path, Arena *arena,
                         ZarrArray *out, Error *err);
+
+extern const Format format_zarr;
 
 /* The variable's storage is its ZarrArray. */
 VariableRead zarr_read;

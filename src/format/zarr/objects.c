@@ -25,7 +25,8 @@ static Status read_object(const Objects *objects, const uint64_t *position, Buff
                           bool *exists, Error *err) {
     char path[PATH_MAX];
     TRY(object_path(objects->array, position, path, err));
-    Status st = store_read(objects->reader->access, path, MAX_CHUNK_BYTES, out, err);
+    Status st = snapshot_read(objects->reader->access, &objects->array->snapshot, path,
+                              MAX_CHUNK_BYTES, out, err);
     *exists = st != ST_NOT_FOUND;
     return *exists ? st : ST_OK;
 }
@@ -70,7 +71,8 @@ static Status load_index(const void *context, Buffer *out, Error *err) {
     Source *source = NULL;
     Entry entry;
     Extent extent;
-    Status st = store_stat(reader->access, objects->shard_path, &arena, &entry, err);
+    Status st = snapshot_stat(reader->access, &objects->array->snapshot, objects->shard_path,
+                              &arena, &entry, err);
     if (st == ST_NOT_FOUND) {
         st = ST_OK;
         goto done;

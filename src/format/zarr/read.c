@@ -5,7 +5,6 @@
 #include "base/cursor.h"
 #include "format/format.h"
 #include "format/zarr/objects.h"
-#include "store/unchanged.h"
 
 typedef struct {
     Chunked chunked; /* first, so that its callbacks can find the rest */
@@ -154,8 +153,6 @@ static Status read_shards(const Read *read, Box box, size_t axis, uint64_t *shar
     return ST_OK;
 }
 
-extern const Format format_zarr;
-
 Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Reader *reader,
                  Arena *arena, void *out, Error *err) {
     const ZarrArray *array = variable->storage;
@@ -188,13 +185,14 @@ Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Rea
         strides[d] = natural[axis];
         read.chunk_cells *= chunk[d] = array->chunk[axis];
     }
+    uint64_t chunks_before = reader->chunks_read;
     Status st = array->sharding
                     ? read_shards(&read, stored, 0, shard, out, strides, err)
                     : chunks_read_into(&read.chunked, &stored, reader, out, strides, err);
     objects_free(&objects);
-    /* The chunks of a store that has been removed would pass for unwritten ones. Asking a bucket
-     * costs a request, so only then is it asked. */
-    if (st || (!objects.lacks_some && store_is_remote(reader->access->store, array->key_prefix)))
-        return st;
+    if (st || reader->chunks_read == chunks_before) return st;
+    if (!objects.lacks_some || !store_is_remote(reader->access->store, array->key_prefix))
+        return snapshot_check(reader->access, &array->snapshot, err);
+    /* The chunks of a store that has been removed from a bucket would pass for unwritten ones. */
     return store_check_unchanged(reader->access, reader->entry, format_zarr.selector.markers, err);
 }

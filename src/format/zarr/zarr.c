@@ -1,6 +1,7 @@
 /* Zarr versions 2 and 3: a store's nodes as groups, variables and dimensions. */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "format/axes.h"
 #include "format/format.h"
 #include "format/zarr/array.h"
@@ -8,7 +9,9 @@
 
 typedef struct {
     Dataset *dataset;
+    const Access *access;
     const char *folder;
+    int64_t opened;
     Nodes nodes;
     Axes axes;
     Error *err;
@@ -109,8 +112,8 @@ static const void *missing_cell(const Node *node, const ZarrArray *array) {
 static Status add_variable(Builder *b, const Node *node, Variable *out) {
     Arena *arena = &b->dataset->arena;
     const char *name = *node->path ? name_copy(arena, node->path, strlen(node->path)) : "value";
-    const char *path =
-        *node->path ? arena_printf(&b->nodes.arena, "%s/%s", b->folder, node->path) : b->folder;
+    const char *path = *node->path ? arena_printf(arena, "%s/%s", b->folder, node->path)
+                                   : arena_strdup(arena, b->folder);
     ZarrArray *array = arena_alloc(arena, 1, sizeof *array);
     if (!name || !path || !array) return error_nomem(b->err);
     *out = (Variable){.name = name, .type = TYPE_BLOB, .storage = array};
@@ -118,6 +121,7 @@ static Status add_variable(Builder *b, const Node *node, Variable *out) {
     if (st == ST_UNSUPPORTED)
         return (out->unsupported = arena_strdup(arena, b->err->text)) ? ST_OK : error_nomem(b->err);
     TRY(st);
+    array->snapshot = snapshot_take(b->access, path, b->opened);
     apply_netcdf(node, array, out);
     out->type = array->dtype.type;
     out->chunk = array->unreadable ? NULL : array->chunk;
@@ -153,11 +157,17 @@ static Status zarr_open(Reader *reader, const OpenOptions *options, Dataset *dat
     if (!reader->entry->is_folder)
         return error_set(err, ST_CORRUPT,
                          "not a Zarr store, which is a folder with zarr.json, .zgroup or .zarray");
-    Builder b = {.dataset = dataset, .folder = reader->entry->path, .err = err};
+    /* A file server's clock may be ahead of this one, and its marker is most often written last. */
+    int64_t opened = MAX(clock_now(), reader->entry->modified);
+    Builder b = {dataset, reader->access, reader->entry->path, opened, .err = err};
     b.axes = (Axes){dataset, .scratch = &b.nodes.arena};
     dataset->read = zarr_read;
     Status st = nodes_read(reader->access, b.folder, &b.nodes, err);
     if (!st) st = build(&b);
+    /* So the folders of the snapshots are those that the metadata came from. */
+    if (!st && !store_is_remote(reader->access->store, b.folder))
+        st =
+            store_check_unchanged(reader->access, reader->entry, format_zarr.selector.markers, err);
     map_free(&b.axes.known);
     nodes_free(&b.nodes);
     return st;
