@@ -56,9 +56,22 @@ static size_t utf8_sequence(const uint8_t *at, size_t left) {
     return length;
 }
 
+enum { ASCII_RUN = 256 };
+
+/* The size of the whole runs at the start that are ASCII, as most long text is. */
+KERNEL static size_t skip_ascii(const uint8_t *bytes, size_t size) {
+    size_t at = 0;
+    for (; size - at >= ASCII_RUN; at += ASCII_RUN) {
+        uint8_t any = 0;
+        for (size_t i = 0; i < ASCII_RUN; i++) any |= bytes[at + i];
+        if (any & 0x80) break;
+    }
+    return at;
+}
+
 bool text_is_utf8(const void *text, size_t size) {
     const uint8_t *bytes = text;
-    for (size_t i = 0, length; i < size; i += length) {
+    for (size_t i = size < ASCII_RUN ? 0 : skip_ascii(bytes, size), length; i < size; i += length) {
         uint64_t word = UINT64_MAX;
         /* The last word overlaps the one before it. */
         if (size >= sizeof word) memcpy(&word, bytes + MIN(i, size - sizeof word), sizeof word);
