@@ -14,7 +14,7 @@ enum {
     LINE_GUESS = 1 << 10,
     ROUND_BYTES = 4 << 20,
     BLOCKS_PER_ROUND = 2 * ROUND_BYTES / LEAST_BLOCK_BYTES,
-    BLOCKS_PER_CHUNK = 8
+    CHUNK_BYTES = 512 << 10
 };
 
 typedef struct {
@@ -262,7 +262,7 @@ static Status fill_dataset(Opening *o, Pool *pool, Error *err) {
     TRY(read_header(o, chunk, err));
     TRY(index_blocks(o, pool, err));
     TRY(refuse_totals(o, err));
-    *chunk = MAX(o->odv->rows / MAX(o->odv->block_count / BLOCKS_PER_CHUNK, 1), 1);
+    *chunk = MAX(o->odv->rows / MAX(o->odv->block_count * o->block_bytes / CHUNK_BYTES, 1), 1);
     dataset->dimensions[dataset->dimension_count++] =
         (Dimension){"row", o->odv->rows, .has_no_index = true};
     dataset->keeps_order = dataset->shares_chunks = true;
