@@ -15,9 +15,14 @@ bool csv_unquote(Span field, char quote, Arena *arena, Span *out) {
     if (!memchr(inner.at, quote, inner.size)) return true;
     char *copy = arena_alloc(arena, inner.size, 1);
     if (!copy) return false;
-    *out = (Span){copy, 0};
-    for (size_t i = 0; i < inner.size; i += 1 + (inner.at[i] == quote))
-        copy[out->size++] = inner.at[i];
+    char *end = copy;
+    for (const char *found; (found = memchr(inner.at, quote, inner.size));) {
+        size_t size = (size_t)(found - inner.at) + 1;
+        end = mempcpy(end, inner.at, size);
+        inner = span_skip(inner, MIN(size + 1, inner.size));
+    }
+    memcpy(end, inner.at, inner.size);
+    *out = (Span){copy, (size_t)(end - copy) + inner.size};
     return true;
 }
 

@@ -16,9 +16,28 @@ static inline bool take_sign(Span *text) {
     return is_negative;
 }
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
+
+/* Eight digits, one in each byte, of which the lowest is the first. */
+static inline int32_t join_digits(uint64_t digits) {
+    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    return (int32_t)(digits * 10000 + (digits >> 32));
+}
+
+/* A 1 in each byte that is no digit, of a word from which EACH_BYTE('0') has been taken. */
+static inline uint64_t mark_non_digits(uint64_t digits) {
+    return ((digits + EACH_BYTE(0x76)) | digits) >> 7 & EACH_BYTE(1);
+}
+
 /* Returns how many it took. The value wraps past EXACT_DIGITS of them. */
 static inline size_t take_digits(Span *text, uint64_t *value) {
     size_t count = 0;
+    for (uint64_t word; text->size - count >= sizeof word; count += sizeof word) {
+        memcpy(&word, text->at + count, sizeof word);
+        if (mark_non_digits(word ^= EACH_BYTE('0'))) break;
+        *value = *value * 100000000 + (uint64_t)join_digits(word);
+    }
     for (unsigned digit; count < text->size && (digit = (unsigned)(text->at[count] - '0')) < 10;
          count++)
         *value = *value * 10 + digit;
@@ -129,22 +148,12 @@ Span span_ungroup(Span text, char point, char room[LONGEST_GROUPED]) {
     return (Span){room, size + rest.size};
 }
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
-
-/* Eight digits, one in each byte, of which the lowest is the first. */
-static inline int32_t join_digits(uint64_t digits) {
-    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
-    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
-    return (int32_t)(digits * 10000 + (digits >> 32));
-}
-
 /* From a word that starts with a field's `size` bytes, to its digits and those of the power of ten
  * to divide them by. Returns the sign, or NaN. Has no branch, so that it vectorises. */
 static inline double split_word(uint64_t *word, uint64_t size, char point, uint64_t *power) {
     uint64_t is_negative = (*word & 0xFF) == '-';
     uint64_t digits = ((*word ^ EACH_BYTE('0')) & ~(is_negative * 0xFF)) << (-size * 8 & 63);
-    /* A 1 in each byte that is no digit, which only the point may be. */
-    uint64_t mark = ((digits + EACH_BYTE(0x76)) | digits) >> 7 & EACH_BYTE(1);
+    uint64_t mark = mark_non_digits(digits); /* only the point may be one */
     uint64_t has_point = mark != 0, before = mark - has_point, place = mark * 0xFF;
     uint64_t misfit =
         (size - 1) >> 3 | (mark & before) | ((digits ^ EACH_BYTE(point ^ '0')) & place);

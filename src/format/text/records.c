@@ -23,9 +23,25 @@ static inline bool is_at_edge(const Quoting *quoting, size_t at, ptrdiff_t step)
     return true;
 }
 
+/* The quick way, for a stride in which each quote touches one of the `edges` of fields or doubles
+ * another. Otherwise it is false, and changes nothing. */
+static inline bool pair_quotes(Quoting *quoting, size_t base, uint64_t quotes, uint64_t edges,
+                               uint64_t *quoted) {
+    uint64_t inside = quotes;
+    for (int shift = 1; shift < STRIDE; shift *= 2) inside ^= inside << shift;
+    inside ^= *quoted;
+    uint64_t closing = quotes & ~inside, opening = quotes & inside & ~(closing << 1);
+    if ((opening & ~(edges << 1)) | (closing & ~((edges | quotes) >> 1))) return false;
+    if (opening) quoting->opened = base + STRIDE - 1 - (size_t)__builtin_clzll(opening);
+    quoting->is_inside = inside >> (STRIDE - 1);
+    *quoted = inside;
+    return true;
+}
+
 /* A bit for each byte of the stride at `base` that lies in quotes. */
-static inline uint64_t find_quoted(Quoting *quoting, size_t base, uint64_t quotes) {
+static inline uint64_t find_quoted(Quoting *quoting, size_t base, uint64_t quotes, uint64_t edges) {
     uint64_t quoted = quoting->is_inside ? UINT64_MAX : 0;
+    if (!quotes || pair_quotes(quoting, base, quotes, edges, &quoted)) return quoted;
     for (; quotes && !quoting->is_misplaced; quotes &= quotes - 1) {
         size_t bit = (size_t)__builtin_ctzll(quotes), at = base + bit;
         if (quoting->is_inside) {
@@ -85,9 +101,10 @@ STRIDE_LOOP void mark_with(Marks *out, Quoting *quoting, StrideFind *find,
             char room[STRIDE];
             const char *bytes = stride_at(text, base, room);
             uint64_t counted = UINT64_MAX >> (STRIDE - MIN(text.size - base, STRIDE));
-            if (quote) counted &= ~find_quoted(quoting, base, find(bytes, quote, quote));
-            uint64_t lines = stride_line_ends(find, bytes) & counted;
-            uint64_t all = lines | (find(bytes, delimiter, delimiter) & counted);
+            uint64_t lines = stride_line_ends(find, bytes);
+            uint64_t all = (lines | find(bytes, delimiter, delimiter)) & counted;
+            if (quote) all &= ~find_quoted(quoting, base, find(bytes, quote, quote), all);
+            lines &= all;
             append(marks.ends + marks.end_count, (uint32_t)base, all);
             append(lasts + count, marks.end_count, rank(lines, all));
             marks.end_count += (uint32_t)__builtin_popcountll(all);
