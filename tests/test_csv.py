@@ -266,3 +266,14 @@ def test_samples():
         for name in ours.column_names:
             assert ours[name].equals(theirs[name].cast(ours[name].type)), (path, name)
             assert ours[name].type == theirs[name].type or pa.types.is_timestamp(ours[name].type)
+
+
+@pytest.mark.parametrize("row", [0, 30_000, 60_000, 99_999])
+def test_any_row_of_the_sample_decides(saved, row):
+    """Threads share a sample of this size."""
+    server, save = saved
+    lines = [f"{n},{n}.5,2024-01-31,{'x' * 20}" for n in range(100_000)]
+    lines[row] = "0.5,code,2024-01-31 12:00,x"
+    source = save("a,b,c,d\n" + "\n".join(lines))
+    types = server.rows(f"SELECT typeof(a), typeof(b), typeof(c) FROM {source} LIMIT 1")
+    assert types == [("DOUBLE", "VARCHAR", "TIMESTAMP")]

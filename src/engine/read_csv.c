@@ -167,7 +167,9 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
                       Error *err) {
     CsvLayout *layout = file->detail = ARENA_NEW(arena, CsvLayout, 1);
     if (!layout) return error_nomem(err);
-    TRY(csv_inspect(source, call->options, arena, layout, err));
+    TRY(csv_inspect(source, call->options,
+                    store_pool(session_access(call->session)->store, file->entry.path), arena,
+                    layout, err));
     TRY(apply_declarations(call, layout, arena, err));
     Buffer key = {0};
     for (size_t c = 0; c < layout->column_count; c++) {
@@ -195,7 +197,8 @@ typedef struct {
 } CsvUnit;
 
 static Status open_file(OpenFile *file, Error *err) {
-    return csv_reader_open(file->source, file->file->detail, file->state, err);
+    return csv_reader_open(file->source, file->file->detail, file->projected_count, file->state,
+                           err);
 }
 
 static void close_file(OpenFile *file) {

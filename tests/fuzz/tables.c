@@ -52,8 +52,8 @@ static bool parse_csv(Source *source, Arena *arena) {
     CsvReader reader = {0};
     CsvBlock block = {0};
     Error err;
-    Status st = csv_inspect(source, &options, arena, &layout, &err);
-    if (!st) st = csv_reader_open(source, &layout, &reader, &err);
+    Status st = csv_inspect(source, &options, NULL, arena, &layout, &err);
+    if (!st) st = csv_reader_open(source, &layout, 0, &reader, &err);
     while (!st && !(st = csv_reader_next(&reader, &block, &err)) && block.text.size) {
         st = csv_block_rows(&reader, &block, &err);
         for (size_t i = 0; !st && i < layout.column_count; i++) {

@@ -49,9 +49,10 @@ typedef struct {
     uint64_t estimated_rows;
 } CsvLayout;
 
-/* Finds the layout from the start of a file. *out borrows the options and dies with arena. */
-Status csv_inspect(Source *source, const CsvOptions *options, Arena *arena, CsvLayout *out,
-                   Error *err);
+/* Finds the layout from the start of a file. *out borrows the options and dies with arena. The pool
+ * may be NULL. */
+Status csv_inspect(Source *source, const CsvOptions *options, Pool *pool, Arena *arena,
+                   CsvLayout *out, Error *err);
 
 /* Whole records. Zero-initialise to start; reuse it to keep its memory. */
 typedef struct {
@@ -70,10 +71,12 @@ typedef struct {
     TextStream *stream;
     Buffer ahead; /* read, but not yet in a block */
     uint64_t offset;
+    size_t block_size;
 } CsvReader;
 
-/* Borrows both. Close *out also on failure. */
-Status csv_reader_open(Source *source, const CsvLayout *layout, CsvReader *out, Error *err);
+/* Borrows both. Blocks grow with the columns that are wanted. Close *out also on failure. */
+Status csv_reader_open(Source *source, const CsvLayout *layout, size_t wanted_columns,
+                       CsvReader *out, Error *err);
 void csv_reader_close(CsvReader *reader);
 /* The block's text is empty at the end. */
 Status csv_reader_next(CsvReader *reader, CsvBlock *block, Error *err);

@@ -1,5 +1,6 @@
 /* The layout of a file: its header, then the types of its columns from its first rows. */
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/thread_state.h"
@@ -7,6 +8,9 @@
 #include "format/text/number.h"
 
 enum { FIRST_HEAD = 16 << 10, COMPRESSION_GUESS = 4, MOST_KEPT = 1 << 20, SLOW_BATCH = 32 };
+
+/* Reading takes one thread about a third of the time, so more would only wait. */
+enum { MOST_LANES = 3, BYTES_PER_LANE = 1 << 20 };
 
 static Status read_header(Source *source, TextStream *stream, Buffer *head, Arena *arena,
                           CsvLayout *out, Error *err) {
@@ -26,7 +30,7 @@ static Status read_header(Source *source, TextStream *stream, Buffer *head, Aren
 static void guess_cells(const CsvLayout *layout, Records records, size_t column, size_t row,
                         size_t end, const double *numbers, Guess *guess) {
     Span previous = {"", 0};
-    for (; row < end && !guess_is_settled(*guess); row++) {
+    for (; row < end; row++) {
         if (numbers && !isnan(*numbers++)) continue;
         Span cell = record_field(&records, records_items(&records)[row], column);
         if (cell.size == previous.size && !memcmp(cell.at, previous.at, cell.size)) continue;
@@ -60,26 +64,64 @@ static bool has_quoted_number(const CsvLayout *layout, const Records *records,
     return false;
 }
 
-static Status sample(CsvReader *reader, CsvBlock *block, Guess *guesses, CsvLayout *layout,
-                     Error *err) {
-    uint64_t rows = 0;
-    while (rows < layout->options->sample_rows) {
-        TRY(csv_reader_next(reader, block, err));
+static void block_destroy(void *block) {
+    csv_block_free(block);
+    free(block);
+}
+
+/* Threads take blocks in turn, and guess from them at once. */
+typedef struct {
+    CsvLayout *layout;
+    Guess *guesses;       /* of each column, for each lane */
+    pthread_mutex_t lock; /* guards the rest */
+    CsvReader reader;
+    uint64_t rows;
+    bool has_ended;
+} Sample;
+
+/* *count is how many of the block's rows belong to the sample; 0 at its end. */
+static Status take_block(Sample *sample, CsvBlock *block, size_t *count, Error *err) {
+    uint64_t wanted = sample->layout->options->sample_rows;
+    for (*count = 0; !*count && !sample->has_ended && sample->rows < wanted;) {
+        sample->has_ended = true;
+        TRY(csv_reader_next(&sample->reader, block, err));
         if (!block->text.size) break;
-        TRY(csv_block_rows(reader, block, err));
-        const Records *records = &block->records;
-        size_t count = MIN(records_count(records), layout->options->sample_rows - rows);
-        for (size_t c = 0; c < layout->column_count; c++)
-            guess_column(layout, records, c, count, &guesses[c]);
-        if (!rows && count) layout->quotes_numbers = has_quoted_number(layout, records, guesses);
-        rows += records_count(records);
+        TRY(csv_block_rows(&sample->reader, block, err));
+        sample->has_ended = false;
+        *count = MIN(records_count(&block->records), wanted - sample->rows);
+        sample->rows += records_count(&block->records);
     }
+    return ST_OK;
+}
+
+static Status guess_blocks(void *context, size_t item, size_t lane, Error *err) {
+    static ThreadState blocks = {.size = sizeof(CsvBlock), .destroy = block_destroy};
+    (void)lane;
+    Sample *sample = context;
+    CsvLayout *layout = sample->layout;
+    Guess *guesses = sample->guesses + item * layout->column_count;
+    CsvBlock *block = thread_state(&blocks);
+    if (!block) return error_nomem(err);
+    Status st = ST_OK;
+    for (size_t count = 1; count;) {
+        pthread_mutex_lock(&sample->lock);
+        bool is_first = !sample->rows;
+        st = take_block(sample, block, &count, err);
+        pthread_mutex_unlock(&sample->lock);
+        for (size_t c = 0; count && c < layout->column_count; c++)
+            guess_column(layout, &block->records, c, count, &guesses[c]);
+        if (count && is_first)
+            layout->quotes_numbers = has_quoted_number(layout, &block->records, guesses);
+    }
+    if (block->text.capacity > MOST_KEPT) csv_block_free(block);
+    return st;
+}
+
+static uint64_t estimate_rows(const CsvReader *reader, uint64_t rows) {
+    if (text_stream_has_ended(reader->stream)) return rows;
     double size = (double)source_size(reader->source) *
                   (text_stream_is_plain(reader->stream) ? 1 : COMPRESSION_GUESS);
-    layout->estimated_rows = text_stream_has_ended(reader->stream)
-                                 ? rows
-                                 : (uint64_t)((double)rows * size / (double)(reader->offset + 1));
-    return ST_OK;
+    return (uint64_t)((double)rows * size / (double)(reader->offset + 1));
 }
 
 /* 1,234 is a decimal where commas are decimal elsewhere in the file; 1.234 is one unless they are.
@@ -128,28 +170,27 @@ static void decide(const Guess *guesses, CsvLayout *layout) {
     }
 }
 
-static void block_destroy(void *block) {
-    csv_block_free(block);
-    free(block);
-}
-
-static Status find_types(Source *source, CsvLayout *layout, Error *err) {
-    static ThreadState blocks = {.size = sizeof(CsvBlock), .destroy = block_destroy};
-    CsvReader reader;
-    CsvBlock *block = thread_state(&blocks);
-    Guess *guesses = block ? calloc(layout->column_count, sizeof *guesses) : NULL;
-    if (!guesses) return error_nomem(err);
-    Status st = csv_reader_open(source, layout, &reader, err);
-    if (!st) st = sample(&reader, block, guesses, layout, err);
-    if (!st) decide(guesses, layout);
-    csv_reader_close(&reader);
-    if (block->text.capacity > MOST_KEPT) csv_block_free(block);
-    free(guesses);
+static Status find_types(Source *source, Pool *pool, CsvLayout *layout, Error *err) {
+    size_t columns = layout->column_count;
+    size_t lanes = MIN(source_size(source) / BYTES_PER_LANE + 1, MOST_LANES);
+    Sample sample = {layout, calloc(lanes * columns, sizeof(Guess)),
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!sample.guesses) return error_nomem(err);
+    Status st = csv_reader_open(source, layout, 0, &sample.reader, err);
+    if (!st) st = pool_for(pool, lanes, guess_blocks, &sample, err);
+    if (!st) {
+        for (size_t i = columns; i < lanes * columns; i++)
+            guess_merge(&sample.guesses[i % columns], sample.guesses[i]);
+        decide(sample.guesses, layout);
+        layout->estimated_rows = estimate_rows(&sample.reader, sample.rows);
+    }
+    csv_reader_close(&sample.reader);
+    free(sample.guesses);
     return st;
 }
 
-Status csv_inspect(Source *source, const CsvOptions *options, Arena *arena, CsvLayout *out,
-                   Error *err) {
+Status csv_inspect(Source *source, const CsvOptions *options, Pool *pool, Arena *arena,
+                   CsvLayout *out, Error *err) {
     TextStream *stream;
     Buffer head = {0};
     *out = (CsvLayout){.options = options};
@@ -161,5 +202,5 @@ Status csv_inspect(Source *source, const CsvOptions *options, Arena *arena, CsvL
         return error_set(
             err, ST_CORRUPT,
             "the file holds no table: it is empty, or its first row has a stray quote");
-    return st ? st : find_types(source, out, err);
+    return st ? st : find_types(source, pool, out, err);
 }

@@ -8,8 +8,12 @@ void csv_block_free(CsvBlock *block) {
     records_free(&block->records);
 }
 
-Status csv_reader_open(Source *source, const CsvLayout *layout, CsvReader *out, Error *err) {
+Status csv_reader_open(Source *source, const CsvLayout *layout, size_t wanted_columns,
+                       CsvReader *out, Error *err) {
     *out = (CsvReader){.source = source, .layout = layout, .offset = layout->start};
+    out->block_size = source_is_remote(source)
+                          ? REMOTE_BLOCK
+                          : MIN(MAX(wanted_columns * BLOCK_PER_COLUMN, LOCAL_BLOCK), REMOTE_BLOCK);
     TRY(text_stream_open(source, layout->options->encoding, &out->stream, err));
     Buffer *ahead = &out->ahead;
     TRY(text_stream_fill(out->stream, layout->start, ahead, err));
@@ -67,8 +71,7 @@ Status csv_reader_next(CsvReader *reader, CsvBlock *block, Error *err) {
     text->size = 0;
     block->offset = reader->offset;
     buffer_append(text, reader->ahead.data, reader->ahead.size);
-    size_t size = 0, wanted = MIN(reader->layout->column_count * BLOCK_PER_COLUMN, REMOTE_BLOCK);
-    wanted = MAX(wanted, source_is_remote(reader->source) ? REMOTE_BLOCK : LOCAL_BLOCK);
+    size_t size = 0, wanted = reader->block_size;
     do {
         if (text->size > MAX_RECORD_BYTES) {
             error_format(err, "a row has more than %d MB, or a quote is never closed",

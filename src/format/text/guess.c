@@ -118,6 +118,11 @@ void guess_add(Guess *guess, Span cell) {
     guess->ruled_out |= AS_ANYTHING & ~fits;
 }
 
+void guess_merge(Guess *guess, Guess other) {
+    guess->ruled_out |= other.ruled_out;
+    guess->seen |= other.seen;
+}
+
 bool guess_is_settled(Guess guess) {
     return guess.ruled_out == AS_ANYTHING;
 }

@@ -21,6 +21,8 @@ typedef struct {
 
 /* Takes a cell without spaces and quotes around it. */
 void guess_add(Guess *guess, Span cell);
+/* Takes what other cells of the column have shown. */
+void guess_merge(Guess *guess, Guess other);
 /* Whether it is text, whatever follows. */
 bool guess_is_settled(Guess guess);
 /* Whether a plain number with this decimal separator could tell nothing new. */
