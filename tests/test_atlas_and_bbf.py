@@ -180,7 +180,14 @@ def test_first_layout_keeps_times_as_text(server, root):
 
 
 @pytest.mark.parametrize(
-    "path", ["ours.atlas", "ours.atlas/data.atlas", "ours.atlas/atlas.json", "o*.atlas/data.atlas"]
+    "path",
+    [
+        "ours.atlas",
+        "ours.atlas/data.atlas",
+        "ours.atlas/atlas.json",
+        "o*.atlas/data.atlas",
+        "**/ours.*/atlas.json",
+    ],
 )
 def test_a_path_names_the_folder_or_either_marker(server, path):
     assert server.rows(f"SELECT count(*) FROM read_atlas('{path}')") == [(3 * CASTS,)]

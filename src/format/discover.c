@@ -16,7 +16,8 @@ Status formats_glob(Access *access, const char *pattern, const char *const *more
     }
     buffer_le(&extensions, 0, sizeof(char *));
     buffer_le(&markers, 0, sizeof(char *));
-    Selector selector = {(const char *const *)extensions.data, (const char *const *)markers.data};
+    Selector selector = {.extensions = (const char *const *)extensions.data,
+                         .markers = (const char *const *)markers.data};
     Status st = extensions.failed || markers.failed
                     ? error_nomem(err)
                     : store_glob(access, pattern, &selector, arena, out, err);

@@ -78,6 +78,7 @@ typedef struct {
     /* A folder that holds one of these ("zarr.json") is one dataset, named by itself or by its
      * marker, and is not entered. */
     const char *const *markers;
+    bool markers_are_alike; /* a glob that ends in one also names the folders with another */
 } Selector;
 
 /* The datasets that a path, folder or glob names, sorted by path. `*`, `?`, `[a-z]` and `{a,b}`

@@ -138,6 +138,7 @@ static const Child *find_marker(const Lane *lane, uint64_t *present) {
 static bool names_dataset(const Walk *walk, uint64_t states, uint64_t present) {
     /* The last step of a pattern for folders is a `*` that stands for their files. */
     if (walk->selects_by_extension && (states & walk->named >> 1)) return true;
+    if (walk->selector.markers_are_alike && (walk->plain & walk->named >> 1)) present = UINT64_MAX;
     for (size_t i = 0; i < walk->marker_count; i++) {
         const char *marker = walk->selector.markers[i];
         if (present & BIT(i)) states |= advance(walk, states, marker, strlen(marker)) & walk->named;

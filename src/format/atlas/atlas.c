@@ -127,5 +127,6 @@ static Status open_container(Access *access, const Entry *entry, const OpenOptio
     return bundle_open(&format, access, entry, options, out, err);
 }
 
-const Format format_atlas = {
-    .name = "atlas", .selector.markers = markers, .open_container = open_container};
+const Format format_atlas = {.name = "atlas",
+                             .selector = {.markers = markers, .markers_are_alike = true},
+                             .open_container = open_container};
