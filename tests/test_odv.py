@@ -98,6 +98,9 @@ def test_thousands_separators(saved):
     server, save = saved
     source = save("Cruise;A;B;C\nX;1,234.5;1.234,5;1 234,5\n;2,000;2.000;2 000\n")
     assert server.rows(f"SELECT A, B, C FROM {source}") == [(1234.5,) * 3, (2000,) * 3]
+    source = save("Cruise;Code;Count\nX;12.345.678;1.234.567\n;23.456.789;12\n")
+    expected = [("12.345.678", 1234567), ("23.456.789", 12)]
+    assert server.rows(f"SELECT Code, Count FROM {source}") == expected
     source = save("Cruise;A\nX;12.5\n;2,000\n")
     assert "line 3: '2,000' is not a number" in server.failure(f"FROM {source}")
 

@@ -149,7 +149,8 @@ static void choose_points(const Guess *guesses, CsvLayout *layout) {
         groups_usually |= guess_saw_groups(guesses[c]) && guess_point(guesses[c]) == usual;
     for (size_t c = 0; c < layout->column_count; c++) {
         CsvColumn *column = &layout->columns[c];
-        column->point = given || !guess_point(guesses[c]) ? usual : guess_point(guesses[c]);
+        bool has_own = !given && guess_point(guesses[c]) && !guess_may_be_codes(guesses[c]);
+        column->point = has_own ? guess_point(guesses[c]) : usual;
         if (column->point != usual && guess_may_group(guesses[c]))
             column->point = groups_usually ? usual : '\0';
         column->has_groups =

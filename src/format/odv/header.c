@@ -239,7 +239,8 @@ static void settle_column(const Odv *odv, OdvColumn *column, const Records *rows
     column->has_groups = guess_saw_groups(guess);
     CellKind kind = guess_kind(guess);
     bool is_number =
-        kind == CELLS_INTEGER || kind == CELLS_NUMBER ||
+        (kind == CELLS_INTEGER && (column->has_groups || !guess_may_be_codes(guess))) ||
+        kind == CELLS_NUMBER ||
         (kind == CELLS_EMPTY && (!column->is_of_station || column->notes[ODV_UNITS].size));
     if (!column->is_typed) column->type = is_number ? TYPE_F64 : TYPE_TEXT;
 }

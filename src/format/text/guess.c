@@ -31,6 +31,9 @@ enum {
     SEEN_CLOCK = 1 << 4,
     SEEN_SURE_GROUPS = 1 << 5,  /* between points or commas */
     SEEN_OTHER_GROUPS = 1 << 6, /* between apostrophes or spaces */
+    SEEN_DOTTED = 1 << 7,       /* 12.345.678 */
+    SEEN_UNGROUPED = 1 << 8,    /* a number that needs no groups to be one */
+    SEEN_GROUPS = SEEN_SURE_GROUPS | SEEN_OTHER_GROUPS | SEEN_DOTTED,
 };
 
 static unsigned fits_as_number(Guess *guess, Span cell) {
@@ -64,9 +67,11 @@ static void note_groups(Guess *guess, Span cell, char point) {
     if (!is_digit(*cell.at)) at = (uint8_t)*cell.at == 0xE2 ? 3 : 1;
     while (is_digit(cell.at[at])) at++;
     bool has_point = memchr(cell.at, point, cell.size);
-    if (cell.at[at] == ',' || (cell.at[at] == '.' && (has_point || cell.size - at != 12)))
+    if (cell.at[at] == ',' || (cell.at[at] == '.' && has_point))
         guess->seen |= SEEN_SURE_GROUPS;
-    else if (cell.at[at] != '.' && (cell.at[at] != ' ' || has_point))
+    else if (cell.at[at] == '.')
+        guess->seen |= cell.size - at != 12 ? SEEN_DOTTED : 0;
+    else if (cell.at[at] != ' ' || has_point)
         guess->seen |= SEEN_OTHER_GROUPS;
 }
 
@@ -107,6 +112,7 @@ void guess_add(Guess *guess, Span cell) {
     bool truth;
     if (!open || !cell.size) return;
     if (open & (AS_NUMBER | AS_GROUPED)) fits = fits_as_number(guess, cell);
+    if (fits) guess->seen |= SEEN_UNGROUPED;
     if (open & AS_GROUPED) fits |= fits_in_groups(guess, cell, fits);
     if (!fits && (open & AS_TIME)) fits = fits_as_time(guess, cell);
     if (!fits && span_to_boolean(cell, &truth)) fits = AS_BOOLEAN;
@@ -134,8 +140,7 @@ bool guess_knows_numbers(Guess guess, char point) {
 
 static CellKind grouped_kind(Guess guess, unsigned readings) {
     unsigned open = ~guess.ruled_out & readings;
-    if (!open || !(guess.seen & (SEEN_NON_INTEGER | SEEN_SURE_GROUPS | SEEN_OTHER_GROUPS)))
-        return CELLS_TEXT;
+    if (!open || !(guess.seen & (SEEN_NON_INTEGER | SEEN_GROUPS))) return CELLS_TEXT;
     return guess.ruled_out & open * (AS_WHOLE / AS_GROUPED) ? CELLS_NUMBER : CELLS_INTEGER;
 }
 
@@ -179,7 +184,13 @@ bool guess_may_group(Guess guess) {
 }
 
 bool guess_saw_groups(Guess guess) {
-    return (guess.seen & SEEN_SURE_GROUPS) && guess_point(guess);
+    /* Codes have one length, and amounts mostly do not. */
+    bool has_amounts = (guess.seen & SEEN_DOTTED) && (guess.seen & SEEN_UNGROUPED);
+    return (has_amounts || (guess.seen & SEEN_SURE_GROUPS)) && guess_point(guess);
+}
+
+bool guess_may_be_codes(Guess guess) {
+    return (guess.seen & SEEN_DOTTED) && guess_kind(guess) == CELLS_INTEGER;
 }
 
 bool guess_saw_missing_word(Guess guess) {

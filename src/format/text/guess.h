@@ -38,5 +38,7 @@ char guess_point(Guess guess);
 bool guess_may_group(Guess guess);
 /* Whether a number showed that the other of point and comma groups thousands, as 1,234.5 does. */
 bool guess_saw_groups(Guess guess);
+/* Whether it is of integers only if points group thousands, as in 12.345.678. */
+bool guess_may_be_codes(Guess guess);
 /* Whether a cell was a word for a missing value. */
 bool guess_saw_missing_word(Guess guess);
