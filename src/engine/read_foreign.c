@@ -32,11 +32,19 @@ ForeignCall *foreign_find(const Session *session, const char *argument) {
     return call;
 }
 
+void foreign_await(const Session *session) {
+    for (ForeignCall *call = session->foreign_calls; call; call = call->next) {
+        pthread_rwlock_wrlock(&call->awaiting);
+        pthread_rwlock_unlock(&call->awaiting);
+    }
+}
+
 static void close_call(void *state) {
     ForeignCall *call = state;
     call->session->foreign_calls = call->next;
     call->table->driver->close(call->table);
     buffer_free(&call->sent);
+    pthread_rwlock_destroy(&call->awaiting);
 }
 
 static Status mark_twin(ForeignCall *call, size_t column, Error *err) {
@@ -81,7 +89,8 @@ static Status open_call(Session *session, duckdb_bind_info info, ForeignCall **o
     if ((*out = foreign_find(session, *arguments))) return ST_OK;
     ForeignCall *call = *out = ARENA_NEW(arena, ForeignCall, 1);
     if (!call) return error_nomem(err);
-    *call = (ForeignCall){session->foreign_calls, session, .argument = *arguments};
+    *call = (ForeignCall){session->foreign_calls, session, .argument = *arguments,
+                          .awaiting = PTHREAD_RWLOCK_INITIALIZER};
     TRY(engine->foreign(*arguments, session->access, &call->table, err));
     session->foreign_calls = call;
     return session_defer(session, close_call, call) ? name_columns(call, err) : error_nomem(err);
@@ -208,7 +217,10 @@ static Status next_rows(Reading *reading, duckdb_data_chunk output, Error *err) 
         if (reading->has_ended) return ST_OK;
         TRY(access_check_cancelled(call->session->access, err));
         *batch = (ForeignBatch){0};
-        TRY(call->table->driver->next(reading->stream, batch, err));
+        pthread_rwlock_rdlock(&call->awaiting);
+        Status st = call->table->driver->next(reading->stream, batch, err);
+        pthread_rwlock_unlock(&call->awaiting);
+        if (st) return st;
         reading->has_ended = !batch->rows;
         reading->next_row = 0;
     }

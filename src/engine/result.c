@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "engine/direct.h"
+#include "engine/foreign_call.h"
 #include "engine/lend.h"
 #include "engine/tabular.h"
 
@@ -158,6 +159,7 @@ static Status explain_failure(Result *result, Error *err) {
 
 static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
+    foreign_await(result->session);
     if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
     if (result->is_streaming) TRY(tabular_check_unchanged(result->session, err));
     result->is_streaming = false;
