@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.certificates import make_certificate
 from bench.measure import TOOLS
 from bench.pharos import free_port
 
@@ -79,13 +80,11 @@ def _server_folder() -> Iterator[Path]:
     """A folder of the server's user, with a self-signed certificate."""
     with tempfile.TemporaryDirectory(prefix="pharos-database-") as name:
         folder = Path(name)
+        certificate, key = make_certificate(folder, FAR_HOST)
+        certificate.rename(folder / "server.crt")
+        key.rename(folder / "server.key")
         if OWNER:
-            subprocess.run(["chown", OWNER, folder], check=True)
-        _run(
-            *(TOOLS / "openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"),
-            *("-subj", "/CN=database", "-addext", f"subjectAltName=IP:{FAR_HOST}"),
-            *("-keyout", folder / "server.key", "-out", folder / "server.crt"),
-        )
+            subprocess.run(["chown", "--recursive", OWNER, folder], check=True)
         yield folder
 
 

@@ -7,7 +7,6 @@ import collections
 import json
 import re
 import ssl
-import subprocess
 import time
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
@@ -26,7 +25,7 @@ from azurite import azurite
 from harness import Server, failure, query, rows, run
 
 from bench.buckets import Proxy, Reply, minio
-from bench.measure import TOOLS
+from bench.certificates import make_certificate
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -200,14 +199,12 @@ def test_a_web_server_gets_no_keys(disk, keys, proxy, is_capable):
 
 
 def test_certificates_are_checked(tmp_path, disk, keys, s3):
-    pem = tmp_path / "server.pem"
-    make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost"
-    subprocess.run([TOOLS / "openssl", *make.split(), "-keyout", pem, "-out", pem], check=True)
+    pem, key = make_certificate(tmp_path, "127.0.0.1")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
+    context.load_cert_chain(pem, key)
     proxy = Proxy(s3.port)
     proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
-    secure = keys | {"AWS_ENDPOINT": f"localhost:{proxy.server_port}"}
+    secure = keys | {"AWS_ENDPOINT": f"127.0.0.1:{proxy.server_port}"}
     sql = SUM.format("grids/classic.nc")
     with proxy:
         assert "certificate" in failure("s3://lake", sql, **secure)

@@ -12,10 +12,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 import requests
-from certificates import make_certificate
 from flight_sql import Client, basic, command, decode, encode, pack
 from harness import CHECKOUT, Server, as_rows, run
 from pyarrow import flight
+
+from bench.certificates import make_certificate
 
 EXAMPLES = CHECKOUT / "examples"
 ENDLESS = "SELECT * FROM range(1000000000000)"

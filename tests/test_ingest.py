@@ -16,7 +16,7 @@ import pytest
 from harness import rows as local_rows
 from node import Node, eventually
 
-from bench.databases import postgres
+from bench.databases import FAR_HOST, postgres
 from bench.sensors import http_request
 
 
@@ -449,3 +449,13 @@ def test_loaded_rows_leave_the_engines_memory():
         eventually(lambda: node.rows(held, node.admin) < [(8,)])
         assert node.rows(limit, node.admin) == before
         assert node.rows("SELECT count(DISTINCT v), count(*) FROM lab.t") == [(130_000, 520_000)]
+
+
+def test_a_store_beyond_this_machine_must_prove_its_name(node, pg):
+    far = f"connect dbms far where type=psql and ip={FAR_HOST} and port={pg.port}"
+    far += f" and user={pg.user} and password={pg.password}"
+    assert "certificate" in node.refusal(far, status=503)
+    assert "option sslmode" in node.refusal(f"{far} and sslmode=verify")
+    node.command(f"{far} and sslrootcert={pg.certificate}")
+    node.put("far.t", {"v": 1})
+    assert node.sql("far", "select v from t") == [(1,)]

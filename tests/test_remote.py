@@ -10,12 +10,12 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from certificates import make_certificate
 from flight_sql import unpack
 from harness import CHECKOUT, Server, as_rows, failure, rows
 from pyarrow import flight
 
 from bench import databases
+from bench.certificates import make_certificate
 
 EXAMPLES = CHECKOUT / "examples"
 KEY = base64.b64encode(bytes(32)).decode()

@@ -25,7 +25,7 @@ static const struct Verb {
     const char *options;
 } verbs[] = {
     {"connect dbms", connect_dbms, CHANGES | HAS_SUBJECT,
-     "type ip port user password sslmode unlog memory autocommit"},
+     "type ip port user password sslmode sslrootcert unlog memory autocommit"},
     {"disconnect dbms", disconnect_dbms, CHANGES | HAS_SUBJECT, ""},
     {"drop partition", drop_partition, CHANGES | HAS_SUBJECT, SCOPE "keep"},
     {"drop table", drop_stored_table, CHANGES | HAS_SUBJECT, "dbms"},

@@ -1,6 +1,7 @@
 /* The commands that choose where a database lies, and look into it. */
 #include "base/folder.h"
 #include "ingest/command.h"
+#include "remote/login.h"
 
 static Status subject_as_database(Command *command, char name[TABLE_NAME_ROOM], Error *err) {
     TRY(table_name(command->subject, "_", name, err));
@@ -44,9 +45,10 @@ static Status settle_options(Command *command, const char *name, const Driver **
     TRY(command->status);
     const char *folder = arena_printf(&command->arena, "%s/sqlite", command->ingest->lake->ingest);
     if (!folder ||
-        json_object_update_new(options, json_pack("{ss sb}", "name", name, "unlog", is_unlogged)))
+        json_object_update_new(options, json_pack("{ss ss sb}", "name", name, "host",
+                                                  json_text(options, "ip"), "unlog", is_unlogged)))
         return error_nomem(err);
-    if (*driver == &driver_postgres) return ST_OK;
+    if (*driver == &driver_postgres) return login_choose_sslmode(options, err);
     TRY_IN(folder_make(folder, err), err, "%s", folder);
     return json_object_set_new(options, "path", json_sprintf("%s/%s.db", folder, name))
                ? error_nomem(err)

@@ -1,6 +1,5 @@
 /* PostgreSQL as a store, filled by binary COPY. */
 #include "remote/postgres.h"
-#include "remote/login.h"
 
 #include <stdlib.h>
 
@@ -69,17 +68,8 @@ static Status run(Link *link, const char *sql, json_t **rows, Error *err) {
 }
 
 static Status connect_to(Link *link, const char *name, Error *err) {
-    const json_t *options = link->database->options;
-    PostgresLogin login = {.host = json_text(options, "ip"),
-                           .port = json_text(options, "port"),
-                           .user = json_text(options, "user"),
-                           .password = json_text(options, "password"),
-                           .database = name,
-                           .sslmode = json_text(options, "sslmode")};
-    if (!*login.sslmode)
-        login.sslmode = !*login.host || login_is_local(login.host) ? "prefer" : "verify-full";
-    if (!strcmp(login.sslmode, "verify-full")) login.sslrootcert = "system";
-    return postgres_connect(&login, &((Postgres *)link->state)->connection, err);
+    return postgres_connect(link->database->options, name, &((Postgres *)link->state)->connection,
+                            err);
 }
 
 static Status open_postgres(Link *link, Error *err) {

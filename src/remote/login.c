@@ -8,7 +8,7 @@
 #include "remote/postgres.h"
 
 bool login_is_local(const char *host) {
-    return (*host == '/' && !strchr(host, ',')) || !strcasecmp(host, "localhost") ||
+    return !*host || (*host == '/' && !strchr(host, ',')) || !strcasecmp(host, "localhost") ||
            !strcmp(host, "127.0.0.1") || !strcmp(host, "::1");
 }
 
@@ -60,7 +60,7 @@ static Status spread_connection_string(json_t *options, Error *err) {
                      "libpq knows");
 }
 
-static Status choose_sslmode(json_t *options, Error *err) {
+Status login_choose_sslmode(json_t *options, Error *err) {
     static const char *const modes[][2] = {{"disable", "disable disabled"},
                                            {"prefer", "prefer preferred allow"},
                                            {"require", "require required"},
@@ -84,5 +84,5 @@ Status login_complete(json_t *options, const char *usual_port, Error *err) {
     if (!usual_port) return ST_OK;
     if (!set_default(options, "host", "localhost") || !set_default(options, "port", usual_port))
         return error_nomem(err);
-    return choose_sslmode(options, err);
+    return login_choose_sslmode(options, err);
 }

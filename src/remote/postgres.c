@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/authorities.h"
+#include "engine/tree.h"
+
 LIBRARY_IMPLEMENT(libpq, LIBPQ_SYMBOLS)
 
 static void ignore_notice(void *context, const char *message) {
@@ -13,21 +16,25 @@ static Status failure(const char *message, Status status, Error *err) {
     return error_set(err, status, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
 }
 
-Status postgres_connect(const PostgresLogin *login, PGconn **out, Error *err) {
+Status postgres_connect(const json_t *options, const char *database, PGconn **out, Error *err) {
     *out = NULL;
     TRY(libpq_load(err));
-    /* libpq expands the first dbname if asked to, and lets the later keys override it. */
+    const char *connection_string = json_text(options, "connection_string"),
+               *mode = json_text(options, "sslmode"),
+               *authorities = json_text(options, "sslrootcert");
+    if (!*authorities && !strcmp(mode, "verify-full")) authorities = system_authorities();
+    /* libpq expands the first dbname if asked to, and lets later keys override it unless empty. */
     const char *const pairs[][2] = {
-        {"dbname", login->connection_string},
-        {"host", login->host},
-        {"port", login->port},
-        {"user", login->user},
-        {"password", login->password},
-        {"dbname", login->database},
-        {"sslmode", login->sslmode},
-        {"sslrootcert", login->sslrootcert},
-        {"sslcert", login->sslcert},
-        {"sslkey", login->sslkey},
+        {"dbname", connection_string},
+        {"host", json_text(options, "host")},
+        {"port", json_text(options, "port")},
+        {"user", json_text(options, "user")},
+        {"password", json_text(options, "password")},
+        {"dbname", database},
+        {"sslmode", mode},
+        {"sslrootcert", authorities},
+        {"sslcert", json_text(options, "sslcert")},
+        {"sslkey", json_text(options, "sslkey")},
         {"application_name", "pharos"},
         {"client_encoding", "UTF8"},
         {"connect_timeout", "10"},
@@ -38,7 +45,7 @@ Status postgres_connect(const PostgresLogin *login, PGconn **out, Error *err) {
         keys[i] = pairs[i][0];
         values[i] = pairs[i][1];
     }
-    PGconn *connection = libpq.PQconnectdbParams(keys, values, login->connection_string != NULL);
+    PGconn *connection = libpq.PQconnectdbParams(keys, values, *connection_string);
     if (libpq.PQstatus(connection) != CONNECTION_OK) {
         Status st = failure(libpq.PQerrorMessage(connection), ST_IO, err);
         libpq.PQfinish(connection);

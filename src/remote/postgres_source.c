@@ -45,20 +45,8 @@ static int socket_of(void *connection) {
 
 /* The transaction's lock keeps the columns as they were described. */
 static Status connect_to(const Database *database, void **out, Error *err) {
-    const char *mode = database_option(database, "sslmode");
-    const char *authority = database_option(database, "sslrootcert");
-    PostgresLogin login = {.host = database_option(database, "host"),
-                           .port = database_option(database, "port"),
-                           .user = database_option(database, "user"),
-                           .password = database_option(database, "password"),
-                           .database = database_option(database, "database"),
-                           .sslmode = mode,
-                           .sslrootcert =
-                               authority || strcmp(mode, "verify-full") ? authority : "system",
-                           .sslcert = database_option(database, "sslcert"),
-                           .sslkey = database_option(database, "sslkey"),
-                           .connection_string = database_option(database, "connection_string")};
-    TRY(postgres_connect(&login, (PGconn **)out, err));
+    TRY(postgres_connect(database->options, database_option(database, "database"), (PGconn **)out,
+                         err));
     /* Lets a server that can do so end a statement when we hang up. */
     libpq.PQclear(libpq.PQexec(*out, "SET client_connection_check_interval = 1000"));
     return run(*out,
