@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -99,6 +100,25 @@ def test_a_script_stops_at_its_first_error():
     status, out, errors = script("SELECT 1 AS a; SELECT nope; SELECT 2;")
     assert (status, out) == (1, "a\n1\n") and "nope" in errors
     assert "UTF-8" in script("SELECT 1;".encode("utf-16"))[2]
+
+
+def test_a_servers_result_is_printed_as_it_comes():
+    with Server(EXAMPLES) as server:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        program = [PHAROS, "--server", server.url]
+        with subprocess.Popen(program, env=environment(), **pipes) as client:
+            try:
+                client.stdin.write(b"FROM range(1000000000000)")
+                client.stdin.close()
+                assert select.select([client.stdout], [], [], 30)[0]
+                assert client.stdout.read(12) == b"value\n0\n1\n2\n"
+                client.stdout.close()
+                assert client.wait(timeout=30) == -signal.SIGPIPE
+            finally:
+                client.kill()
+        late = "SELECT if(range < 5000000, range, error('late')) FROM range(6000000)"
+        status, _, errors = script(late, "--server", server.url)
+        assert status == 1 and "broke off" in errors
 
 
 def test_on_a_server(tmp_path):

@@ -90,6 +90,13 @@ static Status read_refusal(const HttpReply *reply, Error *err) {
 }
 
 /* With no sink, the reply is dropped. */
+static Status pass_on(void *context, Buffer *bytes, Error *err) {
+    Sink *sink = context;
+    Status st = sink ? sink->write(sink, bytes, err) : ST_OK;
+    bytes->size = 0;
+    return st;
+}
+
 static Status post(Client *client, const char *url, const char *body, Sink *sink, Error *err) {
     Access access = {0};
     Buffer result = {0};
@@ -103,13 +110,15 @@ static Status post(Client *client, const char *url, const char *body, Sink *sink
                            .body = body,
                            .body_size = strlen(body),
                            .out = &result,
-                           .limit = UINT64_MAX};
-    HttpReply reply;
+                           .limit = UINT64_MAX,
+                           .drain = pass_on,
+                           .context = sink};
+    HttpReply reply = {0};
     client->watch = (Watch){hang_up, unknown_fraction, .context = &access};
     TRY(watch_start(&client->watch, err));
     Status st = http_send(client->http, &access, &request, &reply, err);
+    if (st && http_succeeded(&reply)) error_prefix(err, "the result broke off");
     if (!st && !http_succeeded(&reply)) st = read_refusal(&reply, err);
-    if (!st && sink) st = sink->write(sink, &result, err);
     watch_stop(&client->watch);
     buffer_free(&result);
     return st;

@@ -69,6 +69,7 @@ static CURL *take_idle(HttpClient *client) {
 
 static void keep_idle(HttpClient *client, CURL *handle) {
     curl.curl_easy_reset(handle);
+    curl.curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L); /* or closing it drops a waiting SIGPIPE */
     pthread_mutex_lock(&client->lock);
     buffer_append(&client->idle, (const void *)&handle, sizeof handle);
     bool kept = !client->idle.failed;
@@ -131,7 +132,8 @@ static Status receive_whole(Transfer *transfer, const char *bytes, size_t size) 
         return error_too_large(transfer->err, request->limit);
     transfer->reply->received += size;
     buffer_append(request->out, bytes, size);
-    return buffer_status(request->out, transfer->err);
+    TRY(buffer_status(request->out, transfer->err));
+    return request->drain ? request->drain(request->context, request->out, transfer->err) : ST_OK;
 }
 
 static size_t receive(const char *bytes, size_t one, size_t size, void *context) {

@@ -25,6 +25,9 @@ typedef struct {
     void *range_out;
     Buffer *out;
     uint64_t limit;
+    /* If set, is called whenever `out` has grown, and may empty it. Only for one long try. */
+    Status (*drain)(void *context, Buffer *out, Error *err);
+    void *context;
 } HttpRequest;
 
 typedef struct {
