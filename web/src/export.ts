@@ -1,5 +1,4 @@
 // Taking a query elsewhere: as a file, or as code.
-import type { Field } from "apache-arrow";
 import { answer, base, login, post } from "./api";
 import { rolesOf } from "./columns";
 
@@ -18,8 +17,13 @@ export const FORMATS = [
   "table",
 ];
 
-function axesOf(fields: Field[]): string[] {
-  const { time, depth, latitude, longitude } = rolesOf(fields);
+const COMMENTS = /--.*|\/\*[^]*?\*\//g;
+const READS =
+  /^[\s(]*(SELECT|WITH|FROM|VALUES|TABLE|(UN)?PIVOT|DESC(RIBE)?|SUMMARIZE|EXPLAIN|SHOW)\b/i;
+
+async function axesOf(sql: string, signal: AbortSignal): Promise<string[]> {
+  const { table } = await answer(`SELECT * FROM (${sql.replace(/;\s*$/, "")}\n) LIMIT 0`, signal);
+  const { time, depth, latitude, longitude } = rolesOf(table.schema.fields);
   return [time, depth, latitude, longitude].flatMap((name) => name ?? []);
 }
 
@@ -29,10 +33,10 @@ export async function download(
   signal: AbortSignal,
   path: string,
 ): Promise<void> {
-  // As a subquery it can only read, so that a download never repeats a change.
-  const columnsOf = `SELECT * FROM (${sql.replace(/;\s*$/, "")}\n) LIMIT 0`;
-  const { fields } = (await answer(columnsOf, signal)).table.schema;
-  const format = name === "nd_netcdf" ? { [name]: { dimension_columns: axesOf(fields) } } : name;
+  if (!READS.test(sql.replace(COMMENTS, " ")))
+    throw new Error("Only a query can be downloaded, since a download runs the statement again");
+  const format =
+    name === "nd_netcdf" ? { [name]: { dimension_columns: await axesOf(sql, signal) } } : name;
   const reply = await post(path, { sql, output: { format } }, signal);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await reply.blob());

@@ -220,6 +220,11 @@ test("downloads and code", async () => {
   await write("SELECT time, lat, lon, sst FROM 'sst/*.nc' LIMIT 100");
   assert.match(await save("geoparquet"), /^PAR1/);
   assert.match(await save("nd_netcdf"), /^.HDF/);
+  await write("-- the plan\nexplain SELECT 1; -- done");
+  assert.match(await save("csv"), /^plan_type,plan\n/);
+  await write("/* SELECT */ INSERT INTO t VALUES (1)");
+  await press("Download");
+  await page.getByText("Only a query can be downloaded").waitFor();
 });
 
 test("the admin's side", async () => {
