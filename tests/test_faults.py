@@ -1,6 +1,6 @@
 """Files that change under a scan, full disks, kills, and clients that stall or vanish.
 
-Those of ingestion are in test_ingest_crashes.py, those of buckets in test_buckets.py, and failed
+Those of ingestion are in test_ingest_*.py, those of buckets in test_buckets.py, and failed
 allocations in unit/test_allocations.c.
 """
 

@@ -1,19 +1,15 @@
 """Every acknowledged row is stored exactly once, whatever dies."""
 
 import base64
-import ctypes
 import itertools
 import json
 import os
 import random
 import resource
-import select
 import signal
-import socket
 import subprocess
 import threading
 import time
-from collections import Counter
 from contextlib import closing, contextmanager, suppress
 
 import pytest
@@ -22,9 +18,7 @@ from harness import failure, run
 from node import Node, eventually
 
 from bench.databases import OWNER, postgres
-from bench.measure import TOOLS
 from bench.pharos import free_port
-from bench.sensors import mqtt_login, mqtt_publication
 
 ROWS = 50
 
@@ -226,196 +220,3 @@ def test_a_torn_or_damaged_journal(tmp_path):
     with Node(tmp_path) as node:
         assert node.rows("SELECT v FROM lab.t") == [("first",), ("third",)]
         assert "are damaged" in node.log() and segment.with_suffix(".log.damaged").exists()
-
-
-def publish(port, topic, messages, *login):
-    program = [TOOLS / "mosquitto_pub", "-h", "127.0.0.1", "-p", str(port), "-q", "1", "-l"]
-    lines = "".join(f"{message}\n" for message in messages).encode()
-    done = subprocess.run(
-        [*program, "-t", topic, *login], input=lines, capture_output=True, timeout=60
-    )
-    return done.returncode
-
-
-def await_connection(node):
-    eventually(lambda: node.status("get msg client")[0]["Connection"], "Connected")
-
-
-def numbered(numbers):
-    """Each twice, since equal messages are two readings."""
-    return [json.dumps({"n": n}) for n in numbers for _ in range(2)]
-
-
-def assert_each_twice(node, count):
-    eventually(lambda: node.count("lab.t") >= 2 * count)
-    assert Counter(n for (n,) in node.rows("SELECT n FROM lab.t")) == dict.fromkeys(range(count), 2)
-
-
-def test_mqtt_from_another_broker_through_crashes(tmp_path):
-    port, rng = free_port(), random.Random(3)
-    settings = f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n"
-    (tmp_path / "conf").write_text(settings)
-    program = [TOOLS.parent / "sbin" / "mosquitto", "-c", tmp_path / "conf"]
-    with subprocess.Popen(program, stderr=subprocess.DEVNULL) as broker:
-        try:
-            with Node(tmp_path) as node:
-                topic = "topic=(name=hall/+ and dbms=lab and dynamic=true)"
-                node.command(f"run msg client where broker=127.0.0.1 and port={port} and {topic}")
-                await_connection(node)
-            assert publish(port, "hall/t", numbered(range(10_000))) == 0
-            for _ in range(6):
-                with Node(tmp_path) as node:
-                    time.sleep(rng.uniform(0, 0.04))
-                    node.kill()
-            with Node(tmp_path) as node:
-                assert_each_twice(node, 10_000)
-        finally:
-            broker.kill()
-
-
-def test_the_built_in_broker(tmp_path):
-    port, login = free_port(), ("-u", "probe", "-P", "p w")
-    with Node(tmp_path) as node:
-        address = 'external_ip=127.0.0.1 and external_port={} and user=probe and password="p w"'
-        taken = address.format(node.url.rpartition(":")[2])
-        assert "already in use" in node.refusal(f"run message broker where {taken}")
-        node.command(f"run message broker where {address.format(port)}")
-        topic = 'topic=(name=t and dbms=lab and table=t and column.n.int="bring [n]")'
-        node.command(f"run msg client where broker=local and {topic}")
-        await_connection(node)
-        for wrong in (), ("-u", "probe", "-P", "wrong"):
-            assert publish(port, "t", ['{"n": -1}'], *wrong) != 0
-        assert publish(port, "t", ["{oops", *numbered(range(100))], *login) == 0
-        assert_each_twice(node, 100)
-        [(kept, reason)] = node.set_aside("message.*")
-        assert kept == b"{oops" and reason.startswith("topic t: not valid JSON")
-        details = node.status("get processes")["MSG Broker"]["Details"]
-        os.kill(int(details.split()[-1]), signal.SIGTERM)
-        eventually(lambda: "Mosquitto ended" in node.command("get error log"))
-        eventually(lambda: publish(port, "t", numbered([100]), *login), 0)
-        assert_each_twice(node, 101)
-        node.kill()
-    with Node(tmp_path) as node:
-        await_connection(node)
-        assert publish(port, "t", numbered([101]), *login, "-q", "2") == 0
-        assert publish(port, "t", numbered(range(102, 999)), *login, "-q", "0") == 0
-        assert_each_twice(node, 999)
-        node.command("exit msg client all")
-        node.command("exit broker")
-        assert publish(port, "t", ["{}"], *login) != 0
-
-
-def publish_until_cut_off(port, numbers, acknowledged):
-    """At QoS 1, with fifty in flight. The number of a message is also its packet's."""
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=30) as line:
-        line.sendall(mqtt_login(b"probe"))
-        replies = line.makefile("rb")
-        while reply := replies.read(4):
-            if reply[0] == 0x40:
-                acknowledged.add(int.from_bytes(reply[2:]))
-            for n in itertools.islice(numbers, 1 if reply[0] == 0x40 else 50):
-                line.sendall(mqtt_publication(b"t", n, b'{"n": %d}' % n))
-
-
-def test_the_built_in_broker_acknowledges_only_what_is_on_disk(tmp_path):
-    """Mosquitto is killed while the server is frozen, as when their machine loses power."""
-    port, numbers, acknowledged = free_port(), iter(range(1, 65536)), set()
-    address = f"external_ip=127.0.0.1 and external_port={port}"
-    for turn in range(1, 4):
-        with Node(tmp_path) as node:
-            node.command(f"run message broker where {address} and user=probe and password=probe")
-            node.command("run msg client where broker=local and topic=(name=t and dbms=lab)")
-            broker = int(node.status("get processes")["MSG Broker"]["Details"].split()[-1])
-            device = threading.Thread(
-                target=publish_until_cut_off, args=(port, numbers, acknowledged)
-            )
-            device.start()
-            wanted = len(acknowledged) + 100 * turn
-            eventually(lambda wanted=wanted: len(acknowledged) >= wanted)
-            node.process.send_signal(signal.SIGSTOP)
-            os.kill(broker, signal.SIGKILL)
-            node.kill()
-            device.join()
-    with Node(tmp_path) as node:
-        eventually(lambda: acknowledged - {n for (n,) in node.rows("SELECT n FROM lab.t")}, set())
-        assert node.rows("SELECT n FROM lab.t GROUP BY n HAVING count(*) > 1") == []
-
-
-def test_the_built_in_broker_holds_its_replies_while_it_cannot_save(tmp_path):
-    port = free_port()
-    with Node(tmp_path) as node:
-        address = f"external_ip=127.0.0.1 and external_port={port}"
-        node.command(f"run message broker where {address} and user=probe and password=probe")
-        node.command("run msg client where broker=local and topic=(name=t and dbms=lab)")
-        with socket.create_connection(("127.0.0.1", port), timeout=30) as line:
-            line.sendall(mqtt_login(b"probe"))
-            assert line.recv(4) == b"\x20\2\0\0"
-            obstacle = node.folder / "broker" / "mosquitto.db.new"
-            while not obstacle.is_dir():
-                with suppress(FileExistsError):
-                    obstacle.mkdir()
-            line.sendall(mqtt_publication(b"t", 7, b'{"n": 1}'))
-            eventually(lambda: node.count("lab.t"), 1)
-            assert select.select([line], [], [], 0.2)[0] == []
-            obstacle.rmdir()
-            assert line.recv(4) == b"\x40\2\0\7"
-
-
-class Kafka:
-    """librdkafka's mock cluster, and a producer."""
-
-    def __init__(self):
-        self.library = ctypes.CDLL(str(TOOLS.parent / "lib" / "librdkafka.so.1"))
-        settings = self.call("conf_new")
-        for pair in (b"test.mock.num.brokers", b"1"), (b"log_level", b"0"):
-            self.call("conf_set", settings, *pair, None, 0)
-        self.producer = self.call("new", 0, settings, None, 0)
-        self.cluster = self.call("handle_mock_cluster", self.producer)
-        self.call("mock_topic_create", self.cluster, b"t", 2, 1)
-        self.call("mock_group_initial_rebalance_delay_ms", self.cluster, 0)
-        self.topic = self.call("topic_new", self.producer, b"t", None)
-        address = ctypes.string_at(self.call("mock_cluster_bootstraps", self.cluster))
-        self.port = int(address.split(b":")[1])
-
-    def call(self, name, *arguments):
-        function = getattr(self.library, f"rd_kafka_{name}")
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
-
-    def produce(self, messages):
-        copy, none = 2, ctypes.c_size_t(0)
-        for index, text in enumerate(messages):
-            size = ctypes.c_size_t(len(text))
-            self.call("produce", self.topic, index % 2, copy, text.encode(), size, None, none, None)
-        self.call("flush", self.producer, 10_000)
-
-    def refuse_next_commit(self):
-        offset_commit, not_authorized = 8, 30
-        errors = (ctypes.c_int * 1)(not_authorized)
-        self.call(
-            "mock_push_request_errors_array",
-            self.cluster,
-            offset_commit,
-            ctypes.c_size_t(1),
-            errors,
-        )
-
-    def close(self):
-        self.call("topic_destroy", self.topic)
-        self.call("destroy", self.producer)
-
-
-def test_kafka_resumes_where_the_rows_end(tmp_path):
-    with closing(Kafka()) as kafka:
-        kafka.produce(numbered([-1]))
-        with Node(tmp_path) as node:
-            topic = "topic=(name=t and dbms=lab and dynamic=true)"
-            node.command(f"run kafka consumer where ip=127.0.0.1 and port={kafka.port} and {topic}")
-            await_connection(node)
-            kafka.refuse_next_commit()  # as if it died between the rows and the offsets
-            kafka.produce(numbered([0])[:1])
-            eventually(lambda: "authorization" in node.command("get error log"))
-            node.kill()
-        kafka.produce(numbered(range(500))[1:])
-        with Node(tmp_path) as node:
-            assert_each_twice(node, 500)

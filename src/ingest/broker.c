@@ -1,5 +1,6 @@
-/* The built-in broker: a real Mosquitto, which is started again whenever it ends. It listens at a
- * socket in its folder. Devices reach that through the doorway, and may only publish.
+/* The built-in broker: a real Mosquitto, which is started again whenever it ends. It listens at two
+ * sockets in its folder: one for subscriptions, and one that devices reach through the doorway.
+ * Devices may only publish.
  *
  * Mosquitto acknowledges a message that it has only in memory. Its autosave comes after that, and a
  * plugin could wait for the disk only by stopping the whole broker for each message. So the doorway
@@ -28,8 +29,9 @@ typedef struct Broker {
     Ingest *ingest;
     json_t *options;
     Address address; /* borrows from the options */
-    const char *folder, *program, *configuration, *log;
-    int folder_handle, saves; /* the second tells of files that are moved into the folder */
+    const char *folder, *program, *configuration, *log, *devices_socket;
+    const char *certificate, *key; /* NULL for no TLS */
+    int folder_handle, saves;      /* the second tells of files that are moved into the folder */
     BrokerLogin login;
     Arena arena;
     pthread_t thread;
@@ -96,6 +98,22 @@ static Status write_logins(Command *command, Broker *broker, Error *err) {
                : ST_OK;
 }
 
+/* Devices get TLS wherever there is a certificate, unless the command says otherwise. */
+static Status choose_certificate(Command *command, Broker *broker) {
+    const Settings *settings = command->ingest->lake->settings;
+    const json_t *options = broker->options;
+    bool has_own = json_object_get(options, "tls_cert");
+    if (!option_switch(command, options, "enable_tls", has_own || settings->tls_certificate))
+        return command->status;
+    broker->certificate =
+        plain_text(command, "tls_cert",
+                   option_text(command, options, "tls_cert", settings->tls_certificate), "");
+    broker->key = plain_text(
+        command, "tls_key",
+        option_text(command, options, "tls_key", has_own ? NULL : settings->tls_key), "");
+    return command->status;
+}
+
 /* Its queue for a subscription has no limit, since it has acknowledged those messages. A
  * subscription holds back its own acknowledgements, so many must be in flight. */
 static Status write_configuration(Broker *broker, Error *err) {
@@ -107,8 +125,10 @@ static Status write_configuration(Broker *broker, Error *err) {
                   "persistence true\npersistence_location %s/\nautosave_interval 1\n"
                   "max_queued_messages 0\nmax_inflight_messages 8192\n"
                   "log_dest stderr\nlog_type error\nlog_timestamp false\nuser %s\n"
-                  "listener 0 /proc/self/fd/0/socket\n",
+                  "listener 0 /proc/self/fd/0/socket\nlistener 0 /proc/self/fd/0/devices\n",
                   folder, folder, folder, self ? self->pw_name : "root");
+    if (broker->certificate)
+        buffer_printf(&text, "certfile %s\nkeyfile %s\n", broker->certificate, broker->key);
     return store_and_free(broker, "mosquitto.conf", &text, err);
 }
 
@@ -132,12 +152,12 @@ static bool is_running(const Broker *broker) {
 
 /* Mosquitto has one thread, so any save that ends from now on holds all that it has replied to. It
  * syncs the file and renames it, but leaves the folder to us. */
-static bool save_queue(Broker *broker, const Doorway *doorway) {
+static bool save_queue(Broker *broker) {
     char events[4096];
     while (read(broker->saves, events, sizeof events) > 0) continue;
     while (!broker->is_stopping && is_running(broker)) {
         kill(broker->process, SIGUSR1);
-        doorway_knock(doorway); /* it blocks signals while it waits */
+        doorway_knock(broker->login.socket); /* it blocks signals while it waits */
         if (poll(&(struct pollfd){broker->saves, POLLIN, 0}, 1, SAVE_MILLISECONDS) > 0)
             return !fsync(broker->folder_handle);
     }
@@ -150,12 +170,12 @@ static void serve(Broker *broker, Doorway *doorway) {
     for (int64_t saving = 0; !broker->is_stopping && is_running(broker);) {
         if (!broker->is_up) {
             nap();
-            broker->is_up = doorway_knock(doorway);
+            broker->is_up = doorway_knock(broker->devices_socket);
             continue;
         }
         if (!doorway_pass(doorway, TICK_NANOS, GATHERING * saving)) continue;
         int64_t began = clock_steady();
-        if (save_queue(broker, doorway)) doorway_release(doorway);
+        if (save_queue(broker)) doorway_release(doorway);
         saving = MIN(clock_steady() - began, TICK_NANOS);
     }
     broker->is_up = false;
@@ -188,7 +208,7 @@ static void *supervise(void *context) {
     while (!broker->is_stopping) {
         Doorway *doorway;
         Error err;
-        Status st = doorway_open(broker->address, broker->login.socket, &doorway, &err);
+        Status st = doorway_open(broker->address, broker->devices_socket, &doorway, &err);
         if (!st) st = run_once(broker, doorway, &err);
         doorway_close(doorway);
         if (st) ingest_log_error(broker->ingest, "Broker", "%s", err.text);
@@ -239,6 +259,9 @@ static Status prepare(Command *command, Broker *broker, Error *err) {
     sodium_bin2hex(broker->login.password, sizeof broker->login.password, secret, sizeof secret);
     snprintf(broker->login.socket, sizeof broker->login.socket, "/proc/self/fd/%d/socket",
              broker->folder_handle);
+    broker->devices_socket = arena_printf(arena, "/proc/self/fd/%d/devices", broker->folder_handle);
+    if (!broker->devices_socket) return error_nomem(err);
+    TRY(choose_certificate(command, broker));
     broker->program = find_program(broker, "sbin", "mosquitto");
     TRY(write_logins(command, broker, err));
     return write_configuration(broker, err);
@@ -280,14 +303,14 @@ Status exit_broker(Command *command, Error *err) {
     return state_put(command, "broker", "", NULL, err);
 }
 
-bool broker_login(Ingest *ingest, const char *host, unsigned port, BrokerLogin *out) {
+bool broker_login(Ingest *ingest, Address address, BrokerLogin *out) {
+    const char *host = address.host;
     pthread_mutex_lock(&ingest->lock);
     const Broker *broker = ingest->broker;
-    bool is_ours =
-        broker &&
-        (!strcasecmp(host, "local") ||
-         (port == broker->address.port && (json_has(broker->options, "external_ip", host) ||
-                                           json_has(broker->options, "internal_ip", host))));
+    bool is_ours = broker && (!strcasecmp(host, "local") ||
+                              (address.port == broker->address.port &&
+                               (json_has(broker->options, "external_ip", host) ||
+                                json_has(broker->options, "internal_ip", host))));
     if (is_ours) *out = broker->login;
     pthread_mutex_unlock(&ingest->lock);
     return is_ours;

@@ -71,10 +71,11 @@ static const struct Verb {
     {"reset query log", reset_query_log, CHANGES, ""},
     {"reset query timer", reset_query_timer, CHANGES, ""},
     {"run helper", run_helpers, CHANGES, "type count"},
-    {"run kafka consumer", run_kafka_consumer, CHANGES, "ip port reset group_id topic log log_error"},
-    {"run message broker", run_broker, CHANGES, ADDRESS "user password"},
+    {"run kafka consumer", run_kafka_consumer, CHANGES,
+     "ip port enable_tls reset group_id topic log log_error"},
+    {"run message broker", run_broker, CHANGES, ADDRESS "user password enable_tls tls_cert tls_key"},
     {"run msg client", run_msg_client, CHANGES,
-     "broker port user password client_id qos topic log log_error user-agent"},
+     "broker port user password enable_tls client_id qos topic log log_error user-agent"},
     {"run operator", run_operator, CHANGES,
      FOLDERS "threads create_table archive_json compress_json limit_tables update_tsd_info "
      "flush_streaming archive_sql compress_sql file_type policy master_node blockchain company "

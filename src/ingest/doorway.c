@@ -84,17 +84,17 @@ void doorway_close(Doorway *doorway) {
     free(doorway);
 }
 
-static int call_broker(const Doorway *doorway) {
+static int call_broker(const char *socket_path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", doorway->socket_path);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", socket_path);
     int line = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (line < 0 || !connect(line, (struct sockaddr *)&address, sizeof address)) return line;
     close(line);
     return -1;
 }
 
-bool doorway_knock(const Doorway *doorway) {
-    int line = call_broker(doorway);
+bool doorway_knock(const char *socket_path) {
+    int line = call_broker(socket_path);
     return line >= 0 && !close(line);
 }
 
@@ -106,7 +106,8 @@ static void admit(Doorway *doorway) {
         close(device);
         return;
     }
-    *visit = (Visit){doorway->visits, {visit, device}, .broker = {visit, call_broker(doorway)}};
+    *visit = (Visit){
+        doorway->visits, {visit, device}, .broker = {visit, call_broker(doorway->socket_path)}};
     doorway->visits = visit;
     doorway->room--;
     if (!watch(doorway, visit->broker.socket, &visit->broker) ||

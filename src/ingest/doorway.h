@@ -13,7 +13,7 @@ Status doorway_open(Address address, const char *socket_path, Doorway **out, Err
 void doorway_close(Doorway *doorway);
 
 /* Connects to the broker and hangs up, which also wakes it. False if it does not listen. */
-bool doorway_knock(const Doorway *doorway);
+bool doorway_knock(const char *socket_path);
 /* Waits up to `patience` for traffic, and passes it on until it pauses or has lasted `longest`;
  * both are nanoseconds. Says whether replies are held. */
 bool doorway_pass(Doorway *doorway, int64_t patience, int64_t longest);

@@ -95,18 +95,21 @@ static void take(Consumer *consumer, const rd_kafka_message_t *message) {
 }
 
 static Status create(Consumer *consumer, rd_kafka_t **out, Error *err) {
-    const json_t *options = consumer->subscription->options;
+    const Subscription *subscription = consumer->subscription;
     char server[512];
-    snprintf(server, sizeof server, "%s:%s", json_text(options, "ip"), json_text(options, "port"));
-    const char *group = json_text(options, "group_id");
+    snprintf(server, sizeof server, "%s:%u", subscription->broker.host, subscription->broker.port);
+    const char *group = json_text(subscription->options, "group_id");
     /* An offset that retention has passed goes on from the oldest message, never the newest. */
-    const char *const settings[][2] = {{"bootstrap.servers", server},
-                                       {"group.id", *group ? group : consumer->subscription->name},
-                                       {"enable.auto.commit", "false"},
-                                       {"auto.offset.reset", "earliest"},
-                                       {"session.timeout.ms", "6000"},
-                                       {"heartbeat.interval.ms", "2000"},
-                                       {"fetch.wait.max.ms", "100"}};
+    const char *const settings[][2] = {
+        {"bootstrap.servers", server},
+        {"group.id", *group ? group : subscription->name},
+        {"security.protocol", subscription->authorities ? "ssl" : "plaintext"},
+        {"ssl.ca.location", subscription->authorities},
+        {"enable.auto.commit", "false"},
+        {"auto.offset.reset", "earliest"},
+        {"session.timeout.ms", "6000"},
+        {"heartbeat.interval.ms", "2000"},
+        {"fetch.wait.max.ms", "100"}};
     rd_kafka_conf_t *configuration = rdkafka.rd_kafka_conf_new();
     bool failed = false;
     for (size_t i = 0; !failed && i < COUNT_OF(settings); i++)

@@ -16,7 +16,8 @@
     X(mosquitto_disconnect) X(mosquitto_socket) X(mosquitto_subscribe) X(mosquitto_unsubscribe) \
     X(mosquitto_loop_read) X(mosquitto_loop_write) X(mosquitto_loop_misc) X(mosquitto_want_write) \
     X(mosquitto_connect_with_flags_callback_set) X(mosquitto_message_callback_set) \
-    X(mosquitto_subscribe_callback_set) X(mosquitto_strerror) X(mosquitto_connack_string)
+    X(mosquitto_subscribe_callback_set) X(mosquitto_strerror) X(mosquitto_connack_string) \
+    X(mosquitto_tls_set)
 // clang-format on
 LIBRARY_DEFINE(libmosquitto, SYMBOLS)
 
@@ -119,23 +120,26 @@ static int converse(Client *client, struct mosquitto *connection) {
 }
 
 static int connect_to_broker(Subscription *subscription, struct mosquitto *connection) {
-    const json_t *options = subscription->options;
-    const char *host = json_text(options, "broker"), *user = json_text(options, "user"),
-               *password = json_text(options, "password");
-    int port =
-        *json_text(options, "port") ? (int)strtol(json_text(options, "port"), NULL, 10) : MQTT_PORT;
+    Address broker = subscription->broker;
+    const char *user = json_text(subscription->options, "user"),
+               *password = json_text(subscription->options, "password");
     BrokerLogin local;
-    if (broker_login(subscription->ingest, host, (unsigned)port, &local)) {
-        host = local.socket;
-        port = 0;
+    if (broker_login(subscription->ingest, broker, &local)) {
+        broker = (Address){local.socket, 0};
         user = BROKER_USER;
         password = local.password;
-    } else if (!strcasecmp(host, "local")) {
+    } else if (!strcasecmp(broker.host, "local")) {
         return MOSQ_ERR_NO_CONN;
+    } else if (subscription->authorities &&
+               libmosquitto.mosquitto_tls_set(connection, subscription->authorities, NULL, NULL,
+                                              NULL, NULL)) {
+        return MOSQ_ERR_TLS;
     }
+    libmosquitto.mosquitto_int_option(connection, MOSQ_OPT_TCP_NODELAY, broker.port != 0);
     if (*user)
         libmosquitto.mosquitto_username_pw_set(connection, user, *password ? password : NULL);
-    return libmosquitto.mosquitto_connect_async(connection, host, port, KEEP_ALIVE_SECONDS);
+    return libmosquitto.mosquitto_connect_async(connection, broker.host, (int)broker.port,
+                                                KEEP_ALIVE_SECONDS);
 }
 
 /* Each try has a new client, so that no acknowledgement is left over from the last. */
@@ -148,9 +152,6 @@ void *mqtt_run(void *context) {
             libmosquitto.mosquitto_new(*given ? given : subscription->name, false, &client);
         if (!connection) continue;
         libmosquitto.mosquitto_threaded_set(connection, true);
-        libmosquitto.mosquitto_int_option(
-            connection, MOSQ_OPT_TCP_NODELAY,
-            strcasecmp(json_text(subscription->options, "broker"), "local") != 0);
         libmosquitto.mosquitto_connect_with_flags_callback_set(connection, on_connect);
         libmosquitto.mosquitto_subscribe_callback_set(connection, on_subscribe);
         libmosquitto.mosquitto_message_callback_set(connection, on_message);

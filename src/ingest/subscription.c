@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/authorities.h"
+#include "remote/login.h"
+
 /* Half of MQTT's 65,535 message numbers, so that no receipt outlives its number. */
 enum { KEPT_RECEIPTS = 32768, MOST_HELD_MESSAGES = 8192, MOST_HELD_BYTES = 8 << 20 };
 
@@ -88,7 +91,8 @@ Status subscriptions_map_post(Parcel *parcel, const char *topic, Span text, Erro
 
 void subscription_report(Subscription *subscription, const char *what) {
     ingest_log_error(subscription->ingest, subscription->feed == FEED_MQTT ? "MQTT" : "Kafka",
-                     "subscription %d: %s", subscription->id, what);
+                     "subscription %d%s: %s", subscription->id,
+                     subscription->authorities ? ", with enable_tls = true" : "", what);
 }
 
 bool subscription_pause(Subscription *subscription) {
@@ -230,17 +234,18 @@ static Status enrol(Command *command, Subscription *subscription, Error *err) {
 /* The built-in broker drops a message that no subscription has asked for yet. */
 static void await_local_broker(const Command *command, const Subscription *subscription) {
     enum { TRIES = 1000, MILLISECONDS = 5 };
-    if (command->source == FROM_STATE ||
-        !broker_login(command->ingest, json_text(command->options, "broker"),
-                      (unsigned)strtoul(json_text(command->options, "port"), NULL, 10),
-                      &(BrokerLogin){0}))
+    if (command->source == FROM_STATE || subscription->feed != FEED_MQTT ||
+        !broker_login(command->ingest, subscription->broker, &(BrokerLogin){0}))
         return;
     for (int i = 0; i < TRIES && !subscription->is_connected; i++)
         ingest_pause(command->ingest, MILLISECONDS);
 }
 
-static Status subscribe(Command *command, Feed feed, Error *err) {
+static Status subscribe(Command *command, Feed feed, uint64_t port, bool has_tls, Error *err) {
     TRY(command->status);
+    const char *authorities = has_tls ? system_authorities() : NULL;
+    if (has_tls && !authorities)
+        return error_set(err, ST_INVALID, "TLS: found no authorities; set SSL_CERT_FILE");
     if (feed != FEED_REST) TRY((feed == FEED_MQTT ? mqtt_load : kafka_load)(err));
     Subscription *subscription = malloc(sizeof *subscription);
     if (!subscription) return error_nomem(err);
@@ -248,8 +253,11 @@ static Status subscribe(Command *command, Feed feed, Error *err) {
                                    feed,
                                    .options = json_deep_copy(command->options),
                                    .topics = json_array(),
+                                   .authorities = authorities,
                                    .is_connected = feed == FEED_REST,
                                    .parcel.ingest = command->ingest};
+    subscription->broker = (Address){
+        json_text(subscription->options, feed == FEED_KAFKA ? "ip" : "broker"), (unsigned)port};
     Status st = subscription->options ? compile(command, subscription, err) : error_nomem(err);
     if (!st) st = enrol(command, subscription, err);
     if (!st) await_local_broker(command, subscription);
@@ -257,18 +265,29 @@ static Status subscribe(Command *command, Feed feed, Error *err) {
     return st;
 }
 
+/* Unless the command says so, no password leaves this machine in the clear. */
 Status run_msg_client(Command *command, Error *err) {
+    enum { PLAIN_PORT = 1883, TLS_PORT = 8883 };
     const char *broker = option_text(command, command->options, "broker", NULL);
-    option_number(command, "port", MQTT_PORT, 1, UINT16_MAX);
-    return subscribe(command, strcasecmp(broker, "rest") ? FEED_MQTT : FEED_REST, err);
+    uint64_t port = option_number(command, "port", PLAIN_PORT, 1, UINT16_MAX);
+    bool is_near =
+        words_have("local rest", broker) || login_is_local(broker) ||
+        broker_login(command->ingest, (Address){broker, (unsigned)port}, &(BrokerLogin){0});
+    bool has_tls =
+        option_switch(command, command->options, "enable_tls",
+                      port == TLS_PORT || (*json_text(command->options, "password") && !is_near));
+    if (has_tls && !json_object_get(command->options, "port")) port = TLS_PORT;
+    return subscribe(command, strcasecmp(broker, "rest") ? FEED_MQTT : FEED_REST, port, has_tls,
+                     err);
 }
 
 Status run_kafka_consumer(Command *command, Error *err) {
     option_text(command, command->options, "ip", NULL);
-    option_number(command, "port", 0, 1, UINT16_MAX);
+    uint64_t port = option_number(command, "port", 0, 1, UINT16_MAX);
+    bool has_tls = option_switch(command, command->options, "enable_tls", false);
     if (!words_have("latest earliest", option_text(command, command->options, "reset", "latest")))
         option_fail(command, "reset", "latest or earliest");
-    return subscribe(command, FEED_KAFKA, err);
+    return subscribe(command, FEED_KAFKA, port, has_tls, err);
 }
 
 Status exit_msg_client(Command *command, Error *err) {
@@ -295,8 +314,7 @@ static json_t *describe(const Subscription *subscription) {
     const json_t *options = subscription->options;
     const char *port = json_text(options, "port");
     return json_pack("[iss++sIIIoos]", subscription->id, json_text(options, "user"),
-                     json_text(options, subscription->feed == FEED_KAFKA ? "ip" : "broker"),
-                     *port ? ":" : "", port,
+                     subscription->broker.host, *port ? ":" : "", port,
                      subscription->is_connected ? "Connected" : "Not connected",
                      (json_int_t)subscription->successes + (json_int_t)subscription->failures,
                      (json_int_t)subscription->successes, (json_int_t)subscription->failures,

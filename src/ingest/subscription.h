@@ -4,8 +4,6 @@
 #include "ingest/command.h"
 #include "ingest/parcel.h"
 
-enum { MQTT_PORT = 1883 };
-
 typedef enum { FEED_REST, FEED_MQTT, FEED_KAFKA } Feed;
 
 typedef struct Subscription {
@@ -15,7 +13,9 @@ typedef struct Subscription {
     uint64_t identity; /* the same after a restart */
     char name[32];     /* for its broker, made from that */
     json_t *options;
-    json_t *topics; /* of mappings */
+    json_t *topics;          /* of mappings */
+    Address broker;          /* borrows from the options */
+    const char *authorities; /* the file of those that TLS trusts; NULL for no TLS */
     struct Subscription *next;
 
     /* For its own thread, which a feed other than REST has. */
@@ -71,7 +71,7 @@ typedef struct {
 } BrokerLogin;
 
 /* How subscriptions reach the built-in broker; false unless the address is `local` or its own. */
-bool broker_login(Ingest *ingest, const char *host, unsigned port, BrokerLogin *out);
+bool broker_login(Ingest *ingest, Address address, BrokerLogin *out);
 /* With `commanding` held. NULL if there is none. */
 json_t *broker_details(Ingest *ingest);
 void broker_stop(Ingest *ingest);
