@@ -23,6 +23,7 @@ import xarray as xr
 import zarr
 from azurite import azurite
 from harness import Server, failure, query, rows, run
+from test_faults import start
 
 from bench.buckets import Proxy, Reply, minio
 from bench.certificates import make_certificate
@@ -383,6 +384,32 @@ def test_a_failed_upload_leaves_nothing(s3, proxy, proxied):
     assert "access denied" in failure("s3://scratch", sql, **proxied)
     assert not s3.files().exists("scratch/failed.csv")
     assert not s3.files().list_multipart_uploads("scratch")
+
+
+def test_the_next_run_takes_back_a_write_that_was_killed(tmp_path, s3, proxy, proxied):
+    """It dies in the second partition, which goes up in parts."""
+    sql = (
+        "COPY (SELECT sign(range) AS p, printf('%019d', range) AS n FROM range(600000)) "
+        "TO 'killed' STORED AS CSV PARTITIONED BY (p)"
+    )
+    settings, files = proxied | {"TMPDIR": tmp_path}, s3.files()
+
+    def kill(seen, forward):
+        if "partNumber=2" in seen.path:
+            process.kill()
+            return Reply(503)
+        return forward()
+
+    def left():
+        files.invalidate_cache()
+        return len(files.find("scratch/killed")), len(files.list_multipart_uploads("scratch"))
+
+    proxy.meddle = kill
+    with start("query", "--datasets", "s3://scratch", sql, **settings) as process:
+        process.wait()
+    assert left() == (1, 1)
+    assert not run("query", "SELECT 1", **settings).stderr
+    assert left() == (0, 0) and not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("switch", ["BEACON_S3_DATASETS", "BEACON_S3_DATA_LAKE"])

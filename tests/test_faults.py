@@ -4,6 +4,8 @@ Those of ingestion are in test_ingest_*.py, those of buckets in test_buckets.py,
 allocations in unit/test_allocations.c.
 """
 
+import ctypes
+import errno
 import os
 import re
 import resource
@@ -399,11 +401,79 @@ def test_the_next_run_removes_the_draft_of_a_library_that_was_killed(tmp_path, r
     before, scratch = contents(root), tmp_path / "scratch"
     sql = "SELECT i::VARCHAR AS a FROM range(500000) t(i)"
     with start("query", "-o", root / "new.nc", sql, TMPDIR=scratch) as process:
-        eventually(lambda: any(scratch.glob("*/stray")))
+        eventually(lambda: any(root.glob(".pharos-*")))
         process.kill()
     assert len(contents(root)) == len(before) + 1
     run("query", "SELECT 1", TMPDIR=scratch)
     assert contents(root) == before
+
+
+def as_on_nfs():
+    """Has the kernel refuse files without a name, and end the process at its first rename."""
+    opens, renames = {"x86_64": (257, 264), "aarch64": (56, 38)}[os.uname().machine]
+    load, equals, has, answer = 0x20, 0x15, 0x45, 0x06
+    program = [
+        (load, 0, 0, 0),  # the call's number
+        (equals, 0, 1, renames),
+        (answer, 0, 0, 0x80000000),  # kill
+        (equals, 0, 3, opens),
+        (load, 0, 0, 32),  # its flags
+        (has, 0, 1, os.O_TMPFILE & ~os.O_DIRECTORY),
+        (answer, 0, 0, 0x50000 | errno.EOPNOTSUPP),
+        (answer, 0, 0, 0x7FFF0000),  # allow
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
+    prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    assert not prctl(seccomp, 2, struct.pack("HP", len(program), ctypes.addressof(code)))
+
+
+def test_the_next_run_removes_drafts_that_needed_a_name(tmp_path, root):
+    before, scratch = contents(root), tmp_path / "scratch"
+    for arguments in (
+        ["query", "-o", "new.csv", "SELECT 1"],
+        ["convert", "--to", "bbf", "--replace", "sst*.nc", "new.bbf"],
+    ):
+        command, settings = [PHAROS, *arguments], environment(TMPDIR=scratch)
+        subprocess.run(command, cwd=root, env=settings, preexec_fn=as_on_nfs)
+        assert any(root.glob(".pharos-*"))
+        run("query", "SELECT 1", TMPDIR=scratch)
+        assert contents(root) == before and not os.listdir(scratch)
+
+
+PARTITIONS = (
+    "COPY (SELECT i AS p, 1 AS a FROM range({}) t(i)) TO 'out' STORED AS CSV PARTITIONED BY (p)"
+)
+
+
+def kill_among_partitions(process, root):
+    """Most of 300 are still to come, unless this process is held up."""
+    while process.poll() is None and not any(root.glob("*/p=100/*.csv")):
+        pass
+    process.kill()
+    process.wait()
+
+
+def test_partitions_appear_at_once_in_a_new_folder(tmp_path, root):
+    scratch = tmp_path / "scratch"
+    with start("query", "--datasets", root, PARTITIONS.format(300), TMPDIR=scratch) as process:
+        kill_among_partitions(process, root)
+    assert len(contents(root / "out")) in (0, 300)
+    run("query", "SELECT 1", TMPDIR=scratch)
+    assert not any(root.glob(".*")) and not os.listdir(scratch)
+
+
+def test_the_next_start_takes_back_the_partitions_that_a_folder_had_gained(tmp_path, root):
+    with Server(root, tmp_path / "state") as server:
+        for _ in range(2):
+            server.query(PARTITIONS.format(2), server.admin)
+        login = f"Authorization: {basic(server.admin)[1].decode()}\r\n"
+        with send_raw(server, {"sql": PARTITIONS.format(300)}, headers=login):
+            kill_among_partitions(server.process, root)
+    with Server(root, tmp_path / "state") as server:
+        ((count,),) = server.rows("SELECT count(*) FROM read_csv('out')")
+        assert (count, len(os.listdir(root / "out"))) in ((4, 2), (304, 300))
 
 
 def test_a_kill_while_the_catalog_is_made(tmp_path):

@@ -2,25 +2,32 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/folder.h"
+#include "base/leftovers.h"
 
 #define DESCRIPTORS "/proc/self/fd"
 
-int unfinished_open(int folder, const char *target, mode_t mode, Unfinished *out) {
-    *out = (Unfinished){.file = -1, .folder = folder, .target = target};
-    const char *slash = strrchr(target, '/');
-    int length = slash ? (int)(slash + 1 - target) : 0, flags = O_WRONLY | O_CLOEXEC;
-    snprintf(out->hidden, PATH_MAX, "%.*s.", length, target);
-    if (!access(DESCRIPTORS, F_OK))
-        out->file = openat(folder, out->hidden, flags | O_TMPFILE, mode);
-    snprintf(out->hidden, PATH_MAX, "%.*s.pharos-%08x%08x", length, target, randombytes_random(),
-             randombytes_random());
+static void choose_name(Unfinished *unfinished) {
+    char folder[sizeof DESCRIPTORS "/-2147483647"] = ".", base[PATH_MAX];
+    if (unfinished->folder != AT_FDCWD)
+        snprintf(folder, sizeof folder, DESCRIPTORS "/%d", unfinished->folder);
+    leftovers_name_draft(unfinished->target, unfinished->hidden);
+    if (realpath(folder, base)) leftovers_note(unfinished->scratch, base, unfinished->hidden);
+}
+
+int unfinished_open(int folder, const char *target, mode_t mode, const char *scratch,
+                    Unfinished *out) {
+    *out = (Unfinished){.file = -1, .folder = folder, .target = target, .scratch = scratch};
+    const int flags = O_WRONLY | O_CLOEXEC;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s.", (int)(basename(target) - target), target);
+    if (!access(DESCRIPTORS, F_OK)) out->file = openat(folder, parent, flags | O_TMPFILE, mode);
     if (out->file >= 0) return 0;
+    choose_name(out);
     out->file = openat(folder, out->hidden, flags | O_CREAT | O_EXCL, mode);
     out->is_named = out->file >= 0;
     return out->is_named ? 0 : -1;
@@ -32,11 +39,11 @@ static int give_name(const Unfinished *unfinished, const char *name) {
     return linkat(AT_FDCWD, path, unfinished->folder, name, AT_SYMLINK_FOLLOW);
 }
 
-int unfinished_name(Unfinished *unfinished, const char *scratch) {
-    if (!unfinished->is_named && give_name(unfinished, unfinished->hidden)) return -1;
-    unfinished->is_named = true;
-    folder_note_stray(scratch, unfinished->hidden);
-    return 0;
+int unfinished_name(Unfinished *unfinished) {
+    if (unfinished->is_named) return 0;
+    if (!*unfinished->hidden) choose_name(unfinished);
+    unfinished->is_named = !give_name(unfinished, unfinished->hidden);
+    return unfinished->is_named ? 0 : -1;
 }
 
 int unfinished_publish(Unfinished *unfinished, bool replace) {
@@ -46,8 +53,7 @@ int unfinished_publish(Unfinished *unfinished, bool replace) {
     if (close(dup(unfinished->file))) return -1;
     if (!unfinished->is_named) {
         if (!give_name(unfinished, target)) return 0;
-        if (errno != EEXIST || !replace || give_name(unfinished, hidden)) return -1;
-        unfinished->is_named = true;
+        if (errno != EEXIST || !replace || unfinished_name(unfinished)) return -1;
     }
     if (!renameat2(folder, hidden, folder, target, replace ? 0 : RENAME_NOREPLACE)) return 0;
     /* NFS lacks the flag, but refuses a link over an existing name just as atomically. */
@@ -57,4 +63,5 @@ int unfinished_publish(Unfinished *unfinished, bool replace) {
 void unfinished_close(Unfinished *unfinished) {
     if (unfinished->file >= 0) close(unfinished->file);
     if (unfinished->is_named) unlinkat(unfinished->folder, unfinished->hidden, 0);
+    if (*unfinished->hidden) leftovers_forget(unfinished->scratch, unfinished->hidden);
 }

@@ -23,7 +23,8 @@ static Status answer(Client *client, Output *output, Error *err) {
     const char *sql = client->arguments->operands[0];
     if (path && !query_has_result(sql))
         return error_set(err, ST_INVALID, "%s: the statement has no result, and was not run", path);
-    if (path) TRY(file_sink_open(path, &file, err));
+    const char *scratch = client->lake ? lake_temporary(client->lake) : NULL;
+    if (path) TRY(file_sink_open(path, scratch, &file, err));
     Status st = client_write(client, sql, output, &file, err);
     return path ? file_sink_close(&file, st, err) : st;
 }

@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "base/folder.h"
+#include "base/leftovers.h"
 #include "base/log.h"
 #include "catalog/crawler.h"
 #include "engine/time_cast.h"
 #include "query/relay.h"
 #include "query/remotes.h"
+#include "store/undo.h"
 
 static const char *absolute(Arena *arena, const char *path) {
     char *real = realpath(path, NULL), *here = real || *path == '/' ? NULL : getcwd(NULL, 0);
@@ -22,17 +24,22 @@ static const char *absolute(Arena *arena, const char *path) {
     return whole;
 }
 
+static const char *shared_scratch(void) {
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : P_tmpdir;
+}
+
 static Status name_folders(Lake *lake, Error *err) {
     Arena *arena = &lake->arena;
-    const char *state = lake->settings->data_dir, *scratch = getenv("TMPDIR");
+    const char *state = lake->settings->data_dir;
     if (lake->is_server) TRY_IN(folder_make(state, err), err, "BEACON_DATA_DIR %s", state);
     state = absolute(arena, state);
-    scratch = absolute(arena, scratch && *scratch ? scratch : P_tmpdir);
+    const char *scratch = absolute(arena, shared_scratch());
     if (!state || !scratch) return error_nomem(err);
     lake->tables = arena_printf(arena, "%s/tables", state);
     lake->indexes = arena_printf(arena, "%s/index", state);
     lake->temporary = lake->is_server ? arena_printf(arena, "%s/tmp/pharos", state)
-                                      : folder_for_scratch(scratch, arena);
+                                      : leftovers_name_scratch(scratch, arena);
     lake->ingest = arena_printf(arena, "%s/ingest", state);
     bool has_all = lake->tables && lake->indexes && lake->temporary && lake->ingest;
     if (!has_all) return error_nomem(err);
@@ -140,7 +147,7 @@ static Status start_server(Lake *lake, Error *err) {
     Catalog *catalog;
     hide_state(lake);
     TRY(lake_catalog(lake, true, &catalog, err));
-    folder_remove(lake->temporary); /* of a server that was killed */
+    leftovers_remove(lake->temporary, undo_noted, lake->store); /* of a server that was killed */
     TRY_IN(folder_make(lake->temporary, err), err, "%s", lake->temporary);
     chmod(lake->temporary, 0700);
     TRY(lake_provide_password(lake, err));
@@ -155,6 +162,7 @@ static Status start(Lake *lake, const char *root, Error *err) {
     TRY(name_folders(lake, err));
     TRY(open_store(lake, root, err));
     store_set_secrets(lake->store, find_secret, lake);
+    store_set_scratch(lake->store, lake->temporary);
     if (lake->settings->file_stats_enable)
         TRY(index_open(lake->indexes, lake->store, lake->settings, &lake->index, err));
     EngineOptions options = {.settings = lake->settings,
@@ -167,7 +175,9 @@ static Status start(Lake *lake, const char *root, Error *err) {
     TRY(engine_apply_zones(lake->engine, err));
     engine_set_listings(lake->engine, find_listing, lake);
     engine_set_foreign(lake->engine, remotes_lookup);
-    return lake->is_server ? start_server(lake, err) : ST_OK;
+    if (lake->is_server) return start_server(lake, err);
+    leftovers_remove_orphans(shared_scratch(), undo_noted, lake->store);
+    return ST_OK;
 }
 
 Status lake_open(const LakeOptions *options, Lake **out, Error *err) {

@@ -80,7 +80,7 @@ static Status run_to_file(Client *client, const char *sql, bool *has_result, Err
     FileSink file;
     TRY(writer_named("arrow", &output.writer, err));
     TRY(folder_make(lake->temporary, err));
-    TRY(file_sink_open(client->file, &file, err));
+    TRY(file_sink_open(client->file, NULL, &file, err));
     output.sink = &file.sink;
     Status st = output_query(&output, client->query, sql, err);
     *has_result = output.result != NULL;

@@ -10,7 +10,7 @@ typedef struct Backend Backend;
 typedef struct Remote Remote;
 
 struct Store {
-    const char *root;
+    const char *root, *scratch;
     int root_fd; /* negative if the root is remote */
     const Settings *settings;
     Pool *workers, *waiters;
@@ -87,6 +87,8 @@ Status read_whole(Access *access, const char *path, uint64_t limit, Buffer *out,
                   Error *err);
 /* A stat in one system call. It passes the fence by, so show nobody what it finds. */
 bool local_glance(const Store *store, const char *path, Entry *out);
+/* Gives a local draft the name of the place beside it. ST_EXISTS if that holds something. */
+Status local_rename(const char *draft, const Place *place, Error *err);
 Status read_exactly(int fd, Extent extent, void *out, Error *err);
 /* Writes the normal form of a URL into `out`, which has room for all of it. */
 Status url_normalise(const char *url, char *out, Error *err);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -214,13 +215,23 @@ static Status local_put(const Place *place, int fd, uint64_t size, bool replace,
         return error_set(err, ST_INVALID, "one of its folders is a file");
     if (folder < 0) return fence_error(errno, err);
     Unfinished copy;
-    Status st = unfinished_open(folder, name, 0666, &copy)
+    Status st = unfinished_open(folder, name, 0666, place->access->store->scratch, &copy)
                     ? fence_error(errno, err)
                     : copy_durably(place->access, fd, size, copy.file, err);
     if (!st && (unfinished_publish(&copy, replace) || fsync(folder))) st = fence_error(errno, err);
     unfinished_close(&copy);
     close(folder);
     return st;
+}
+
+Status local_rename(const char *draft, const Place *place, Error *err) {
+    Place target = *place;
+    const char *name = NULL;
+    int folder = open_parent(place->access, target.path, false, &name);
+    if (folder < 0) return fence_error(errno, err);
+    int failure = renameat(folder, basename(draft), folder, name) || fsync(folder) ? errno : 0;
+    close(folder);
+    return failure ? fence_error(failure == ENOTEMPTY ? EEXIST : failure, err) : ST_OK;
 }
 
 static Status local_remove(const Place *place, Error *err) {

@@ -10,6 +10,7 @@ typedef enum { SERVICE_S3, SERVICE_GCS, SERVICE_AZURE, SERVICE_WEB } Service;
 typedef struct {
     Access *access;
     Service service;
+    const char *url;
     const char *bucket, *key; /* on the web, NULL and the whole URL */
     Credentials credentials;  /* NULL for what is not set */
     bool bucket_in_host;

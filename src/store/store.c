@@ -60,6 +60,10 @@ void store_set_secrets(Store *store, SecretLookup *lookup, void *context) {
     store->secrets = context;
 }
 
+void store_set_scratch(Store *store, const char *scratch) {
+    store->scratch = scratch;
+}
+
 const char *store_root(const Store *store) {
     return store->root;
 }

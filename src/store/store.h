@@ -31,8 +31,10 @@ Status store_open(const char *root, const Settings *settings, Pool *workers, Sto
                   Error *err);
 /* Accepts NULL. */
 void store_close(Store *store);
-/* Call before the store is shared between threads. */
+/* Call both before the store is shared between threads. */
 void store_set_secrets(Store *store, SecretLookup *lookup, void *context);
+/* Borrows the folder in which writes note how to take them back; see base/leftovers.h. */
+void store_set_scratch(Store *store, const char *scratch);
 /* The root as an absolute path or a URL, with no slash at the end. */
 const char *store_root(const Store *store);
 bool store_is_remote(const Store *store, const char *path);
@@ -102,6 +104,10 @@ Status store_local_path(Access *access, const Entry *entry, Arena *arena, const 
  * the new one, never a part, and on success it is durable. ST_EXISTS if something is there and
  * `replace` is false. Whether the user may write is for the caller to decide. */
 Status store_put(Access *access, const char *file, const char *path, bool replace, Error *err);
+/* Puts each of `files` at its name below `folder`, or none of them. The names must be new. A local
+ * folder that is new too appears at once. Errors name the path. */
+Status store_put_all(Access *access, const char *folder, const char *const *files,
+                     const char *const *names, size_t count, Error *err);
 /* Removes one file. ST_NOT_FOUND if it is absent. */
 Status store_remove(Access *access, const char *path, Error *err);
 

@@ -128,7 +128,7 @@ Status target_find(Access *access, const char *path, Target *out, Error *err) {
     const char *base = is_url ? path : access->store->root;
     const char *below = is_url || !strcmp(path, ".") ? "" : path;
     const char *url = arena_printf(&out->arena, "%s%s%s", base, *below ? "/" : "", below);
-    if (!url) return error_nomem(err);
+    if (!(out->url = url)) return error_nomem(err);
     TRY(service_of(url, &out->service, err));
     TRY(find_credentials(out, url, err));
     if (out->service == SERVICE_WEB) return find_on_web(out, base, below, err);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/undo.h"
 #include "store/xml.h"
 
 /* S3 takes 10,000 parts of at least 5 MiB; Azure takes more. */
@@ -122,16 +123,19 @@ static Status complete(Upload *upload, bool only_if_new, Error *err) {
     return st;
 }
 
+static Status send_parts(Upload *upload, bool only_if_new, Error *err) {
+    TRY(pool_for(upload->target->access->store->waiters, PARTS_AT_ONCE, put_parts, upload, err));
+    return complete(upload, only_if_new, err);
+}
+
 /* S3 keeps, and charges for, the parts of an unfinished upload. Azure drops them by itself. */
-static void abandon(const Upload *upload) {
-    if (upload->target->service == SERVICE_AZURE) return;
-    Access uncancelled = {.store = upload->target->access->store};
-    Target target = *upload->target;
-    target.access = &uncancelled;
-    Call call = {.query = {{"uploadId", upload->id}}, .http.method = "DELETE"};
-    HttpReply reply;
-    Error ignored;
-    service_call(&target, &call, &reply, &ignored);
+static Status upload_in_parts(Upload *upload, bool only_if_new, Error *err) {
+    const Target *target = upload->target;
+    TRY(begin(upload, err));
+    if (target->service == SERVICE_AZURE) return send_parts(upload, only_if_new, err);
+    Undo undo;
+    Status st = undo_begin(target->access, target->url, upload->id, NULL, 0, &undo, err);
+    return undo_end(&undo, st ? st : send_parts(upload, only_if_new, err), err);
 }
 
 Status upload_file(const Target *target, int fd, uint64_t size, bool replace, Error *err) {
@@ -145,12 +149,7 @@ Status upload_file(const Target *target, int fd, uint64_t size, bool replace, Er
     }
     upload.part_count = (size + upload.part_size - 1) / upload.part_size;
     upload.receipts = ARENA_NEW(&upload.arena, Receipt, upload.part_count);
-    Status st = upload.receipts ? begin(&upload, err) : error_nomem(err);
-    if (!st) {
-        st = pool_for(target->access->store->waiters, PARTS_AT_ONCE, put_parts, &upload, err);
-        if (!st) st = complete(&upload, only_if_new, err);
-        if (st) abandon(&upload);
-    }
+    Status st = upload.receipts ? upload_in_parts(&upload, only_if_new, err) : error_nomem(err);
     arena_free(&upload.arena);
     return st;
 }

@@ -31,23 +31,24 @@ FileSink file_sink_over(int file, const char *name) {
     return (FileSink){.sink.write = write_to_file, .file = file, .name = name};
 }
 
-static int open_unfinished(FileSink *sink, const struct stat *old) {
+static int open_unfinished(FileSink *sink, const struct stat *old, const char *scratch) {
     Unfinished *unfinished = &sink->unfinished;
     sink->target = old ? realpath(sink->name, NULL) : strdup(sink->name);
-    if (!sink->target ||
-        unfinished_open(AT_FDCWD, sink->target, old ? old->st_mode & 0777 : 0666, unfinished))
+    if (!sink->target || unfinished_open(AT_FDCWD, sink->target, old ? old->st_mode & 0777 : 0666,
+                                         scratch, unfinished))
         return -1;
     sink->sink.unfinished = unfinished;
     if (unfinished->is_named) sink->draft = unfinished->hidden;
     return unfinished->file;
 }
 
-Status file_sink_open(const char *path, FileSink *out, Error *err) {
+Status file_sink_open(const char *path, const char *scratch, FileSink *out, Error *err) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
     *out = file_sink_over(-1, path);
-    out->file = exists && !S_ISREG(old.st_mode) ? open(path, O_WRONLY | O_CLOEXEC)
-                                                : open_unfinished(out, exists ? &old : NULL);
+    out->file = exists && !S_ISREG(old.st_mode)
+                    ? open(path, O_WRONLY | O_CLOEXEC)
+                    : open_unfinished(out, exists ? &old : NULL, scratch);
     if (out->file >= 0) return ST_OK;
     Status st = system_error(path, err);
     free(out->target);
@@ -105,8 +106,7 @@ static Status send_file(Output *output, const char *path, Error *err) {
 
 Status output_through_file(Output *output, FileFill *fill, void *context, Error *err) {
     Unfinished *unfinished = output->sink->unfinished;
-    if (unfinished && !unfinished_name(unfinished, output->temporary))
-        return fill(context, unfinished->hidden, err);
+    if (unfinished && !unfinished_name(unfinished)) return fill(context, unfinished->hidden, err);
     char *path;
     int file;
     TRY(file_create_temporary(output->temporary, &output->arena, &path, &file, err));

@@ -92,8 +92,8 @@ typedef struct {
 
 /* Borrows the name, which is for messages. */
 FileSink file_sink_over(int file, const char *name);
-/* Borrows the path. A device or a pipe is written in place. */
-Status file_sink_open(const char *path, FileSink *out, Error *err);
+/* Borrows both paths; see unfinished_open. A device or a pipe is written in place. */
+Status file_sink_open(const char *path, const char *scratch, FileSink *out, Error *err);
 /* Ends what file_sink_open began: keeps the file if `outcome` is ST_OK, and else returns that. */
 Status file_sink_close(FileSink *sink, Status outcome, Error *err);
 

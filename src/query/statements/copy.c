@@ -23,7 +23,8 @@ typedef struct {
 static Status write_scratch(Copy *copy, const char *sql, const char *scratch, Error *err) {
     Query *query = copy->query;
     FileSink file;
-    TRY(file_sink_open(scratch, &file, err));
+    TRY(folder_make(query->lake->temporary, err));
+    TRY(file_sink_open(scratch, NULL, &file, err));
     Output output = {copy->writer,           copy->options, query->lake->settings,
                      query->lake->temporary, &file.sink,    .access = &query->access};
     Status st = sql ? session_query(query->session, sql, &query->result, err)
@@ -36,13 +37,12 @@ static Status write_scratch(Copy *copy, const char *sql, const char *scratch, Er
     return file_sink_close(&file, st, err);
 }
 
-static Status write_file(Copy *copy, const char *sql, const char *path, Error *err) {
+static Status write_file(Copy *copy, const char *path, Error *err) {
     Query *query = copy->query;
     const char *scratch =
         arena_printf(&query->arena, "%s/%s", query->lake->temporary, copy->unique);
     if (!scratch || !path) return error_nomem(err);
-    TRY(folder_make(query->lake->temporary, err));
-    TRY(write_scratch(copy, sql, scratch, err));
+    TRY(write_scratch(copy, NULL, scratch, err));
     Status st = store_put(&query->access, scratch, path, true, err);
     unlink(scratch);
     return st ? error_wrap(err, st, "%s", path) : ST_OK;
@@ -73,18 +73,16 @@ static Status stage_partitions(Copy *copy, Error *err) {
     return write_rows(copy->query, &sql, st, NULL, err);
 }
 
-/* A part is its folder, and its first and last row. NULL when out of memory. */
-static const char *part_path(const Copy *copy, const json_t *part) {
-    return arena_printf(&copy->query->arena, "%s/%s%s", copy->path,
-                        string_text(json_array_get(part, 0)), copy->unique);
-}
-
-static Status write_part(Copy *copy, const json_t *part, Error *err) {
+/* A part is its folder, and its first and last row. */
+static Status write_part(Copy *copy, const json_t *part, size_t number, const char **file,
+                         const char **name, Error *err) {
+    Arena *arena = &copy->query->arena;
     const char *sql = arena_printf(
-        &copy->query->arena,
-        "SELECT * EXCLUDE pharos_folder FROM temp.copied WHERE rowid BETWEEN %s AND %s",
+        arena, "SELECT * EXCLUDE pharos_folder FROM temp.copied WHERE rowid BETWEEN %s AND %s",
         string_text(json_array_get(part, 1)), string_text(json_array_get(part, 2)));
-    return sql ? write_file(copy, sql, part_path(copy, part), err) : error_nomem(err);
+    *file = arena_printf(arena, "%s/%zu-%s", copy->query->lake->temporary, number, copy->unique);
+    *name = arena_printf(arena, "%s%s", string_text(json_array_get(part, 0)), copy->unique);
+    return sql && *file && *name ? write_scratch(copy, sql, *file, err) : error_nomem(err);
 }
 
 static Status write_partitions(Copy *copy, Error *err) {
@@ -96,17 +94,15 @@ static Status write_partitions(Copy *copy, Error *err) {
                         "GROUP BY 1 ORDER BY 1",
                         NULL, 0, &parts, err));
     if (!query_keep(query, parts)) return error_nomem(err);
+    size_t count = json_array_size(parts);
+    const char **files = ARENA_NEW(&query->arena, const char *, count);
+    const char **names = ARENA_NEW(&query->arena, const char *, count);
+    if (!files || !names) return error_nomem(err);
     Status st = ST_OK;
-    size_t tried = 0;
-    while (!st && tried < json_array_size(parts))
-        st = write_part(copy, json_array_get(parts, tried++), err);
-    /* A second try would add the same rows again. This access is not cancelled with the query. */
-    Access access = {query->access.store, query->access.may_name_urls, query->access.may_leave_root,
-                     .context = query};
-    while (st && tried--) {
-        const char *path = part_path(copy, json_array_get(parts, tried));
-        if (path) (void)store_remove(&access, path, &(Error){""});
-    }
+    for (size_t i = 0; !st && i < count; i++)
+        st = write_part(copy, json_array_get(parts, i), i, &files[i], &names[i], err);
+    if (!st) st = store_put_all(&query->access, copy->path, files, names, count, err);
+    for (size_t i = 0; i < count && files[i]; i++) unlink(files[i]);
     return st;
 }
 
@@ -133,9 +129,8 @@ static Status run(Copy *copy, Error *err) {
     if (copy->partitions) return write_partitions(copy, err);
     const char *slash = strrchr(copy->path, '/');
     bool is_file = strchr(slash ? slash : copy->path, '.');
-    return write_file(copy, NULL,
-                      is_file ? copy->path : arena_printf(arena, "%s/%s", copy->path, copy->unique),
-                      err);
+    return write_file(
+        copy, is_file ? copy->path : arena_printf(arena, "%s/%s", copy->path, copy->unique), err);
 }
 
 static const char *parse_source(Parser *parser) {
