@@ -19,6 +19,8 @@ static Status open_database(Engine *engine, Error *err) {
         {"memory_limit", engine->memory_limit},
         /* A checkpoint holds all the row groups that it merges in memory, uncompressed. */
         {"max_vacuum_tasks", "1"},
+        /* Files are local, and its bookkeeping slows each read and outlives each file. */
+        {"enable_external_file_cache", "false"},
         {"temp_directory", buffer_text(&spills)},
         {"default_null_order", "nulls_last_on_asc_first_on_desc"},
         {"autoinstall_known_extensions", "false"},
