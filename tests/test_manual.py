@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import h5py
@@ -23,19 +24,15 @@ import pytest
 import rasterio
 import xarray as xr
 from harness import CHECKOUT, PHAROS, Server
+from stand_ins import STAND_INS
 
+from bench.certificates import make_certificate
 from bench.pharos import free_port
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
-# An example that matches is not run, since it needs this.
-NEEDS = {
-    "another host": r"\bexample\.org\b",
-    "Kafka": r"^run kafka",
-    "PostgreSQL": r"\boven_pkey\b",
-    "Spark": r"\bspark\.read\b",
-    "to build or install": r"\b(make|pip|docker|sudo|systemctl|journalctl) ",
-}
+# These are not run. The one for Spark is in test_spark.py, which has a cluster.
+LEFT_OUT = r"\b(make|pip|docker|sudo|systemctl|journalctl) |\bspark\.read\b"
 OUR_SERVER = r"(localhost|127\.0\.0\.1):5001"
 # Whatever else could name a host fails the test before it runs. A secret's scope is only text.
 OTHER_HOST = r"(?i)(?<!scope ')\b\w+://(?!{0})|\bcurl (?![\s\S]*{0})|\b(ip|host) ?[=']|:32011"
@@ -64,10 +61,6 @@ class Example:
     language: str
     text: str
     output: str | None = None
-
-    @property
-    def needs(self):
-        return [what for what, sign in NEEDS.items() if re.search(sign, self.text, re.M)]
 
 
 def examples_of(page):
@@ -111,7 +104,6 @@ def write_other_formats(root):
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
     root = shutil.copytree(CHECKOUT / "examples", tmp_path_factory.mktemp("manual") / "examples")
-
     write_other_formats(root)
     return root
 
@@ -119,8 +111,9 @@ def datasets(tmp_path_factory):
 class Desk:
     """Where a reader tries one page."""
 
-    def __init__(self, folder, server):
+    def __init__(self, folder, server, identity):
         self.folder, self.server = folder, server
+        self.identity = identity  # a certificate that the server trusts, and its key
         (folder / "build").mkdir()
         (folder / "build/pharos").write_text(SHIM)
         (folder / "build/pharos").chmod(0o755)
@@ -172,28 +165,31 @@ def as_pattern(shown):
 
 
 def runnable(page):
-    return [example for example in examples_of(page) if not example.needs]
+    return [example for example in examples_of(page) if not re.search(LEFT_OUT, example.text)]
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.stem)
 def test_examples(page, datasets, tmp_path):
-    examples = runnable(page)
-    for example in examples:
-        assert not re.search(OTHER_HOST.format(OUR_SERVER), example.text), example.text
     root = shutil.copytree(datasets, tmp_path / "examples", copy_function=os.link)
-    with Server(root, **SETTINGS) as server:
-        desk = Desk(tmp_path, server)
-        for example in examples:
-            printed = getattr(desk, example.language)(example.text)
+    identity = make_certificate(tmp_path, "127.0.0.1")
+    with ExitStack() as stack, Server(root, **SETTINGS, SSL_CERT_FILE=identity[0]) as server:
+        desk = Desk(tmp_path, server, identity)
+        stand_in = STAND_INS.get(page.stem)
+        swaps = stack.enter_context(stand_in(desk)) if stand_in else {}
+        for example in runnable(page):
+            text = rest = example.text
+            for named, ours in swaps.items():
+                text, rest = text.replace(named, ours), rest.replace(named, "")
+            assert not re.search(OTHER_HOST.format(OUR_SERVER), rest), rest
+            printed = getattr(desk, example.language)(text)
             if example.output:
                 printed = re.sub(r" +$", "", printed, flags=re.M)
                 assert re.fullmatch(as_pattern(example.output), printed), printed
 
 
 def test_few_examples_are_left_out():
-    needs = [example.needs for page in PAGES for example in examples_of(page)]
-    assert sum(map(bool, needs)) < len(needs) / 4
-    assert set(sum(needs, [])) == set(NEEDS)
+    written = [example for page in PAGES for example in examples_of(page)]
+    assert sum(len(runnable(page)) for page in PAGES) > 0.85 * len(written)
 
 
 def prose_of(page):

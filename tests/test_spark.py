@@ -1,6 +1,7 @@
 """The Spark data source on a standalone master with two workers, against one machine."""
 
 import os
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -30,6 +31,14 @@ def read(cluster, datasets, path=None, **options):
 
 def rows(frame):
     return sorted(map(tuple, frame.collect()))
+
+
+def test_the_example_of_the_manual(cluster, capsys):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (harness.CHECKOUT / "docs/spark.md").read_text(), re.S
+    )
+    exec(example.replace("s3://archive", str(EXAMPLES)), {"spark": cluster[0]})
+    assert "avg(sst)" in capsys.readouterr().out
 
 
 def test_a_filter_holds_for_its_own_query_alone(cluster):
