@@ -411,6 +411,8 @@ def test_partitions_are_dropped_by_age_and_name(node, dbms):
     assert "not partitioned" in node.refusal(f"drop partition {scope}")
     node.command(f"partition {dbms} aged using v by day")
     assert "no column of times" in node.refusal(f"drop partition {scope}")
+    node.command(f"partition {dbms} absent using ts by day")
+    assert "no table" in node.refusal(f"drop partition where dbms={dbms} and table=absent")
     node.command(f"partition {dbms} aged using ts by 7 days")
     assert f"{dbms}.aged : (7, 'days', 'ts')" in node.command("get partitions")
     slots = ["2025_12_04", "2026_03_00", "2026_03_01", "2026_03_04", "2026_04_00"]

@@ -180,6 +180,15 @@ def test_profiler(node):
     assert calls("post") == {"set profiler": 3}
 
 
+def test_reading_a_variable(node):
+    assert node.command("get !watch_dir", "GET") == f"{node.folder}/watch\n"
+    node.command("db_password = hidden")
+    assert node.command("!db_password", "GET") == "***\n"
+    assert "absent is not set" in node.refusal("get !absent")
+    node.query("CREATE USER curious WITH PASSWORD 'p'", node.admin)
+    assert node.send("GET", {"command": "!watch_dir"}, auth=("curious", "p")).status_code == 403
+
+
 def test_the_operator_stops_and_starts_with_other_folders(tmp_path):
     (tmp_path / "more.al").write_text(
         f"watch_dir = {tmp_path}/in\n"

@@ -174,6 +174,11 @@ static Status dispatch(Command *command, const char *text, Error *err) {
     size_t size = strlen(text);
     if (size > MOST_COMMAND_BYTES || !text_is_utf8(text, size))
         return error_set(err, ST_INVALID, "a command is UTF-8 of at most 1 MiB");
+    const char *after_get = after_words(text, "get"), *asked = after_get ? after_get : text;
+    if (is_variable(asked)) {
+        TRY(permit(command, 0, "reading a variable", command->may_change, err));
+        return show_variable(command, asked + 1, err);
+    }
     TRY(command_expand(command, text, err));
     text = without_destination(command->text);
     if (!*text)

@@ -98,6 +98,9 @@ Status command_expand(Command *command, const char *text, Error *err);
 Status script_run(Ingest *ingest, const char *path, Buffer *out, Error *err);
 /* `[set] name = value` */
 bool is_assignment(const char *text);
+/* `!name` alone */
+bool is_variable(const char *text);
+Status show_variable(Command *command, const char *name, Error *err);
 Action assign_variable, process_script, run_if, get_dictionary;
 
 /* reply.c */

@@ -121,6 +121,8 @@ static Status check_column(Link *link, const Rule *rule, Error *err) {
         if (!strcmp(string_text(json_array_get(row, 0)), rule->column))
             is_time = words_have("timestamp* date*", string_text(json_array_get(row, 1)));
     }
+    if (!st && json_array_size(rows) < 2)
+        st = error_set(err, ST_NOT_FOUND, "there is no table %s", link->name);
     json_decref(rows);
     return st || is_time ? st
                          : error_set(err, ST_INVALID, "%s has no column of times named %s",

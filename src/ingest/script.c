@@ -35,9 +35,9 @@ static Status expand_into(Command *command, Span text, Buffer *out, Error *err) 
     char last = ' '; /* other than a space */
     for (const char *at = text.at; at < text.at + text.size; at++) {
         bool starts_word = at == text.at || strchr(" \t\r\n=(", at[-1]);
-        bool is_variable = *at == '!' || (*at == '$' && command->source == FROM_SCRIPT);
+        bool is_sign = *at == '!' || (*at == '$' && command->source == FROM_SCRIPT);
         is_quoted ^= *at == '"';
-        if (!is_quoted && starts_word && is_variable && name_length(at + 1)) {
+        if (!is_quoted && starts_word && is_sign && name_length(at + 1)) {
             TRY(append_variable(command, at, is_test, out, err));
             at += name_length(at + 1);
         } else if (!is_quoted && *at == '#' && starts_word && last != '=') {
@@ -86,13 +86,29 @@ Status assign_variable(Command *command, Error *err) {
     return failed ? error_set(err, ST_INVALID, "the value is not UTF-8") : ST_OK;
 }
 
+static const char *shown_value(const char *name, const json_t *value) {
+    return strcasestr(name, "pass") ? "***" : string_text(value);
+}
+
+bool is_variable(const char *text) {
+    return *text == '!' && name_length(text + 1) && !text[1 + name_length(text + 1)];
+}
+
+Status show_variable(Command *command, const char *name, Error *err) {
+    pthread_mutex_lock(&command->ingest->commanding);
+    const json_t *value = json_object_get(command->ingest->variables, name);
+    if (value) buffer_printf(command->out, "%s\n", shown_value(name, value));
+    pthread_mutex_unlock(&command->ingest->commanding);
+    return value ? buffer_status(command->out, err)
+                 : error_set(err, ST_INVALID, "the variable %s is not set", name);
+}
+
 Status get_dictionary(Command *command, Error *err) {
     json_t *rows = command_keep(command, json_array()), *value;
     const char *name;
     pthread_mutex_lock(&command->ingest->commanding);
     json_object_foreach(command->ingest->variables, name, value)
-        reply_add(command, rows,
-                  json_pack("[ss]", name, strcasestr(name, "pass") ? "***" : string_text(value)));
+        reply_add(command, rows, json_pack("[ss]", name, shown_value(name, value)));
     pthread_mutex_unlock(&command->ingest->commanding);
     return reply_rows(command, rows, "Key|Value", err);
 }
