@@ -37,7 +37,7 @@ def _days(steps: Steps, window: Window) -> Iterator[tuple[int, np.ndarray]]:
             yield int(time[step]), cells[0]
 
 
-def _mean(total: np.ndarray, fills: np.ndarray, count: float) -> np.ndarray:
+def unpacked_mean(total: np.ndarray, fills: np.ndarray, count: float) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return (total - np.int32(FILL) * fills) * SCALE / (count - fills)
 
@@ -52,7 +52,7 @@ def _daily_sums(window: Window, steps: Steps) -> list[tuple[int, int]]:
 def daily_mean(files: Sequence[Path], window: Window = GLOBE) -> np.ndarray:
     parts = pool_map(functools.partial(_daily_sums, window), _shared_steps(files))
     total, fills = np.concatenate(parts).T
-    return _mean(total, fills, LAT[window[0]].size * LON[window[1]].size)
+    return unpacked_mean(total, fills, LAT[window[0]].size * LON[window[1]].size)
 
 
 def _row_sums(steps: Steps) -> list[Sums]:
@@ -68,7 +68,7 @@ def _row_sums(steps: Steps) -> list[Sums]:
 def weighted_daily_mean(files: Sequence[Path]) -> np.ndarray:
     weights = np.cos(np.radians(LAT.astype(np.float64)))
     total, fills = (np.concatenate(pool_map(_row_sums, _shared_steps(files))) @ weights).T
-    return _mean(total, fills, weights.sum() * LON.size)
+    return unpacked_mean(total, fills, weights.sum() * LON.size)
 
 
 def month_of(day: int) -> int:
@@ -99,5 +99,5 @@ def cell_mean(files: Sequence[Path], period_of: Callable[[int], int]) -> list[np
         _, count, (total, fills) = next(group)
         for _, more, (more_total, more_fills) in group:  # noqa: B031
             count, total, fills = count + more, total + more_total, fills + more_fills
-        means.append(_mean(total, fills, count))
+        means.append(unpacked_mean(total, fills, count))
     return means

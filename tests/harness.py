@@ -1,10 +1,12 @@
 """Runs the program as its users do."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -74,6 +76,25 @@ def failure(datasets, sql, **settings):
     done = run("query", "--datasets", datasets, sql, **settings)
     assert done.returncode == 1, f"{sql}\n{done.stdout[:1000]!r}"
     return done.stderr.decode()
+
+
+def scan_figures(plan):
+    """The `name=value` lines among the rows of an EXPLAIN, with whole numbers as integers."""
+    pairs = re.findall(r"^(\w+)=(\w+)$", "\n".join(text for _, text in plan), re.M)
+    return {name: int(value) if value.isdigit() else value for name, value in pairs}
+
+
+def await_value(probe, is_wanted=bool, seconds=60):
+    """What the probe gives, once that is wanted."""
+    deadline = time.monotonic() + seconds
+    while not is_wanted(found := probe()):
+        assert time.monotonic() < deadline, found
+        time.sleep(0.02)
+    return found
+
+
+def eventually(probe, wanted=True, seconds=60):
+    await_value(probe, lambda found: found == wanted, seconds)
 
 
 class Server:
@@ -159,6 +180,13 @@ class Server:
 
     def rows(self, body, auth=None):
         return as_rows(self.query(body, auth))
+
+    def await_queries(self, *states):
+        """Its list of queries, once that shows exactly these states."""
+        return await_value(
+            lambda: self.get("/api/admin/queries", self.admin).json(),
+            lambda queries: sorted(query["state"] for query in queries) == list(states),
+        )
 
     def failure(self, body, auth=None):
         """The message of a query that must fail."""

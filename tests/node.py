@@ -1,16 +1,8 @@
 """A server as AnyLog's clients see it."""
 
 import json
-import time
 
 from harness import Server
-
-
-def eventually(probe, wanted=True, seconds=30):
-    deadline = time.monotonic() + seconds
-    while (found := probe()) != wanted and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert found == wanted
 
 
 class Node(Server):

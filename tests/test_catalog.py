@@ -3,7 +3,6 @@
 import base64
 import json
 import threading
-import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,7 +16,7 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import xarray as xr
-from harness import Server, failure, rows, run
+from harness import Server, eventually, failure, rows, run
 
 from bench.buckets import minio
 
@@ -297,9 +296,7 @@ def test_a_crawler_runs_on_its_schedule(server, sql, fails, root):
     assert sql("SHOW CRAWLERS") == [
         ("timed", "timed", "csv", True, 1, False, "crawler_prefixed", '{"delimiter":","}')
     ]
-    deadline = time.monotonic() + 30
-    while server.post("FROM timed_logs").status_code != 200 and time.monotonic() < deadline:
-        time.sleep(0.1)
+    eventually(lambda: server.post("FROM timed_logs").ok)
     assert sql("FROM timed_logs") == [(1,)]
     sql("DROP CRAWLER timed")
     assert "'soon'" in fails("CREATE CRAWLER c ON 'x' WITH ('schedule' 'soon')")

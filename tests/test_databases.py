@@ -6,7 +6,6 @@ import random
 import re
 import signal
 import socket
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -378,10 +377,7 @@ def await_backends(postgres, condition, count):
     """The process ids of the server's other sessions that match, once there are that many."""
     sql = f"""SELECT pid, application_name, state, query FROM pg_stat_activity
               WHERE pid <> pg_backend_pid() AND {condition}"""
-    deadline = time.monotonic() + 30
-    while len(found := postgres.sql(sql)) != count:
-        assert time.monotonic() < deadline, found
-        time.sleep(0.02)
+    found = harness.await_value(lambda: postgres.sql(sql), lambda rows: len(rows) == count)
     return [int(row[0]) for row in found]
 
 
@@ -481,6 +477,7 @@ def test_connection_strings_and_secrets(lake, kind):
 
 def test_odbc_passwords_stay_text(lake):
     lake.create("ODBC", "mixed", user="single", password="p;w}'d")
+    assert lake.rows("SELECT min(id) FROM t") == [(0,)]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -28,9 +28,8 @@ import pytest
 import rasterio
 import zarr
 from flight_sql import Client, basic
-from harness import CHECKOUT, PHAROS, Server, environment, rows, run
-from node import eventually
-from test_http import ENDLESS, LATE, await_queries, send_raw
+from harness import CHECKOUT, PHAROS, Server, environment, eventually, rows, run
+from test_http import ENDLESS, LATE, send_raw
 
 EXAMPLES = CHECKOUT / "examples"
 NOISE = "SELECT hash(i) AS a, hash(i + 1) AS b FROM range(40000) t(i)"  # does not compress
@@ -506,7 +505,7 @@ def test_a_kill_while_a_server_writes_in_every_way(tmp_path, root):
             f"CREATE TABLE u AS {LONG}",
         ):
             stack.enter_context(send_raw(server, {"sql": sql}, headers=login))
-        await_queries(server, "running", "running", "running")
+        server.await_queries("running", "running", "running")
         eventually(lambda: (state / "tables" / "pharos.db").stat().st_size > 4 << 20)
         server.kill()
     with Server(root, state) as server:
@@ -572,7 +571,7 @@ def descriptors(server):
 def test_clients_that_stall_and_then_vanish_leave_nothing_open(root):
     scan, before = "SELECT sst, i FROM 'sst*.nc', range(1000000000) t(i)", contents(root)
     with Server(root, BEACON_API_THREADS=1, BEACON_WORKER_THREADS=1) as server:
-        await_queries(server)
+        server.await_queries()
         usual = descriptors(server)
         stalled = [
             begin_upload(server, "sst_2023.nc"),
@@ -593,20 +592,20 @@ def test_clients_that_stall_and_then_vanish_leave_nothing_open(root):
             for connection in stalled[3:5]:  # these two are not held back, and would fill the disk
                 connection.close()
             reader.stdout.readline()
-            await_queries(server, *["running"] * 4)
+            server.await_queries(*["running"] * 4)
             assert server.rows("SELECT count(*) > 0 FROM 'sst*.nc'") == [(True,)]
             reader.kill()
         for connection in stalled[:3] + stalled[5:]:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.close()
-        await_queries(server)
+        server.await_queries()
         eventually(lambda: descriptors(server), usual)
         assert contents(root) == before and not contents(server.state / "tmp")
 
 
 def test_a_reply_that_is_broken_off_frees_its_socket(root):
     with Server(root, BEACON_API_THREADS=1) as server, connect(server):
-        await_queries(server)
+        server.await_queries()
         usual = descriptors(server)
         for _ in range(5):
             with send_raw(server, {"sql": LATE}) as connection:
@@ -625,11 +624,11 @@ def test_one_user_cannot_take_every_turn(root):
         stalled = [
             stack.enter_context(send_raw(server, {"sql": ENDLESS}, headers=login)) for _ in range(5)
         ]
-        await_queries(server, *["running"] * 3, *["waiting"] * 3)
+        server.await_queries(*["running"] * 3, *["waiting"] * 3)
         assert server.rows("SELECT 1") == server.rows("SELECT 1", server.admin) == [(1,)]
         assert Client(server.flight, server.admin).query("SELECT 1").num_rows == 1
         reader.cancel()
-        await_queries(server, *["running"] * 3, *["waiting"] * 2)
+        server.await_queries(*["running"] * 3, *["waiting"] * 2)
         for connection in stalled:
             connection.close()
         assert server.rows("SELECT 1", ann) == [(1,)]

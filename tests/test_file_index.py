@@ -1,7 +1,6 @@
 """The file index makes queries open fewer files, and never changes an answer."""
 
 import os
-import re
 import shutil
 import struct
 import subprocess
@@ -11,7 +10,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 import xarray as xr
-from harness import PHAROS, Server, environment, failure, rows, run
+from harness import PHAROS, Server, await_value, environment, failure, rows, run, scan_figures
 from netcdf_files import CLASSIC, chars, var, write
 
 from bench.buckets import minio
@@ -66,17 +65,7 @@ def archive(tmp_path):
 
 def figures(client, condition, source="read_netcdf('*/*.nc')", **settings):
     plan = client.rows(f"EXPLAIN ANALYZE SELECT * FROM {source} WHERE {condition}", **settings)
-    return {
-        name: int(n)
-        for name, n in re.findall(r"^(\w+)=(\d+)$", "\n".join(r[1] for r in plan), re.M)
-    }
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    return scan_figures(plan)
 
 
 def test_binding_opens_no_indexed_file(archive):
@@ -261,7 +250,7 @@ def test_a_server_fills_the_index_by_its_queries_and_shares_it(archive):
         assert server.rows("SELECT max(time) FROM read_netcdf('a/*.nc')") == [
             (datetime(2020, 1, 3),)
         ]
-        wait_until(lambda: archive.files("*.files"))
+        await_value(lambda: archive.files("*.files"))
         assert figures(archive, "lat = 1")["files_indexed"] == 3
         archive.analyze()
         assert figures(server, "lat > 90")["files_opened"] == 0
@@ -283,10 +272,10 @@ def test_the_background_pass_follows_its_settings(archive):
     with Server(
         archive.root, archive.state, BEACON_FILE_STATS_ON_STARTUP="true", **NO_PASS, **limits
     ) as server:
-        wait_until(analyzed)
+        await_value(analyzed)
         assert analyzed() == ["b/3.nc", "b/4.nc"]
     with Server(archive.root, archive.state, BEACON_FILE_STATS_INTERVAL_SECS=1) as server:
-        wait_until(lambda: len(analyzed()) == 6)
+        await_value(lambda: len(analyzed()) == 6)
 
 
 def test_a_large_folder_loads_by_blocks_and_is_not_rewritten_for_one_file(archive):
@@ -313,7 +302,7 @@ def test_a_large_folder_loads_by_blocks_and_is_not_rewritten_for_one_file(archiv
             )
         assert server.rows("SELECT count(*) FROM read_netcdf('many') WHERE lat = 2222") == [(6,)]
         server.rows("FROM read_netcdf('a')")
-        wait_until(lambda: len(archive.files("*.files")) == 2)
+        await_value(lambda: len(archive.files("*.files")) == 2)
     assert segment.stat().st_mtime_ns == written.st_mtime_ns
 
 

@@ -49,14 +49,6 @@ def ada(server):
     return Client(server.flight, ("ada", "p:w"))
 
 
-def await_running(server, count):
-    deadline = time.monotonic() + 30
-    while len(running := server.get("/api/admin/queries", server.admin).json()) != count:
-        assert time.monotonic() < deadline, running
-        time.sleep(0.01)
-    return running
-
-
 @pytest.mark.parametrize(
     "sql",
     [
@@ -293,7 +285,7 @@ def test_cancellation(server, admin):
     info = admin.info(ENDLESS)
     reader = admin.reader(info)
     reader.read_chunk()
-    assert await_running(server, 1)[0]["query"] == {"sql": ENDLESS}
+    assert server.await_queries("running")[0]["query"] == {"sql": ENDLESS}
     assert cancel(info) == 2
     with pytest.raises(pa.ArrowException, match="cancelled"):
         reader.read_all()
@@ -301,13 +293,13 @@ def test_cancellation(server, admin):
     reader = admin.reader(admin.info(ENDLESS))
     reader.read_chunk()
     reader.cancel()
-    await_running(server, 0)
+    server.await_queries()
 
     ticket = admin.info(SLOW).endpoints[0].ticket
     hasty = flight.FlightCallOptions(headers=[basic(server.admin)], timeout=0.2)
     with pytest.raises(flight.FlightTimedOutError):
         admin.flight.do_get(ticket, hasty).read_all()
-    await_running(server, 0)
+    server.await_queries()
 
 
 def test_a_reader_that_waits_holds_up_no_other_call_and_no_stop():

@@ -4,7 +4,6 @@ import base64
 import json
 import re
 import socket
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -37,16 +36,6 @@ def send_raw(server, body, version="1.1", headers=""):
         f"{headers}Content-Length: {len(text)}\r\n\r\n{text}".encode()
     )
     return connection
-
-
-def await_queries(server, *states):
-    """The server's list of queries, once it shows exactly these states."""
-    for _ in range(3000):
-        queries = server.get("/api/admin/queries", server.admin).json()
-        if sorted(query["state"] for query in queries) == list(states):
-            return queries
-        time.sleep(0.01)
-    raise AssertionError(queries)
 
 
 def test_health_and_info(server):
@@ -190,8 +179,8 @@ def test_many_clients_get_their_own_answers(server):
 @pytest.mark.parametrize("sql", [SILENT, ENDLESS])
 def test_a_closed_connection_cancels_its_query(server, sql):
     with send_raw(server, {"sql": sql}):
-        await_queries(server, "running")
-    await_queries(server)
+        server.await_queries("running")
+    server.await_queries()
 
 
 def test_a_client_that_does_not_read_holds_its_query_back(server):
@@ -199,14 +188,14 @@ def test_a_client_that_does_not_read_holds_its_query_back(server):
     with server.post(sql, stream=True) as response:
         server.query(sql.replace("hash(i)", "sum(hash(i)::DOUBLE)"))
         server.query(sql)
-        await_queries(server, "running")
+        server.await_queries("running")
         assert pa.ipc.open_stream(response.raw).read_all().num_rows == 6000000
 
 
 def test_queries_wait_their_turn_and_can_be_cancelled_while_health_answers():
     with Server(EXAMPLES, BEACON_API_THREADS=1, PHAROS_MAX_QUERIES=2) as server:
         connections = [send_raw(server, {"sql": SILENT}) for _ in range(3)]
-        queries = await_queries(server, "running", "running", "waiting")
+        queries = server.await_queries("running", "running", "waiting")
         assert server.get("/api/health").text == "Ok" and server.get("/api/tables").ok
         assert "pharos_queries_waiting 1\n" in server.get("/metrics").text
         for query in sorted(queries, key=lambda query: query["state"], reverse=True):
@@ -223,7 +212,7 @@ def test_queries_wait_their_turn_and_can_be_cancelled_while_health_answers():
 def test_sigterm_stops_a_busy_server():
     with Server(EXAMPLES) as server:
         silent, stalled = send_raw(server, {"sql": SILENT}), send_raw(server, {"sql": ENDLESS})
-        await_queries(server, "running", "running")
+        server.await_queries("running", "running")
     with silent, stalled:
         assert b"the server is stopping" in silent.makefile("rb").read()
 

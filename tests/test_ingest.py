@@ -13,8 +13,9 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import pytest
+from harness import eventually
 from harness import rows as local_rows
-from node import Node, eventually
+from node import Node
 
 from bench.databases import FAR_HOST, postgres
 from bench.sensors import http_request

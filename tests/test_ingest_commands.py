@@ -6,8 +6,8 @@ import subprocess
 import time
 
 import pytest
-from harness import PHAROS, environment, run
-from node import Node, eventually
+from harness import PHAROS, environment, eventually, run
+from node import Node
 
 from bench.pharos import free_port
 

@@ -14,8 +14,8 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 import requests
-from harness import failure, run
-from node import Node, eventually
+from harness import eventually, failure, run
+from node import Node
 
 from bench.databases import OWNER, postgres
 from bench.pharos import free_port

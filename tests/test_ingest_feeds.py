@@ -15,8 +15,9 @@ import time
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 
+from harness import eventually
 from mock_kafka import Kafka
-from node import Node, eventually
+from node import Node
 
 from bench.certificates import make_certificate
 from bench.databases import FAR_HOST, MISNAMED_HOST

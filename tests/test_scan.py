@@ -1,11 +1,9 @@
 """The scan: what it skips, what it reduces, and that neither changes an answer."""
 
-import re
-
 import netCDF4
 import numpy as np
 import pytest
-from harness import failure, query, rows, run
+from harness import failure, query, rows, run, scan_figures
 
 DAYS, LATS, LONS = 6, 60, 400
 LAT = np.linspace(29.5, -29.5, LATS, dtype=np.float32)
@@ -72,8 +70,7 @@ def root(tmp_path_factory):
 
 
 def figures(root, sql, **settings):
-    plans = "\n".join(plan for _, plan in rows(root, f"EXPLAIN ANALYZE {sql}", **settings))
-    return dict(re.findall(r"^(\w+)=(\w+)$", plans, re.MULTILINE))
+    return scan_figures(rows(root, f"EXPLAIN ANALYZE {sql}", **settings))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +90,7 @@ def figures(root, sql, **settings):
 def test_filters_skip_files_and_chunks(root, condition, files, chunks):
     sql = f"SELECT lat, sst FROM {GRIDS} WHERE {condition} ORDER BY ALL"
     seen = figures(root, sql)
-    assert (int(seen["files_read"]), int(seen["chunks_read"])) == (files, chunks)
+    assert (seen["files_read"], seen["chunks_read"]) == (files, chunks)
     assert query(root, sql) == query(root, sql, PHAROS_ENABLE_PRUNING="false")
 
 
@@ -106,7 +103,7 @@ def test_filters_skip_files_and_chunks(root, condition, files, chunks):
     ],
 )
 def test_filters_reach_the_scan_through_other_operators(root, sql):
-    assert figures(root, sql)["chunks_read"] == "6"
+    assert figures(root, sql)["chunks_read"] == 6
 
 
 def test_rows_come_in_the_order_of_files_and_cells(root):
@@ -134,12 +131,12 @@ def test_the_engine_does_not_repeat_a_filter_that_the_scan_applies(
 def test_limit_stops_early(tmp_path):
     for day in range(200):
         write_profile(tmp_path / f"{day:03}.nc", day)
-    assert int(figures(tmp_path, "SELECT TEMP FROM read_netcdf('.') LIMIT 1")["files_read"]) < 100
+    assert figures(tmp_path, "SELECT TEMP FROM read_netcdf('.') LIMIT 1")["files_read"] < 100
 
 
 def test_counting_reads_no_data(root):
     assert rows(root, f"SELECT count(*) FROM {GRIDS}") == [(DAYS * LATS * LONS,)]
-    assert figures(root, f"SELECT count(*) FROM {GRIDS}")["chunks_read"] == "0"
+    assert figures(root, f"SELECT count(*) FROM {GRIDS}")["chunks_read"] == 0
 
 
 STACK = np.ma.stack([unpacked(day) for day in range(DAYS)])

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from bench.grid_peers import GLOBE, Window, all_time, month_of
+from bench.grid_peers import GLOBE, Window, all_time, month_of, unpacked_mean
 from bench.grids import DAYS, FILL, FIRST_DAY, LAT, LON, SCALE, packed_sst
 from bench.inputs import generated
 from bench.jobs import grids
@@ -51,16 +51,11 @@ def _row_sums(store: Path, window: Window, days: Sequence[int]) -> list[list[np.
     ]
 
 
-def _mean(total: np.ndarray, fills: np.ndarray, count: float) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return (total - float(FILL) * fills) * SCALE / (count - fills)
-
-
 def mean_by_day(store: Path, window: Window = GLOBE, is_weighted: bool = False) -> np.ndarray:
     weights = np.cos(np.radians(LAT[window[0]].astype(np.float64)) * is_weighted)
     sums = pool_map(functools.partial(_row_sums, store, window), shares(range(DAYS)))
     total, fills = (np.concatenate(sums) @ weights).T
-    return _mean(total, fills, weights.sum() * LON[window[1]].size)
+    return unpacked_mean(total, fills, weights.sum() * LON[window[1]].size)
 
 
 def _cell_sums(
@@ -83,7 +78,7 @@ def mean_by_cell(store: Path, period_of: Callable[[int], int]) -> list[np.ndarra
     ):
         pairs = zip(*(part[period] for part in parts if period in part), strict=True)
         total, fills = (functools.reduce(np.add, arrays) for arrays in pairs)
-        means.append(_mean(total, fills, count))
+        means.append(unpacked_mean(total, fills, count))
     return means
 
 
