@@ -182,6 +182,17 @@ def test_geoparquet(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    "condition", ["v < 100", "v BETWEEN 0 AND 100", "v > 100", "v = 1", "v <> 1", "v = 'NaN'"]
+)
+def test_filters_see_the_nan_that_statistics_leave_out(root, server, condition):
+    table = pa.table({"row": range(6), "v": [1, np.nan, 7, 8, np.nan, 2]})
+    pq.write_table(table, root / "nan.parquet", row_group_size=2)
+    pyarrow.feather.write_feather(table, root / "nan.arrow")
+    sql = f"SELECT row FROM 'nan.{{}}' WHERE {condition} ORDER BY row"
+    assert server.rows(sql.format("parquet")) == server.rows(sql.format("arrow")) != []
+
+
 def test_a_bucket_moves_only_the_named_columns(tmp_path):
     generator = np.random.default_rng(3)
     count = 300_000

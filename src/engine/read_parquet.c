@@ -18,8 +18,9 @@ static Status configure(TabularCall *call, Error *err) {
     return tabular_flag(call, "binary_as_string", is_binary_text, err);
 }
 
+/* Statistics leave NaN out, so that the engine would drop a filter that only NaN fails. */
 static void write_options(const TabularCall *call, Buffer *sql) {
-    buffer_printf(sql, ", hive_partitioning = false, binary_as_string = %s",
+    buffer_printf(sql, ", hive_partitioning = false, can_have_nan = true, binary_as_string = %s",
                   *(const bool *)call->options ? "true" : "false");
 }
 
