@@ -276,11 +276,16 @@ def test_a_full_disk_fails_a_command_and_changes_nothing(tmp_path, root, name):
     before = contents(tmp_path)
     arguments = [argument.format(root=root) for argument in WRITES[name]]
     settings = {"TMPDIR": tmp_path / "scratch", "BEACON_DATA_DIR": tmp_path / "state", **SMALL}
-    if name == "old.h5":  # so small that it fails in HDF5, which then leaks the file's state
-        settings["ASAN_OPTIONS"] = "detect_leaks=0"
     done = run_with_room(2000, *arguments, "--datasets", root, **settings)
     assert done.returncode == 1 and "File too large" in done.stderr, done
     assert contents(tmp_path) == before and not os.listdir(tmp_path / "scratch")
+
+
+def test_strings_that_do_not_fit_never_reach_hdf5(root):
+    """They are small in the scratch file, and a write that fails among them crashes the library."""
+    sql = "SELECT 'a' AS a FROM range(300000)"
+    done = run_with_room(1 << 20, "query", "-o", root / "new.nc", sql)
+    assert done.returncode == 1 and "File too large" in done.stderr, done
 
 
 def test_a_full_disk_costs_the_index_no_answer(tmp_path, root):

@@ -3,9 +3,18 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "format/netcdf/library.h"
+
+/* A string has a place in its variable, and HDF5 stores a fill value for it before the text. */
+enum {
+    ROOM_FOR_FILE = 128 << 10,
+    ROOM_FOR_COLUMN = 4 << 10,
+    ROOM_FOR_ATTRIBUTE = 512,
+    ROOM_FOR_STRING = 64
+};
 
 struct NetcdfFile {
     const Spool *spool;
@@ -138,27 +147,81 @@ static Status define(NetcdfFile *file, Error *err) {
     return netcdf_status(netcdf.nc_enddef(file->id), err);
 }
 
-static Status write_file(void *context, const char *path, Error *err) {
-    NetcdfFile *file = context;
-    TRY(netcdf_load(err));
+static uint64_t room_for_attributes(Attributes all) {
+    uint64_t room = 0;
+    for (const Attribute *at = all.items; at < all.items + all.count; at++) {
+        room += ROOM_FOR_ATTRIBUTE + at->values.count * ROOM_FOR_STRING;
+        for (size_t i = 0; type_is_text(at->values.type) && i < at->values.count; i++)
+            room += 2 * (uint64_t)((const Text *)at->values.data)[i].size;
+    }
+    return room;
+}
+
+/* More than the file will take. Text counts twice, for the gaps in HDF5's heaps. */
+static uint64_t room_for_file(const Spool *spool, const Shape *shape) {
+    const Output *output = spool->output;
+    uint64_t room = ROOM_FOR_FILE, cells = 1;
+    for (size_t axis = 0; axis < shape->rank; axis++) cells *= shape->lengths[axis];
+    for (size_t column = 0; column < output->column_count; column++) {
+        size_t axis = shape_axis_of(shape, column);
+        Type type = stored_type(&spool->columns[column]);
+        room += ROOM_FOR_COLUMN + (axis < shape->rank ? shape->lengths[axis] : cells) *
+                                      (type == TYPE_TEXT ? ROOM_FOR_STRING : type_size(type));
+        for (size_t i = 0; type == TYPE_TEXT && i < spool->batch_count; i++)
+            room += 2 * spool->batches[i].blocks[column].size;
+        if (output->attributes) room += room_for_attributes(output->attributes[column]);
+    }
+    return room;
+}
+
+static Status write_error(int number, Error *err) {
+    return error_set(err, ST_IO, "cannot write: %s", strerror(number));
+}
+
+/* The file's size is put to the process's limit, and then to the disk, which may not tell. */
+static Status check_room(int descriptor, uint64_t room, Error *err) {
+    struct statvfs disk;
+    if (ftruncate(descriptor, (off_t)room) || fstatvfs(descriptor, &disk))
+        return write_error(errno, err);
+    return disk.f_blocks && room / disk.f_frsize >= disk.f_bfree ? write_error(ENOSPC, err) : ST_OK;
+}
+
+static Status reserve_room(int descriptor, uint64_t room, Error *err) {
+    bool has_failed = fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)room);
+    return has_failed && errno != EOPNOTSUPP ? write_error(errno, err) : ST_OK;
+}
+
+/* HDF5 must never meet a full disk: it crashes if that happens among strings, and otherwise keeps
+ * the file's memory and descriptor. Creating and defining both cut the file, and so drop what was
+ * reserved. */
+static Status write_within_room(NetcdfFile *file, int descriptor, Error *err) {
+    uint64_t room = room_for_file(file->spool, file->shape);
+    TRY(check_room(descriptor, room, err));
     /* The library rewrites paths, and some of its versions pass them to a shell. */
-    int descriptor = open(path, O_RDWR | O_CLOEXEC);
-    if (descriptor < 0) return error_set(err, ST_IO, "cannot write: %s", strerror(errno));
     char alias[32];
     snprintf(alias, sizeof alias, "/dev/fd/%d", descriptor);
     pthread_mutex_lock(&netcdf_lock);
     int code = netcdf.nc_create(alias, NC_NETCDF4 | NC_CLOBBER, &file->id);
-    close(descriptor);
-    Status st = code ? netcdf_status(code, err) : define(file, err);
+    Status st = code ? netcdf_status(code, err) : reserve_room(descriptor, room, err);
+    if (!st) st = define(file, err);
     pthread_mutex_unlock(&netcdf_lock);
     if (code) return st;
+    if (!st) st = reserve_room(descriptor, room, err);
     if (!st) st = file->fill(file->context, file, err);
     pthread_mutex_lock(&netcdf_lock);
     code = netcdf.nc_close(file->id);
     pthread_mutex_unlock(&netcdf_lock);
-    if (!st) st = netcdf_status(code, err);
-    /* HDF5 may keep a file open that it has failed to close, which must not keep the disk full. */
-    if (code) truncate(path, 0);
+    return st ? st : netcdf_status(code, err);
+}
+
+static Status write_file(void *context, const char *path, Error *err) {
+    TRY(netcdf_load(err));
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0) return write_error(errno, err);
+    Status st = write_within_room(context, descriptor, err);
+    /* Gives back the room that was not used. */
+    ftruncate(descriptor, st ? 0 : lseek(descriptor, 0, SEEK_END));
+    close(descriptor);
     return st;
 }
 
