@@ -4,6 +4,7 @@ import datetime as dt
 import random
 from dataclasses import replace
 
+import duckdb
 import geopandas
 import numpy as np
 import pyarrow as pa
@@ -211,6 +212,45 @@ def test_a_bucket_moves_only_the_named_columns(tmp_path):
         assert rows(tmp_path, f"FROM {source} WHERE yr = 2021", **settings) == []
         assert size / 15 < sum(exchange.reply_size for exchange in proxy.log) < size / 5
         assert query(tmp_path, f"SELECT * EXCLUDE yr FROM {source}", **settings).equals(table)
+
+
+@pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
+def test_filters_skip_row_groups_in_a_bucket(tmp_path, writer):
+    """DuckDB adds Bloom filters."""
+    row = np.arange(1_500_000)
+    v = np.random.default_rng(5).random(len(row))
+    v[7] = np.nan
+    time = (row * 1000).astype("datetime64[ms]")
+    site = pa.array([f"site {n:02}" for n in range(15)]).take(row // 100_000)
+    table = pa.table({"row": row, "time": time, "site": site, "rising": v + row // 1000, "v": v})
+    path = tmp_path / "big.parquet"
+    if writer == "pyarrow":
+        pq.write_table(table, path, row_group_size=50_000)
+    else:
+        duckdb.from_arrow(table).write_parquet(str(path))
+    cases = [
+        ("{0} WHERE row = 700000", 0.15),
+        ("{0} WHERE time >= '1970-01-18' AND v < 0.5 AND random() < 2", 0.15),
+        ("{0} WHERE site = 'site 07'", 0.15),
+        ("{0} WHERE rising BETWEEN 900 AND 901", 0.15),
+        ("{0} WHERE row IN (5, 6, 7, 8, 9, 11, 1499999) AND v < 2", 0.15),
+        ("(FROM {0} WHERE row < 5 UNION ALL FROM {0} WHERE row > 1499990)", 0.3),
+        ("(FROM {0} WHERE row < 5 UNION ALL FROM {0})", 1),
+        ("(FROM {0} LIMIT 1000000) WHERE row > 999990", 1),
+        ("{0} WHERE row % 500000 = 1 OR row < 0", 1),
+        ("{0} WHERE rising > 1499", 1),
+    ]
+    with minio(tmp_path / "minio") as s3, Proxy(s3.port) as proxy:
+        s3.files().mkdir("lake")
+        s3.files().put(str(path), "lake/big.parquet")
+        settings = replace(s3, port=proxy.server_port).settings()
+        for source, share in cases:
+            sql = f"SELECT count(*), sum(row), min(v) FROM {source}"
+            expected = rows(tmp_path, sql.format("'big.parquet'"))
+            proxy.log.clear()
+            assert rows(tmp_path, sql.format("'s3://lake/big.parquet'"), **settings) == expected
+            moved = sum(exchange.reply_size for exchange in proxy.log)
+            assert expected[0][0] and moved < share * path.stat().st_size, source
 
 
 def test_damaged_files_never_crash(root, server):

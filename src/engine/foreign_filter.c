@@ -179,8 +179,7 @@ Status foreign_pushdown(Session *session, const Plan *plan, Error *err) {
     if (!session->engine->options.settings->enable_pruning) return ST_OK;
     for (ForeignCall *call = session->foreign_calls; call; call = call->next) {
         Buffer sql = {0};
-        bool is_written =
-            !call->table->is_statement && write_scans(call, plan->foreign_scans, &sql);
+        bool is_written = !call->table->is_statement && write_scans(call, plan->other_scans, &sql);
         if (is_written)
             call->condition = arena_strdup(&session->statement_arena, buffer_text(&sql));
         buffer_free(&sql);

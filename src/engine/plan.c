@@ -1,6 +1,7 @@
 #include "engine/plan.h"
 
 #include "engine/foreign_call.h"
+#include "engine/tabular.h"
 #include "engine/tree.h"
 
 typedef struct {
@@ -28,12 +29,16 @@ static size_t index_at(const json_t *node, const char *key) {
     return (size_t)json_integer_value(key ? json_member(node, key) : node);
 }
 
+static bool is_column(const PlannedScan *scan, size_t index) {
+    if (scan->group) return index && index <= scan->group->files[0]->shape->count;
+    return index < (scan->call ? scan->call->offer_count : scan->foreign->table->column_count);
+}
+
 static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t *get,
                                const json_t *reference) {
     Call *call = scan->call;
     size_t index = index_at(reference, "index");
-    size_t count = call ? call->offer_count : scan->foreign->table->column_count;
-    if (!json_is_integer(json_member(reference, "index")) || index >= count) return NULL;
+    if (!json_is_integer(json_member(reference, "index")) || !is_column(scan, index)) return NULL;
     uint32_t column = call ? call->offers[index].column : (uint32_t)index;
     if (column == NO_COLUMN) return NULL;
     Term *term = term_create(TERM_COLUMN, 0, walk->arena);
@@ -44,16 +49,26 @@ static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t
     return term;
 }
 
+static PlannedScan find_source(Session *session, const json_t *get) {
+    const json_t *argument = json_item(get, "parameters", 0);
+    if (json_has(get, "name", ARRAY_FUNCTION))
+        return (PlannedScan){.call = call_find(session, json_text(argument, "value"))};
+    if (json_has(get, "name", FOREIGN_FUNCTION))
+        return (PlannedScan){.foreign = foreign_find(session, json_text(argument, "value"))};
+    return (PlannedScan){.group = tabular_group(session, index_at(argument, "value"))};
+}
+
 static Stream read_get(Walk *walk, const json_t *get) {
     Stream stream = {0};
-    bool is_foreign = json_has(get, "name", FOREIGN_FUNCTION);
-    if (!is_foreign && !json_has(get, "name", ARRAY_FUNCTION)) return stream;
-    const char *argument = json_text(json_item(get, "parameters", 0), "value");
-    PlannedScan **list = is_foreign ? &walk->plan->foreign_scans : &walk->plan->scans;
-    PlannedScan found = {*list, is_foreign ? NULL : call_find(walk->session, argument),
-                         .foreign = is_foreign ? foreign_find(walk->session, argument) : NULL};
-    PlannedScan *scan =
-        found.call || found.foreign ? arena_copy(walk->arena, &found, sizeof found) : NULL;
+    if (!words_have(ARRAY_FUNCTION " " FOREIGN_FUNCTION " " TABULAR_SCAN, json_text(get, "name")))
+        return stream;
+    PlannedScan found = find_source(walk->session, get);
+    if (found.group && !found.group->call->format->uses_conditions) return stream;
+    PlannedScan **list = found.call ? &walk->plan->scans : &walk->plan->other_scans;
+    found.next = *list;
+    PlannedScan *scan = found.call || found.foreign || found.group
+                            ? arena_copy(walk->arena, &found, sizeof found)
+                            : NULL;
     walk->has_failed |= !scan;
     if (!scan) return stream;
     *list = scan;

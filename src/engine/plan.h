@@ -9,15 +9,16 @@
 typedef struct PlannedScan {
     struct PlannedScan *next;
     Call *call;
-    Terms filters;               /* each must hold for a row to matter */
-    struct ForeignCall *foreign; /* in place of `call` */
+    Terms filters;                 /* each must hold for a row to matter */
+    struct ForeignCall *foreign;   /* in place of `call` */
+    const struct FileGroup *group; /* in place of both */
 } PlannedScan;
 
 /* Dies with the statement. */
 typedef struct {
-    PlannedScan *scans, *foreign_scans;
-    Terms outputs;  /* may be fewer than the statement's columns */
-    bool is_simple; /* it only filters and projects one of `scans` */
+    PlannedScan *scans, *other_scans; /* of arrays, and of the rest */
+    Terms outputs;                    /* may be fewer than the statement's columns */
+    bool is_simple;                   /* it only filters and projects one of `scans` */
     json_t *tree;
 } Plan;
 

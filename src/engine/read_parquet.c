@@ -10,7 +10,7 @@
 #include "engine/tabular_scan.h"
 #include "format/parquet/footer.h"
 
-enum { PART_PLAIN_BYTES = 16 << 20 };
+enum { PART_PLAIN_BYTES = 16 << 20, PROBED_PLAIN_BYTES = 2 << 20 };
 
 static Status configure(TabularCall *call, Error *err) {
     bool *is_binary_text = ARENA_NEW(&call->arena, bool, 1);
@@ -43,10 +43,11 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     return ST_OK;
 }
 
-/* A run of row groups, and the columns that are wanted of it. */
+/* Row groups, and the columns that are wanted of them. */
 typedef struct {
     const ParquetFooter *footer;
-    size_t first, count;
+    RowGroup *groups;
+    size_t count;
     bool *wanted;
 } Part;
 
@@ -77,7 +78,7 @@ static Status stage(const TabularCall *call, Source *source, const Part *part, A
     if (file < 0) return error_set(err, ST_IO, "cannot make a temporary file: %s", strerror(errno));
     *reading = (Reading){.path = name, .is_staged = true};
     Status st =
-        parquet_copy_part(source, part->footer, part->first, part->count, part->wanted, file, err);
+        parquet_copy_part(source, part->footer, part->groups, part->count, part->wanted, file, err);
     close(file);
     return st;
 }
@@ -95,6 +96,13 @@ static Status reading_failure(const Reading *reading, const char *message, Error
     return ST_CORRUPT;
 }
 
+static void write_from(const TabularCall *call, const Reading *reading, Buffer *sql) {
+    buffer_puts(sql, " FROM system.main.read_parquet(");
+    buffer_quote(sql, '\'', reading->path);
+    write_options(call, sql);
+    buffer_puts(sql, ")");
+}
+
 /* Selects the projected columns. If there are none, it selects all as one struct, since the engine
  * copies all of a statement's types to give one. */
 static Status reading_prepare(const TabularCall *call, const Projected *projected, size_t count,
@@ -103,10 +111,8 @@ static Status reading_prepare(const TabularCall *call, const Projected *projecte
     for (size_t i = 0; i < count; i++)
         buffer_printf(&sql, "%s#%zu", i ? ", " : "SELECT ", projected[i].column + 1);
     if (!count) buffer_puts(&sql, "SELECT \"pharos#row\"");
-    buffer_puts(&sql, " FROM system.main.read_parquet(");
-    buffer_quote(&sql, '\'', reading->path);
-    write_options(call, &sql);
-    buffer_puts(&sql, count ? ")" : ") \"pharos#row\" WHERE false");
+    write_from(call, reading, &sql);
+    if (!count) buffer_puts(&sql, " \"pharos#row\" WHERE false");
     Status st = buffer_status(&sql, err);
     if (!st) st = engine_connect(session_engine(call->session), &reading->connection, err);
     if (!st && duckdb_prepare(reading->connection, buffer_text(&sql), &reading->statement))
@@ -142,7 +148,7 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
 
 typedef struct {
     ParquetFooter footer;
-    Part next;
+    Part rest;
 } ParquetFile;
 
 typedef struct {
@@ -156,29 +162,70 @@ static Status open_file(OpenFile *file, Error *err) {
     TRY(parquet_read_footer(file->source, &file->arena, &parquet->footer, err));
     if (parquet->footer.column_count != file->file->shape->count)
         return error_set(err, ST_IO, "the file has changed");
-    parquet->next = (Part){.footer = &parquet->footer,
-                           .wanted = ARENA_NEW(&file->arena, bool, parquet->footer.column_count)};
-    if (!parquet->next.wanted) return error_nomem(err);
+    parquet->rest = (Part){&parquet->footer, parquet->footer.groups, parquet->footer.group_count,
+                           ARENA_NEW(&file->arena, bool, parquet->footer.column_count)};
+    if (!parquet->rest.wanted) return error_nomem(err);
     for (size_t i = 0; i < file->projected_count; i++)
-        parquet->next.wanted[file->projected[i].column] = true;
+        parquet->rest.wanted[file->projected[i].column] = true;
     return ST_OK;
+}
+
+/* Takes row groups from the start of `rest` until they hold this much once decoded, which no footer
+ * gives. */
+static Part take_part(const OpenFile *file, Part *rest, uint64_t size) {
+    Part part = {rest->footer, rest->groups, 0, rest->wanted};
+    for (uint64_t bytes = 0; rest->count && bytes < size; rest->count--, part.count++) {
+        const RowGroup *group = rest->groups++;
+        bytes += MAX(group->rows * sizeof(double), group->plain_size / rest->footer->column_count) *
+                 file->projected_count;
+    }
+    return part;
 }
 
 static Status cut(Unit *unit, bool *found, Error *err) {
     (void)err;
     ParquetFile *file = unit->file->state;
     ParquetUnit *parquet = unit->state;
-    *parquet = (ParquetUnit){.part = file->next};
-    /* What counts is the size once decoded, which no footer gives. */
-    uint64_t bytes = 0, columns = unit->file->projected_count;
-    for (; file->next.first < file->footer.group_count && bytes < PART_PLAIN_BYTES;
-         parquet->part.count++) {
-        const RowGroup *group = &file->footer.groups[file->next.first++];
-        parquet->rows += group->rows;
-        bytes += MAX(group->rows * sizeof(double), group->plain_size / file->footer.column_count) *
-                 columns;
-    }
+    *parquet = (ParquetUnit){.part = take_part(unit->file, &file->rest, PART_PLAIN_BYTES)};
+    for (size_t i = 0; i < parquet->part.count; i++) parquet->rows += parquet->part.groups[i].rows;
     *found = parquet->part.count;
+    return ST_OK;
+}
+
+/* Runs the condition over a part's footer alone. The engine finds no row only if the statistics
+ * rule all out, as it would in a local file; otherwise it fails at the first page, which is a hole.
+ */
+static Status probe(Unit *unit, Part part, bool *may_match, Error *err) {
+    const OpenFile *file = unit->file;
+    Reading reading = {0};
+    Buffer sql = {0};
+    part.wanted = NULL;
+    Status st = stage(file->call, file->source, &part, &unit->arena, &reading, err);
+    if (!st) st = engine_connect(session_engine(file->call->session), &reading.connection, err);
+    if (!st) {
+        buffer_puts(&sql, "SELECT 1");
+        write_from(file->call, &reading, &sql);
+        for (size_t c = 1; c <= part.footer->column_count; c++)
+            buffer_printf(&sql, "%s\"pharos#%zu\"", c > 1 ? ", " : " part(", c);
+        buffer_printf(&sql, ") WHERE %s LIMIT 1", file->condition);
+        *may_match = sql.failed ||
+                     duckdb_query(reading.connection, buffer_text(&sql), &reading.rows) ||
+                     duckdb_row_count(&reading.rows);
+    }
+    buffer_free(&sql);
+    reading_close(&reading);
+    return st;
+}
+
+static Status prune(Unit *unit, Part *part, Error *err) {
+    Part rest = *part;
+    for (part->count = 0; rest.count;) {
+        Part probed = take_part(unit->file, &rest, PROBED_PLAIN_BYTES);
+        bool may_match;
+        TRY(probe(unit, probed, &may_match, err));
+        for (size_t i = 0; may_match && i < probed.count; i++)
+            part->groups[part->count++] = probed.groups[i];
+    }
     return ST_OK;
 }
 
@@ -186,6 +233,8 @@ static Status load(Unit *unit, Error *err) {
     const OpenFile *file = unit->file;
     ParquetUnit *parquet = unit->state;
     if (!file->projected_count) return ST_OK;
+    if (file->condition) TRY(prune(unit, &parquet->part, err));
+    if (!parquet->part.count) return ST_OK;
     return stage(file->call, file->source, &parquet->part, &unit->arena, &parquet->reading, err);
 }
 
@@ -215,6 +264,8 @@ static Status emit(Unit *unit, duckdb_data_chunk output, size_t *rows, Error *er
         *rows = MIN(parquet->rows - unit->next_row, duckdb_vector_size());
         return ST_OK;
     }
+    *rows = 0;
+    if (!parquet->part.count) return ST_OK;
     if (!reading->statement) TRY(start_rows(file, reading, err));
     duckdb_data_chunk chunk = duckdb_fetch_chunk(reading->rows);
     const char *message = chunk ? NULL : duckdb_result_error(&reading->rows);
@@ -244,6 +295,7 @@ const TabularFormat tabular_parquet = {.name = "parquet",
                                        .selector = &parquet_selector,
                                        .parameters =
                                            (const char *const[]){"binary_as_string", NULL},
+                                       .uses_conditions = true,
                                        .configure = configure,
                                        .inspect = inspect,
                                        .describe = describe,

@@ -6,6 +6,7 @@
 #include "engine/joins.h"
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
+#include "engine/tabular_filter.h"
 #include "engine/token.h"
 #include "engine/tree.h"
 #include "engine/twins.h"
@@ -170,6 +171,7 @@ static Status optimize(Statement *s, Error *err) {
                                                                                  : error_nomem(err);
     TRY(pushdown_plan(&plan, err));
     TRY(foreign_pushdown(session, &plan, err));
+    TRY(tabular_pushdown(session, &plan, err));
     if (!may_rewrite || !plan.scans || !session->engine->options.settings->enable_reductions)
         return ST_OK;
     s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
@@ -202,7 +204,8 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         if (s->tree) TRY(usage_narrow(session, s->tree, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
         bool may_lack_column = st && session->wanted && strstr(err->text, "Binder Error");
-        if (!may_lack_column && !twins_are_offered(session)) return st;
+        bool wants_plan = !st && !s->only_binds && tabular_wants_plan(session);
+        if (!may_lack_column && !wants_plan && !twins_are_offered(session)) return st;
         duckdb_destroy_prepare(&s->prepared);
     }
     TRY(session_hold(session, err));

@@ -79,13 +79,10 @@ static Status call_find(Session *session, const char *arguments, size_t size,
     return st;
 }
 
-const FileGroup *tabular_bound_group(duckdb_bind_info info) {
-    const Calls *calls = calls_of(bind_session(info));
-    duckdb_value argument = duckdb_bind_get_parameter(info, 0);
-    uint64_t position = duckdb_get_uint64(argument);
-    duckdb_destroy_value(&argument);
+FileGroup *tabular_group(Session *session, uint64_t position) {
+    const Calls *calls = calls_of(session);
     if (!calls || position >= calls->groups.size / sizeof(FileGroup *)) return NULL;
-    return ((const FileGroup **)calls->groups.data)[position];
+    return ((FileGroup **)calls->groups.data)[position];
 }
 
 bool tabular_is_called(Session *session) {

@@ -38,11 +38,13 @@ typedef struct {
     const char *local_path; /* set if the engine reads the file by itself */
 } TabularFile;
 
-typedef struct {
+typedef struct FileGroup {
     const TabularCall *call;
     const TabularFile **files;
     size_t count;
     bool shares_folders; /* all lie in the same key=value folders */
+    /* Holds for each row that is needed; "pharos#1" is the shape's first column. May be NULL. */
+    const char *condition;
 } FileGroup;
 
 typedef struct {
@@ -51,6 +53,7 @@ typedef struct {
     const char *const *parameters; /* after the paths, ending with NULL; they may also be named */
     /* Its cells are text, so that they parse straight to the merged type, and any types merge. */
     bool is_text;
+    bool uses_conditions; /* its scan does */
 
     /* Checks the arguments, and may set call->options. May be NULL. */
     Status (*configure)(TabularCall *call, Error *err);
@@ -125,6 +128,6 @@ Status tabular_write_sql(TabularCall *call, Buffer *scans, Error *err);
 bool tabular_is_called(Session *session);
 /* For a statement's end: the engine does not notice a change in a file that it reads by itself. */
 Status tabular_check_unchanged(Session *session, Error *err);
-/* The group that a bind of TABULAR_SCAN is for; NULL if the statement has none. */
-const FileGroup *tabular_bound_group(duckdb_bind_info info);
+/* The group that TABULAR_SCAN is called for; NULL past the statement's last. */
+FileGroup *tabular_group(Session *session, uint64_t position);
 Status add_tabular_scan(Engine *engine, duckdb_connection connection, Error *err);

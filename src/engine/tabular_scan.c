@@ -76,6 +76,7 @@ static Status open_more_files(Scan *scan, Error *err) {
     for (size_t i = scan->opened; i < scan->opened + count; i++)
         scan->files[i] = (SharedFile){{.call = group->call,
                                        .file = group->files[i],
+                                       .condition = group->condition,
                                        .projected = scan->projected,
                                        .projected_count = scan->projected_count},
                                       1};
@@ -289,7 +290,9 @@ static void init_thread(duckdb_init_info info) {
 }
 
 static void bind(duckdb_bind_info info) {
-    const FileGroup *group = tabular_bound_group(info);
+    duckdb_value position = duckdb_bind_get_parameter(info, 0);
+    const FileGroup *group = tabular_group(bind_session(info), duckdb_get_uint64(position));
+    duckdb_destroy_value(&position);
     if (!group) {
         duckdb_bind_set_error(info, "there is no such scan");
         return;

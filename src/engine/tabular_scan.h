@@ -15,6 +15,7 @@ typedef struct {
     const TabularFile *file;
     const Projected *projected;
     size_t projected_count;
+    const char *condition; /* its group's */
     Source *source;
     Arena arena;
     void *state; /* the format's own, zeroed at first */

@@ -45,7 +45,7 @@ typedef struct Term {
     const json_t *type;    /* as the plan gives it; NULL for a truth value */
     const json_t *node;    /* a constant's value, or a function's or cast's own node */
     Comparison comparison; /* its opposite is comparison ^ 1 */
-    Call *call;            /* NULL for a column of a foreign table */
+    Call *call;            /* NULL for a column of any other source */
     uint32_t column;
 } Term;
 

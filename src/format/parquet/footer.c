@@ -219,13 +219,12 @@ static Status list_extents(const ParquetFooter *footer, const RowGroup *group, c
     return buffer_status(out, err);
 }
 
-Status parquet_copy_part(Source *source, const ParquetFooter *footer, size_t first, size_t count,
-                         const bool *wanted, int file, Error *err) {
+Status parquet_copy_part(Source *source, const ParquetFooter *footer, const RowGroup *groups,
+                         size_t count, const bool *wanted, int file, Error *err) {
     Buffer extents = {0}, bytes = {0};
-    const RowGroup *groups = count ? footer->groups + first : NULL;
     append_footer(footer, groups, count, &bytes);
     Status st = write_at(file, source_size(source), &bytes, err);
-    for (size_t i = 0; !st && i < count; i++)
+    for (size_t i = 0; !st && wanted && i < count; i++)
         st = list_extents(footer, &groups[i], wanted, source_size(source), &extents, err);
     if (!st)
         st = copy_extents(source, (const Extent *)extents.data, extents.size / sizeof(Extent),

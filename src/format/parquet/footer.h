@@ -33,7 +33,7 @@ Status parquet_read_schema(Source *source, Arena *arena, ParquetFooter *out, Err
 /* Also reads the row groups. */
 Status parquet_read_footer(Source *source, Arena *arena, ParquetFooter *out, Error *err);
 
-/* Writes to an empty file a Parquet file with `count` row groups from `first` on. The chunks of
- * wanted columns are copied to the offsets that they had, and the rest is holes. */
-Status parquet_copy_part(Source *source, const ParquetFooter *footer, size_t first, size_t count,
-                         const bool *wanted, int file, Error *err);
+/* Writes to an empty file a Parquet file with some of the row groups. The chunks of wanted columns
+ * are copied to the offsets that they had, and the rest is holes. `wanted` is NULL for none. */
+Status parquet_copy_part(Source *source, const ParquetFooter *footer, const RowGroup *groups,
+                         size_t count, const bool *wanted, int file, Error *err);
