@@ -361,6 +361,16 @@ def test_what_was_acknowledged_survives_a_kill(root, tmp_path):
         ]
 
 
+def test_the_command_line_stores_the_rows_of_files(tmp_path):
+    state = {"BEACON_DATA_DIR": tmp_path / "state"}
+    write_profile(tmp_path / "files/a.nc", [1.5, 2.5])
+    (tmp_path / "files/a.csv").write_text("TEMP;x\n1,5;a\n2,5;b\n")
+    for name in "nc", "csv":
+        create = f"CREATE TABLE {name} AS SELECT nvl(TEMP, 0) AS t FROM 'a.{name}'"
+        assert rows(tmp_path / "files", create, **state) == [(2,)]
+        assert rows(tmp_path / "files", f"FROM {name}", **state) == [(1.5,), (2.5,)]
+
+
 def test_the_command_line_with_and_without_a_server(root, tmp_path):
     state = {"BEACON_DATA_DIR": tmp_path / ("long" * 30)}
     assert "not found" in failure(root, "FROM t", **state)

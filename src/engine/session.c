@@ -125,7 +125,10 @@ Status session_begin(Session *session, const char *sql, Error *err) {
     TRY(engine_require(session->engine, sql, err));
     session_forget(session);
     Token first = token_next(&sql);
-    if (token_is(first, "begin")) session->caller_has_transaction = true;
+    if (token_is(first, "begin")) {
+        TRY(engine_install_all(session->engine, err)); /* it would not see what came later */
+        session->caller_has_transaction = true;
+    }
     if (token_is(first, "commit") || token_is(first, "rollback"))
         session->caller_has_transaction = false;
     return ST_OK;
