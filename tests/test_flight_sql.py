@@ -266,6 +266,7 @@ def test_lists_of_catalogs_schemas_and_tables(admin):
 def test_sql_info(admin):
     everything = admin.query(command("CommandGetSqlInfo"))
     assert everything.schema.field("value").type.mode == "dense"
+    assert not any(member.nullable for member in everything.schema.field("value").type)
     facts = dict(as_rows(everything))
     assert (facts[0], facts[3], facts[504]) == ("Pharos Flight SQL", False, '"')
     assert "QUALIFY" in facts[508]

@@ -16,9 +16,9 @@
     "create_params=+l(item=u!) nullable=i! case_sensitive=b! searchable=i! unsigned_attribute=b " \
     "fixed_prec_scale=b! auto_increment=b local_type_name=u minimum_scale=i maximum_scale=i "     \
     "sql_data_type=i! datetime_subcode=i num_prec_radix=i interval_precision=i"
-#define INFO_COLUMNS                                                                        \
-    "info_name=I! value=+ud:0,1,2,3,4,5!(string_value=u bool_value=b bigint_value=l "       \
-    "int32_bitmask=i string_list=+l(item=u) int32_to_int32_list_map=+m(entries=+s!(key=i! " \
+#define INFO_COLUMNS                                                                           \
+    "info_name=I! value=+ud:0,1,2,3,4,5!(string_value=u! bool_value=b! bigint_value=l! "       \
+    "int32_bitmask=i! string_list=+l!(item=u) int32_to_int32_list_map=+m!(entries=+s!(key=i! " \
     "value=+l(item=i))))"
 
 enum { ASKED_CATALOG = 1, ASKED_SCHEMA, ASKED_TABLE, ASKED_TYPE, ASKED_WITH_SCHEMA };
