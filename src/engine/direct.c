@@ -102,17 +102,26 @@ static Status add_text(Batch *batch, Filling *column, const Vector *vector, size
     return ST_OK;
 }
 
-/* `texts` has room for a vector of each column. */
-static Status fill(Direct *direct, Batch *batch, Vector *vectors, Text *texts, Error *err) {
+static bool make_vectors(Direct *direct, size_t rows) {
+    Vector *vectors = arena_alloc(direct->arena, direct->count, sizeof *vectors);
+    for (size_t i = 0; vectors && i < direct->count; i++)
+        if (type_is_text(direct->types[i]) &&
+            !(vectors[i].data = arena_alloc(direct->arena, rows, sizeof(Text))))
+            return false;
+    return (direct->vectors = vectors);
+}
+
+static Status fill(Direct *direct, Batch *batch, Error *err) {
     size_t most = MIN(batch->capacity, VECTOR_ROWS);
+    if (!direct->vectors && !make_vectors(direct, most)) return error_nomem(err);
+    Vector *vectors = direct->vectors;
     for (size_t rows = 1; rows && batch->rows < batch->capacity && batch->text_size < ARRAY_BYTES;
          batch->rows += rows) {
         for (size_t i = 0; i < batch->count; i++) {
             Type type = direct->types[i];
             vectors[i].has_nulls = false;
-            vectors[i].data = type_is_text(type)
-                                  ? (void *)(texts + i * most)
-                                  : batch->columns[i].cells + batch->rows * type_size(type);
+            if (!type_is_text(type))
+                vectors[i].data = batch->columns[i].cells + batch->rows * type_size(type);
         }
         TRY(direct->next(direct, MIN(batch->capacity - batch->rows, most), vectors, &rows, err));
         for (size_t i = 0; rows && i < batch->count; i++) {
@@ -161,12 +170,7 @@ static ArrowArray batch_export(Batch *batch) {
 
 Status direct_next(Direct *direct, ArrowArray *out, Error *err) {
     Batch *batch = batch_create(direct);
-    size_t each = sizeof(Vector) + (batch ? MIN(batch->capacity, VECTOR_ROWS) : 0) * sizeof(Text);
-    Vector *vectors = malloc(MAX(direct->count, 1) * each);
-    Status st = batch && vectors
-                    ? fill(direct, batch, vectors, (Text *)(vectors + direct->count), err)
-                    : error_nomem(err);
-    free(vectors);
+    Status st = batch ? fill(direct, batch, err) : error_nomem(err);
     direct->is_long = !st && batch->rows == batch->capacity && batch->capacity < MOST_ROWS;
     if (st || !batch->rows)
         batch_destroy(batch);

@@ -13,7 +13,9 @@ typedef struct Direct {
     /* Writes up to `limit` rows at the start of the vectors, and none at the end. Long text lasts
      * until the next call. */
     Status (*next)(struct Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err);
-    bool is_long; /* its last array filled its memory */
+    Arena *arena;    /* the statement's */
+    Vector *vectors; /* made for the first array; those of text have room of their own */
+    bool is_long;    /* its last array filled its memory */
 } Direct;
 
 /* As result_next. */

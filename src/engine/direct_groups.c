@@ -117,7 +117,7 @@ Status direct_groups(Partials *partials, const Finish *finishes, size_t count, D
     Finishing *f = ARENA_NEW(arena, Finishing, 1);
     Type *types = ARENA_NEW(arena, Type, count);
     if (!f || !types) return error_nomem(err);
-    *f = (Finishing){{count, types, next_groups, false},
+    *f = (Finishing){{count, types, next_groups, .arena = arena},
                      partials,
                      partials->groups.first,
                      .columns = ARENA_NEW(arena, Plain, count),

@@ -233,8 +233,8 @@ Status direct_rows(const Plan *plan, Direct **out, Error *err) {
         const Column *column = &call->collection->columns[outputs[i] = term->column];
         if (column->is_list || (types[i] = column->type) == TYPE_BOOL) return ST_OK;
     }
-    *picking =
-        (Picking){{count, types, pick_rows, false}, call, {.count = count, .outputs = outputs}, at};
+    *picking = (Picking){
+        {count, types, pick_rows, .arena = arena}, call, {.count = count, .outputs = outputs}, at};
     if (!session_defer(call->session, end_picking, picking)) return error_nomem(err);
     *out = &picking->direct;
     return ST_OK;

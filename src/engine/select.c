@@ -114,11 +114,7 @@ json_t *select_probes(const Select *select) {
                   (!filter || !json_array_append(list, filter));
     }
     /* A select list cannot be empty. */
-    if (is_made &&
-        !json_array_append_new(list, json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT",
-                                               "type", "VALUE_CONSTANT", "value", "type", "id",
-                                               "NULL", "is_null", 1)))
-        return list;
+    if (is_made && !json_array_append_new(list, null_constant())) return list;
     json_decref(list);
     return NULL;
 }

@@ -164,7 +164,9 @@ static Status optimize(Statement *s, Error *err) {
         duckdb_destroy_prepare(&s->prepared);
         TRY(session_prepare(session, s->query, &s->prepared, err));
     }
-    Status st = plan_read(session, s->query, true, &plan, err);
+    Status st = may_rewrite ? usage_plan_star(session, s->tree, &plan, err) : ST_UNSUPPORTED;
+    if (st == ST_UNSUPPORTED || st == ST_INVALID)
+        st = plan_read(session, s->query, true, &plan, err);
     if (st == ST_CANCELLED || st == ST_NOMEM) return st;
     if (st)
         return (s->no_plan = arena_strdup(&session->statement_arena, err->text)) ? ST_OK

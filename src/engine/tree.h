@@ -40,3 +40,7 @@ static inline const char *boxed_number(const json_t *node) {
 void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
 /* What qualifies the columns of an item of FROM; may be "". */
 const char *source_name(const json_t *source);
+/* Whether an item of a select list is a star that leaves out and changes nothing. */
+bool is_plain_star(const json_t *item);
+/* A new node; NULL when out of memory. */
+json_t *null_constant(void);

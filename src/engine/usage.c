@@ -26,13 +26,6 @@ static bool holds(const json_t *names, const char *name) {
     return false;
 }
 
-static bool is_plain_star(const json_t *item) {
-    return json_has(item, "class", "STAR") && !json_is_true(json_member(item, "columns")) &&
-           !json_count(item, "exclude_list") && !json_count(item, "qualified_exclude_list") &&
-           !json_count(item, "replace_list") && !json_count(item, "rename_list") &&
-           !json_member(item, "expr");
-}
-
 /* Whether rows and their order are the same whichever columns the node has. */
 static bool ignores_columns(const json_t *node) {
     for (size_t i = 0; i < json_count(node, "modifiers"); i++) {
@@ -133,4 +126,59 @@ Status usage_narrow(Session *session, json_t *statement, Error *err) {
     session->wanted = !usage.sees_all && (narrows || usage.unites_by_name) ? wanted : NULL;
     session->unites_by_name = usage.unites_by_name;
     return usage.status;
+}
+
+/* Whether the query's columns are those of an array source, through any subqueries. */
+static bool shows_source(const json_t *node) {
+    const json_t *from = json_member(node, "from_table"), *item = json_item(node, "select_list", 0);
+    return ignores_columns(node) && json_count(node, "select_list") == 1 && is_plain_star(item) &&
+           !*json_text(item, "relation_name") &&
+           (sql_names_any(array_readers,
+                          json_text(json_member(from, "function"), "function_name")) ||
+            shows_source(json_member(json_member(from, "subquery"), "node")));
+}
+
+/* The probe selects nothing, and the source offers it only the columns that it still names. */
+static Status plan_narrowly(Session *session, Call *call, json_t *probe, Plan *out, Error *err) {
+    TRY(usage_narrow(session, probe, err));
+    const Wanted *wanted = session->wanted;
+    session->wanted = NULL;
+    Offer *all = call->offers,
+          *few = ARENA_NEW(&session->statement_arena, Offer, call->offer_count);
+    size_t count = call->offer_count;
+    if (!few) return error_nomem(err);
+    call->offers = few;
+    call->offer_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!i || wanted_has(wanted, all[i].name)) few[call->offer_count++] = all[i];
+    Buffer sql = {0};
+    Status st = session_unparse(session, probe, &sql, err);
+    if (!st) st = plan_read(session, buffer_text(&sql), true, out, err);
+    buffer_free(&sql);
+    call->offers = all;
+    call->offer_count = count;
+    return st;
+}
+
+Status usage_plan_star(Session *session, const json_t *statement, Plan *out, Error *err) {
+    enum { MANY_COLUMNS = 16 };
+    Call *call = session->calls;
+    if (!call || call->next || call->offer_count < MANY_COLUMNS || session->wanted ||
+        !shows_source(json_member(statement, "node")))
+        return ST_UNSUPPORTED;
+    json_t *probe = json_deep_copy(statement);
+    if (!session_keep_json(session, probe) ||
+        json_object_set_new(json_member(probe, "node"), "select_list",
+                            json_pack("[o]", null_constant())))
+        return error_nomem(err);
+    TRY(plan_narrowly(session, call, probe, out, err));
+    Term *terms = ARENA_NEW(&session->statement_arena, Term, call->offer_count);
+    const Term **items = ARENA_NEW(&session->statement_arena, const Term *, call->offer_count);
+    if (!terms || !items) return error_nomem(err);
+    for (size_t i = 0; i < call->offer_count; i++) {
+        terms[i] = (Term){TERM_COLUMN, .size = 1, .call = call, .column = call->offers[i].column};
+        items[i] = &terms[i];
+    }
+    out->outputs = (Terms){items, call->offer_count};
+    return ST_OK;
 }

@@ -2,7 +2,10 @@
  * the columns that the statement names, and so parses and binds only those. */
 #pragma once
 
-#include "engine/internal.h"
+#include "engine/plan.h"
 
 /* Sets session->wanted if that changes nothing about the statement. */
 Status usage_narrow(Session *session, json_t *statement, Error *err);
+/* As plan_read, for a `SELECT *` of one wide source, whose own plan would take longer than a small
+ * file's rows. ST_UNSUPPORTED for any other statement. The outputs have no types. */
+Status usage_plan_star(Session *session, const json_t *statement, Plan *out, Error *err);

@@ -14,9 +14,7 @@ json_t *node_text(const char *text) {
 }
 
 json_t *node_null(const char *type) {
-    return node_cast(json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT", "type",
-                               "VALUE_CONSTANT", "value", "type", "id", "NULL", "is_null", true),
-                     type);
+    return node_cast(null_constant(), type);
 }
 
 json_t *node_cast(json_t *value, const char *type) {
