@@ -12,6 +12,7 @@ dependencies:
   - cmocka
   - libduckdb=1.5.1
   - duckdb-extension-httpfs=1.5.1
+  - jemalloc
   - libdeflate
   - zlib
   - zstd

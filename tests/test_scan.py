@@ -214,6 +214,32 @@ def test_long_text_and_gaps_are_the_same_without_the_engine(tmp_path):
         assert found == query(tmp_path, sql, PHAROS_ENABLE_REDUCTIONS="false")
 
 
+@pytest.mark.parametrize(
+    ("sql", "count", "chunks"),
+    [
+        ("FROM {}", 9000, 3),
+        ("FROM (FROM {} WHERE n >= 6000) WHERE v7 < 42014", 2, 1),
+        ("FROM {} t(first) WHERE first < 5", 5, 1),
+        ("FROM {} WHERE n < 9 ORDER BY v3 DESC LIMIT 2", 2, 1),
+        ("FROM {0} WHERE n < 9 ORDER BY v2 % (SELECT max(n) // 1000 FROM {0}), n", 9, None),
+        ("FROM {0} WHERE v1 = (SELECT max(v1) FROM {0})", 1, None),
+        ("FROM (FROM {} LIMIT 4000) WHERE n > 3990", 9, None),
+        ("SELECT * EXCLUDE (v1) FROM {} WHERE n = 1", 1, 1),
+    ],
+)
+def test_a_wide_star_is_planned_like_any_other(tmp_path, sql, count, chunks):
+    with netCDF4.Dataset(tmp_path / "wide.nc", "w") as file:
+        file.createDimension("n", 9000)
+        for k in range(40):
+            file.createVariable(f"v{k}", "i4", "n", chunksizes=[3000])[:] = np.arange(9000) * k
+    sql = sql.format("'wide.nc'")
+    found = query(tmp_path, sql)
+    assert found == query(tmp_path, sql, PHAROS_ENABLE_PRUNING="0", PHAROS_ENABLE_REDUCTIONS="0")
+    assert len(found) == count
+    if chunks:
+        assert int(figures(tmp_path, sql)["chunks_read"]) // 40 == chunks
+
+
 def test_text_of_every_length_is_found(tmp_path):
     words = ["abcdefghijklmnopqrs"[:size] + end for size in range(20) for end in "xyé"]
     stored = [word.encode(encoding) for encoding in ("utf-8", "latin-1") for word in words]

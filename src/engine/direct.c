@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/pages.h"
 #include "scan/statistics.h"
 
 /* An array of this size is still in the core's cache when a writer takes it. */
 enum { ARRAY_BYTES = 1 << 20, MOST_ROWS = 64000, ROW_STEP = 64 };
+enum { WIDE_ROWS = 2048, WIDE_BYTES = 6 << 20 };
 
 typedef struct {
     ArrowArray array;
@@ -37,6 +39,7 @@ static ArrowArray **children_of(Batch *batch) {
 /* One call brings pages in faster than a fault for each. */
 static void *allocate(size_t size, bool is_filled) {
     enum { PAGE = 4096, POPULATE_WRITE = 23 }; /* older headers lack MADV_POPULATE_WRITE */
+    if (size >= HUGE_PAGE) return pages_allocate(size);
     void *memory = NULL;
     if (!posix_memalign(&memory, PAGE, size) && is_filled) madvise(memory, size, POPULATE_WRITE);
     return memory;
@@ -46,7 +49,9 @@ static Batch *batch_create(const Direct *direct) {
     size_t width = 0, count = direct->count;
     for (size_t i = 0; i < count; i++) width += arrow_width(direct->types[i]);
     size_t head = sizeof(Batch) + count * (sizeof(Filling) + sizeof(ArrowArray *));
-    size_t size = MAX(head + 4 * ROW_STEP * width, ARRAY_BYTES);
+    /* Writers and clients pay for each column of an array, so a wide one is larger. */
+    size_t roomy = MIN(MAX(WIDE_ROWS * width, ARRAY_BYTES), WIDE_BYTES);
+    size_t size = MAX(head + 4 * ROW_STEP * width, roomy);
     /* One step is left over, for the last offset of text. */
     size_t capacity = MIN(((size - head) / MAX(width, 1) / ROW_STEP - 1) * ROW_STEP, MOST_ROWS);
     Batch *batch = NULL;
