@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <lz4.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,24 +7,32 @@
 #include "codec/decoders.h"
 
 enum { SUM_SIZE = 4 };
+/* Each format's longest run over its shortest code. Blosc's best codec is zstd. */
+enum {
+    DEFLATE_RATIO = 258 * 4,
+    ZSTD_RATIO = (128 << 10) / 4,
+    LZ4_RATIO = 255,
+    LZF_RATIO = 264 / 3
+};
 
 static const struct {
     const char *name;
     Decoder *decode;
     SumCheck *check; /* instead of decode */
+    uint32_t ratio;  /* the most that one byte can become; 0 if there is no useful bound */
 } table[CODEC_COUNT] = {
-    [CODEC_ZLIB] = {"deflate", .decode = decode_zlib},
-    [CODEC_GZIP] = {"gzip", .decode = decode_gzip},
-    [CODEC_ZSTD] = {"zstd", .decode = decode_zstd},
-    [CODEC_BLOSC] = {"blosc", .decode = decode_blosc},
-    [CODEC_LZ4_BLOCK] = {"lz4", .decode = decode_lz4_block},
-    [CODEC_LZ4_SIZED] = {"lz4", .decode = decode_lz4_sized},
-    [CODEC_LZ4_FRAME] = {"lz4", .decode = decode_lz4_frame},
-    [CODEC_LZ4_HDF5] = {"lz4", .decode = decode_lz4_hdf5},
-    [CODEC_LZF] = {"lzf", .decode = decode_lzf},
+    [CODEC_ZLIB] = {"deflate", .decode = decode_zlib, .ratio = DEFLATE_RATIO},
+    [CODEC_GZIP] = {"gzip", .decode = decode_gzip, .ratio = DEFLATE_RATIO},
+    [CODEC_ZSTD] = {"zstd", .decode = decode_zstd, .ratio = ZSTD_RATIO},
+    [CODEC_BLOSC] = {"blosc", .decode = decode_blosc, .ratio = ZSTD_RATIO},
+    [CODEC_LZ4_BLOCK] = {"lz4", .decode = decode_lz4_block, .ratio = LZ4_RATIO},
+    [CODEC_LZ4_SIZED] = {"lz4", .decode = decode_lz4_sized, .ratio = LZ4_RATIO},
+    [CODEC_LZ4_FRAME] = {"lz4", .decode = decode_lz4_frame, .ratio = LZ4_RATIO},
+    [CODEC_LZ4_HDF5] = {"lz4", .decode = decode_lz4_hdf5, .ratio = LZ4_RATIO},
+    [CODEC_LZF] = {"lzf", .decode = decode_lzf, .ratio = LZF_RATIO},
     [CODEC_BZIP2] = {"bzip2", .decode = decode_bzip2},
     [CODEC_SZIP] = {"szip", .decode = decode_szip},
-    [CODEC_SHUFFLE] = {"shuffle", .decode = decode_shuffle},
+    [CODEC_SHUFFLE] = {"shuffle", .decode = decode_shuffle, .ratio = 1},
     [CODEC_BITSHUFFLE] = {"bitshuffle", .decode = decode_bitshuffle},
     [CODEC_NBIT] = {"n-bit", .decode = decode_nbit},
     [CODEC_SCALE_OFFSET] = {"scale-offset", .decode = decode_scale_offset},
@@ -52,6 +61,19 @@ static Status codecs_start(Codecs *codecs, size_t filter_count, Error *err) {
         return error_set(err, ST_LIMIT, "more than %d filters", MAX_FILTERS);
     if (!codecs->state) codecs->state = calloc(1, sizeof *codecs->state);
     return codecs->state ? ST_OK : error_nomem(err);
+}
+
+Status codec_check_claim(const Filter *filters, size_t count, uint64_t stored, uint64_t size,
+                         Error *err) {
+    uint64_t most = stored;
+    for (const Filter *filter = filters; count--; filter++) {
+        uint32_t ratio = table[filter->id].check ? 1 : table[filter->id].ratio;
+        if (!ratio || __builtin_mul_overflow(most, ratio, &most)) return ST_OK;
+    }
+    if (size <= most) return ST_OK;
+    return error_set(err, ST_CORRUPT,
+                     "damaged data: %" PRIu64 " bytes cannot hold the %" PRIu64 " that are claimed",
+                     stored, size);
 }
 
 Status decode_exactly(Decoder *decode, CodecState *state, Bytes in, void *out, size_t size,
@@ -85,6 +107,7 @@ static Status decode_growing(CodecState *state, const Filter *filter, Bytes *byt
         if (st != ST_LIMIT) return st ? error_wrap(err, st, "%s", name) : ST_OK;
         if (capacity == limit || output.size > limit)
             return error_set(err, ST_LIMIT, "%s: decodes to more than %zu bytes", name, limit);
+        TRY_IN(codec_check_claim(filter, 1, bytes->size, output.size, err), err, "%s", name);
         capacity = MIN(output.size > capacity ? output.size : capacity * 4 + 64, limit);
     }
 }

@@ -53,6 +53,10 @@ typedef struct {
 
 void codecs_free(Codecs *codecs);
 
+/* Fails if no `stored` bytes could decode to `size`. Ask before making room for what a file claims.
+ */
+Status codec_check_claim(const Filter *filters, size_t count, uint64_t stored, uint64_t size,
+                         Error *err);
 /* Undoes filters that were applied first to last. The result must be exactly `size` bytes. */
 Status codec_decode(Codecs *codecs, const Filter *filters, size_t count, Bytes in, void *out,
                     size_t size, Error *err);
