@@ -48,6 +48,8 @@ static Status load_block(void *context, CacheItem *item, Error *err) {
     const Reading *reading = context;
     const AtlasBlock *block = reading->chunk->block;
     Reader *reader = reading->fetch->reader;
+    Filter filter = {.id = block->codec};
+    TRY(codec_check_claim(&filter, 1, block->extent.size, block->size, err));
     void *stored = block->is_compressed ? reader_buffer(reader, block->extent.size) : NULL;
     item->value = arena_alloc(&item->arena, block->size, 1);
     if (!item->value || (block->is_compressed && !stored)) return error_nomem(err);
@@ -58,8 +60,8 @@ static Status load_block(void *context, CacheItem *item, Error *err) {
     if (reading->fetch->bundle->is_ours &&
         libdeflate_crc32(0, stored, block->extent.size) != block->checksum)
         return error_set(err, ST_CORRUPT, "a block fails its checksum");
-    return codec_decode(&reader->codecs, &(Filter){.id = block->codec}, 1,
-                        (Bytes){stored, block->extent.size}, item->value, block->size, err);
+    return codec_decode(&reader->codecs, &filter, 1, (Bytes){stored, block->extent.size},
+                        item->value, block->size, err);
 }
 
 static Status wrong_size(Error *err) {

@@ -104,11 +104,13 @@ static Status read_ledger(const Bundle *bundle, Access *access, Extent segment, 
     TRY(bundle_read_into(access, &bundle->file, (Extent){end, sizeof mark}, &mark, err));
     TRY(bundle_read(access, &bundle->file, (Extent){end - mark.stored_size, mark.stored_size},
                     stored, err));
+    Filter filter = {.id = CODEC_ZSTD};
+    TRY_IN(codec_check_claim(&filter, 1, stored->size, mark.size, err), err, "ledger");
     void *plain = arena_alloc(arena, mark.size, 1);
     *out = (Bytes){plain, mark.size};
     if (!plain) return error_nomem(err);
-    TRY_IN(codec_decode(codecs, &(Filter){.id = CODEC_ZSTD}, 1, (Bytes){stored->data, stored->size},
-                        plain, mark.size, err),
+    TRY_IN(codec_decode(codecs, &filter, 1, (Bytes){stored->data, stored->size}, plain, mark.size,
+                        err),
            err, "ledger");
     return ST_OK;
 }

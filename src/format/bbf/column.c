@@ -31,10 +31,11 @@ static Status unpack(Bytes stored, Codecs *codecs, Arena *arena, Bytes *out, Err
     if (size > MAX_PARCEL_BYTES) return error_set(err, ST_LIMIT, "a group is larger than 4 GiB");
     if (!is_raw && (root[PARCEL_CODEC] > 2 || (!root[PARCEL_CODEC] && root[PARCEL_DICTIONARY])))
         return error_set(err, ST_UNSUPPORTED, "an unknown codec, or one with a dictionary");
+    Filter filter = {.id = root[PARCEL_CODEC] ? CODEC_LZ4_BLOCK : CODEC_ZSTD};
+    TRY(codec_check_claim(&filter, 1, bytes.count, size, err));
     void *plain = is_raw ? arena_copy(arena, bytes.at, size) : arena_alloc(arena, size, 1);
     *out = (Bytes){plain, size};
     if (!plain) return error_nomem(err);
-    Filter filter = {.id = root[PARCEL_CODEC] ? CODEC_LZ4_BLOCK : CODEC_ZSTD};
     return is_raw
                ? ST_OK
                : codec_decode(codecs, &filter, 1, (Bytes){bytes.at, bytes.count}, plain, size, err);
