@@ -7,6 +7,8 @@
 
 enum { FETCHED_BYTES = 32 << 20 }; /* in one batch, once decoded */
 
+enum { HUGE_CHUNK_BYTES = 64 << 20 };
+
 /* One box on its way through the chunks that it touches. */
 typedef struct {
     const Chunked *chunked;
@@ -68,6 +70,15 @@ static Status read_chunk(const BoxRead *read, const ChunkKey *key, uint8_t *out,
                      (counts[d] == 1 || read->chunk_strides[d] == read->out_strides[d]);
     }
     if (is_direct) return load_chunk(read, key, out, &part, err);
+    const void *fill = NULL;
+    if (read->chunk_size > HUGE_CHUNK_BYTES && !scratch_find_chunk(read->reader, key))
+        TRY(chunked->weigh(chunked, key->position, read->reader, &fill, err));
+    if (fill) {
+        read->reader->chunks_read++;
+        cells_copy(chunked->rank, counts, chunked->cell_size, fill, (uint64_t[MAX_RANK]){0}, out,
+                   read->out_strides);
+        return ST_OK;
+    }
     const uint8_t *cells;
     TRY(keep_chunk(read, key, part, &cells, err));
     cells_copy(chunked->rank, counts, chunked->cell_size, cells + part.start, read->chunk_strides,
@@ -105,6 +116,16 @@ static Status name_chunk(Status st, const ChunkKey *key, size_t rank, Error *err
     return error_wrap(err, st, "chunk %s", text);
 }
 
+Status chunks_measure(size_t rank, const uint64_t *shape, size_t cell_size, uint64_t *out,
+                      Error *err) {
+    *out = cell_size;
+    for (size_t d = 0; d < rank; d++) {
+        if (__builtin_mul_overflow(*out, shape[d], out) || *out > MAX_CHUNK_BYTES)
+            return error_set(err, ST_LIMIT, "its chunks are larger than 4 GiB");
+    }
+    return ST_OK;
+}
+
 Status chunks_read_into(const Chunked *chunked, const Box *box, Reader *reader, void *out,
                         const uint64_t *out_strides, Error *err) {
     BoxRead read = {.chunked = chunked,
@@ -112,13 +133,11 @@ Status chunks_read_into(const Chunked *chunked, const Box *box, Reader *reader, 
                     .reader = reader,
                     .touched.rank = chunked->rank,
                     .out_strides = out_strides};
-    uint64_t size = chunked->cell_size;
+    uint64_t size;
+    TRY(chunks_measure(chunked->rank, chunked->shape, chunked->cell_size, &size, err));
     for (size_t d = chunked->rank; d--;) {
         uint64_t length = chunked->shape[d];
         if (!length) return error_set(err, ST_CORRUPT, "its chunks are empty");
-        if (size > MAX_CHUNK_BYTES / length)
-            return error_set(err, ST_LIMIT, "its chunks are larger than 4 GiB");
-        size *= length;
         read.touched.start[d] = box->start[d] / length;
         read.touched.count[d] =
             (box->start[d] + box->count[d] - 1) / length - read.touched.start[d] + 1;

@@ -31,9 +31,16 @@ struct Chunked {
      */
     Status (*fetch)(const Chunked *chunked, const uint64_t (*positions)[MAX_RANK], size_t count,
                     Error *err);
+    /* Asked before room is made for a huge chunk of which only a part is wanted. Fails if what is
+     * stored cannot fill it. Sets *fill to the value of all its cells if it is unwritten. */
+    Status (*weigh)(const Chunked *chunked, const uint64_t *position, Reader *reader,
+                    const void **fill, Error *err);
     bool is_transient; /* loaded cells point into memory that does not outlast the call */
 };
 
+/* The bytes of one chunk, or why no file may have such chunks. */
+Status chunks_measure(size_t rank, const uint64_t *shape, size_t cell_size, uint64_t *out,
+                      Error *err);
 /* Decodes straight into `out` where it can. A chunk that the box only cuts is kept in the reader
  * for the next box, within a bound. Counts reader->chunks_read and polls for cancellation. */
 Status chunks_read(const Chunked *chunked, const Box *box, Reader *reader, void *out, Error *err);

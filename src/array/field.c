@@ -1,5 +1,6 @@
 #include "array/field.h"
 
+#include "array/chunks.h"
 #include "array/shapes.h"
 #include "array/text_cells.h"
 
@@ -103,6 +104,10 @@ static Status open_variable(FieldReader *out, const Schema *schema, Reader *read
     out->stored_cell_size = type_size(variable->type) * width;
     if (variable->chunk) memcpy(out->chunk, variable->chunk, field->rank * sizeof *out->chunk);
     if (dataset->read_decoded) return ST_OK;
+    /* Now, since a block as large as a chunk is allocated before it is read. */
+    if (variable->chunk && !dataset->shares_chunks)
+        TRY(chunks_measure(variable->rank, variable->chunk, type_size(variable->type),
+                           &(uint64_t){0}, err));
     out->is_direct = field->kind == FIELD_VARIABLE && !type_is_text(field->type);
     if (variable->type == TYPE_CHAR || type_is_text(variable->type)) return ST_OK;
     return open_decoding(out, &meaning, reader, arena, err);

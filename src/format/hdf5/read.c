@@ -72,6 +72,23 @@ static Status load_chunk(const Chunked *chunked, const uint64_t *position, Reade
     return codec_decode_part(&reader->codecs, filters, count, stored, out, size, part, err);
 }
 
+static Status weigh_chunk(const Chunked *chunked, const uint64_t *position, Reader *reader,
+                          const void **fill, Error *err) {
+    const Read *read = (const Read *)chunked;
+    const Storage *storage = read->storage;
+    Placement place;
+    TRY(chunk_find(read->file, storage, position, &place));
+    Filter filters[MAX_FILTERS];
+    if (place.address != NO_ADDRESS)
+        return codec_check_claim(
+            filters, applied_filters(storage, position, place.skipped_filters, filters),
+            MIN(place.size, source_size(reader->source)), chunk_size(storage), err);
+    void *cell = reader_buffer(reader, storage->cell_size);
+    if (!(*fill = cell)) return error_nomem(err);
+    fill_cells(read->fill, storage->cell_size, 1, cell);
+    return ST_OK;
+}
+
 /* The box lies within the stored shape. */
 static Status read_inside(const Read *read, const Box *box, void *out) {
     const Storage *storage = read->storage;
@@ -221,7 +238,8 @@ Status hdf5_read(Dataset *dataset, const Variable *variable, const Box *box, Rea
                              .shape = storage->chunk,
                              .cell_size = storage->cell_size,
                              .load_part = load_chunk,
-                             .locate = locate_chunk},
+                             .locate = locate_chunk,
+                             .weigh = weigh_chunk},
                  .file = &file,
                  .storage = storage,
                  .member = &stored->member};

@@ -22,6 +22,12 @@ static const char *choose_type(uint16_t format, uint16_t bits, Type *out) {
     return is_known ? NULL : "samples of this many bits are not supported";
 }
 
+/* Those that decompress() has, all of which may have a predictor. */
+static bool knows_codec(uint16_t compression) {
+    return compression == COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE ||
+           compression == COMPRESSION_DEFLATE || compression == COMPRESSION_ZSTD;
+}
+
 static const char *find_unsupported(const Image *image) {
     if (image->compression == COMPRESSION_OJPEG) return "old-style JPEG is not supported";
     if (image->is_ycbcr && (image->compression != COMPRESSION_JPEG || image->tile[2] != 3))
@@ -76,12 +82,10 @@ Status image_describe(const Directory *directory, Image *image, Error *err) {
     image->tiles_down = (image->height + image->tile[0] - 1) / image->tile[0];
     image->tiles_across = (image->width + image->tile[1] - 1) / image->tile[1];
     /* libtiff knows this tag only together with a codec that uses it. */
-    bool may_predict =
-        image->compression == COMPRESSION_LZW || image->compression == COMPRESSION_ADOBE_DEFLATE ||
-        image->compression == COMPRESSION_DEFLATE || image->compression == COMPRESSION_ZSTD;
-    image->predictor = may_predict && libtiff.TIFFIsCODECConfigured(image->compression)
-                           ? directory_short(directory, TIFFTAG_PREDICTOR)
-                           : PREDICTOR_NONE;
+    image->predictor =
+        knows_codec(image->compression) && libtiff.TIFFIsCODECConfigured(image->compression)
+            ? directory_short(directory, TIFFTAG_PREDICTOR)
+            : PREDICTOR_NONE;
     image->unsupported =
         choose_type(directory_short(directory, TIFFTAG_SAMPLEFORMAT), image->bits, &image->type);
     if (!image->unsupported) image->unsupported = find_unsupported(image);
@@ -160,9 +164,8 @@ static bool is_common(const Image *image, Bytes stored) {
         (image->predictor == PREDICTOR_HORIZONTAL && is_whole) ||
         (image->predictor == PREDICTOR_FLOATINGPOINT && type_is_float(image->type));
     if (image->is_bit_reversed || !knows_predictor) return false;
-    if (image->compression == COMPRESSION_LZW) return lzw_is_standard(stored);
-    return image->compression == COMPRESSION_ADOBE_DEFLATE ||
-           image->compression == COMPRESSION_DEFLATE || image->compression == COMPRESSION_ZSTD;
+    return image->compression == COMPRESSION_LZW ? lzw_is_standard(stored)
+                                                 : knows_codec(image->compression);
 }
 
 static Status undo_predictor(const Tile *tile, Error *err) {
@@ -221,25 +224,48 @@ static Status locate_tile(const Chunked *chunked, const uint64_t *position, Read
     return ST_OK;
 }
 
-static Status load_tile(const Chunked *chunked, const uint64_t *position, Reader *reader, void *out,
-                        Error *err) {
-    const Tiling *tiling = (const Tiling *)chunked;
+static Tile tile_at(const Tiling *tiling, const uint64_t *position, Reader *reader, void *out) {
     Image *image = tiling->image;
     uint64_t rows_left = image->height - position[0] * image->tile[0];
     size_t samples = image->tile[1] * image->tile[2];
-    Tile tile = {image,
-                 reader,
-                 tile_index(tiling, position),
-                 {.bytes = out,
-                  .count = image->is_tiled ? image->tile[0] : MIN(image->tile[0], rows_left),
-                  .samples = samples,
-                  .row_size = (samples * image->bits + 7) / 8,
-                  .bands = image->tile[2],
-                  .bits = image->bits}};
-    if (!image->extents[tile.index].size) { /* a sparse file leaves out what holds no data */
-        static const uint64_t zero;
-        cells_fill(out, tile.rows.count * samples, image->nodata ? image->nodata : &zero,
-                   chunked->cell_size);
+    return (Tile){image,
+                  reader,
+                  tile_index(tiling, position),
+                  {.bytes = out,
+                   .count = image->is_tiled ? image->tile[0] : MIN(image->tile[0], rows_left),
+                   .samples = samples,
+                   .row_size = (samples * image->bits + 7) / 8,
+                   .bands = image->tile[2],
+                   .bits = image->bits}};
+}
+
+/* A sparse file leaves out what holds no data. NULL if the tile is there. */
+static const void *fill_of(const Tile *tile) {
+    static const uint64_t zero;
+    const Image *image = tile->image;
+    if (image->extents[tile->index].size) return NULL;
+    return image->nodata ? image->nodata : &zero;
+}
+
+static Status weigh_tile(const Chunked *chunked, const uint64_t *position, Reader *reader,
+                         const void **fill, Error *err) {
+    Tile tile = tile_at((const Tiling *)chunked, position, reader, NULL);
+    uint16_t compression = tile.image->compression;
+    /* No codec that goes byte by byte outdoes zstd. Those for pictures may. */
+    bool is_bounded = compression == COMPRESSION_NONE || compression == COMPRESSION_PACKBITS ||
+                      knows_codec(compression);
+    if ((*fill = fill_of(&tile)) || !is_bounded) return ST_OK;
+    uint64_t stored = MIN(tile.image->extents[tile.index].size, source_size(reader->source));
+    return codec_check_claim(&(Filter){.id = CODEC_ZSTD}, 1, stored, rows_size(&tile.rows), err);
+}
+
+static Status load_tile(const Chunked *chunked, const uint64_t *position, Reader *reader, void *out,
+                        Error *err) {
+    Tile tile = tile_at((const Tiling *)chunked, position, reader, out);
+    const Image *image = tile.image;
+    size_t samples = tile.rows.samples;
+    if (fill_of(&tile)) {
+        cells_fill(out, tile.rows.count * samples, fill_of(&tile), chunked->cell_size);
         return ST_OK;
     }
     TRY(read_samples(&tile, err));
@@ -268,7 +294,8 @@ Status image_read(Image *image, const Variable *variable, size_t band, const Box
                       .shape = image->tile,
                       .cell_size = type_size(image->type),
                       .load = load_tile,
-                      .locate = locate_tile},
+                      .locate = locate_tile,
+                      .weigh = weigh_tile},
                      image,
                      is_interleaved ? 0 : band};
     return chunks_read(&tiling.chunked, &pixels, reader, out, err);

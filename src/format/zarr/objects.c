@@ -163,6 +163,24 @@ Status objects_locate(Objects *objects, const uint64_t *position, Extent *out, E
     return find_in_shard(objects, position, &(Bytes){0}, out, err);
 }
 
+Status objects_measure(Objects *objects, const uint64_t *position, uint64_t *out, Error *err) {
+    if (objects->array->sharding) {
+        Extent extent;
+        TRY(objects_locate(objects, position, &extent, err));
+        return (*out = extent.size) ? ST_OK : ST_NOT_FOUND;
+    }
+    char path[PATH_MAX];
+    TRY(object_path(objects->array, position, path, err));
+    Arena arena = {0};
+    Entry entry = {0};
+    Status st = snapshot_stat(objects->reader->access, &objects->array->snapshot, path, &arena,
+                              &entry, err);
+    arena_free(&arena);
+    objects->lacks_some |= st == ST_NOT_FOUND;
+    *out = entry.size;
+    return st;
+}
+
 static Status get_from_shard(const Objects *objects, const uint64_t *position, Bytes *out,
                              Error *err) {
     const Sharding *sharding = objects->array->sharding;

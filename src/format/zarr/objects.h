@@ -29,6 +29,8 @@ typedef struct {
 Status objects_enter_shard(Objects *objects, const uint64_t *shard, Error *err);
 /* Where a chunk lies in the entered shard; size 0 if it is unwritten. */
 Status objects_locate(Objects *objects, const uint64_t *position, Extent *out, Error *err);
+/* How many bytes a chunk takes; ST_NOT_FOUND if it is unwritten. */
+Status objects_measure(Objects *objects, const uint64_t *position, uint64_t *out, Error *err);
 /* Fetches unsharded chunks together, in place of those fetched before. */
 Status objects_fetch(Objects *objects, const uint64_t (*positions)[MAX_RANK], size_t count,
                      Error *err);

@@ -19,12 +19,19 @@ static void fill_part(const Read *read, uint8_t *out, ByteRange part) {
     cells_fill(out + part.start, (part.end - part.start) / size, read->array->fill, size);
 }
 
+/* Of a chunk once its filters are undone; 0 for strings of any length. */
+static size_t plain_size(const Read *read) {
+    const ZarrArray *array = read->array;
+    return array->step_count
+               ? step_encoded_size(&array->steps[array->step_count - 1], read->chunk_cells)
+               : read->chunk_cells * array->dtype.size;
+}
+
 /* For cells whose stored size is not the model's. */
 static Status decode_aside(const Read *read, Codecs *codecs, Bytes stored, void *out, Error *err) {
     const ZarrArray *array = read->array;
     size_t count = read->chunk_cells, steps = array->step_count;
-    size_t size =
-        steps ? step_encoded_size(&array->steps[steps - 1], count) : count * array->dtype.size;
+    size_t size = plain_size(read);
     void *cells = malloc(steps ? (count + 1) * sizeof(uint64_t) : size);
     if (!cells) return error_nomem(err);
     Status st =
@@ -79,6 +86,12 @@ static Status index_strings(size_t count, Buffer *out, Error *err) {
     return c.failed ? error_set(err, ST_CORRUPT, "damaged data: a string is cut short") : ST_OK;
 }
 
+/* No header gives the size of strings, so only this keeps a small file from filling the memory. */
+static size_t most_text(const Read *read, Bytes stored) {
+    enum { ANY_CHUNK = 128 << 20, PER_CELL = 256, RATIO = 100 };
+    return MIN(ANY_CHUNK + PER_CELL * read->chunk_cells + RATIO * stored.size, UINT32_MAX);
+}
+
 /* Nothing if the chunk is unwritten. */
 static Status decode_text(const void *context, Buffer *out, Error *err) {
     const Read *read = ((const TextChunk *)context)->read;
@@ -89,7 +102,8 @@ static Status decode_text(const void *context, Buffer *out, Error *err) {
     size_t size = read->chunk_cells * array->dtype.size;
     if (size > MAX_CHUNK_BYTES) return error_set(err, ST_LIMIT, "its chunks are larger than 4 GiB");
     TRY(codec_decode_unsized(&read->objects->reader->codecs, array->filters.items,
-                             array->filters.count, stored, size ? size : UINT32_MAX, out, err));
+                             array->filters.count, stored, size ? size : most_text(read, stored),
+                             out, err));
     if (!size) return index_strings(read->chunk_cells, out, err);
     return out->size == size ? ST_OK
                              : error_set(err, ST_CORRUPT, "damaged data: the chunk is too short");
@@ -117,6 +131,20 @@ static Status load_text(const Chunked *chunked, const uint64_t *position, Reader
     for (size_t i = part->start / sizeof(Text); chunk.size && i < part->end / sizeof(Text); i++)
         TRY(dtype_convert_text(&read->array->dtype, text_at(read, chunk, i), read->arena,
                                (Text *)out + i, err));
+    return ST_OK;
+}
+
+static Status weigh(const Chunked *chunked, const uint64_t *position, Reader *reader,
+                    const void **fill, Error *err) {
+    (void)reader;
+    const Read *read = (const Read *)chunked;
+    const Filters *filters = &read->array->filters;
+    uint64_t stored = 0,
+             least = plain_size(read) ? plain_size(read) : read->chunk_cells * sizeof(uint32_t);
+    Status st = objects_measure(read->objects, position, &stored, err);
+    if (st != ST_NOT_FOUND)
+        return st ? st : codec_check_claim(filters->items, filters->count, stored, least, err);
+    *fill = read->array->fill;
     return ST_OK;
 }
 
@@ -167,6 +195,7 @@ Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Rea
                              .shape = chunk,
                              .cell_size = type_size(variable->type),
                              .load_part = is_text ? load_text : load_numbers,
+                             .weigh = weigh,
                              .is_transient = is_text},
                  .objects = &objects,
                  .array = array,
