@@ -4,7 +4,7 @@
 
 #include "format/text/stride.h"
 
-enum { GROUP = 4, LINE_BATCH = 256 };
+enum { GROUP = 4, LINE_BATCH = 256, SLAB = 8 << 20 };
 
 typedef struct {
     Span text;
@@ -62,6 +62,7 @@ typedef struct {
     uint32_t *ends;
     Record *items;
     uint32_t end_count, item_count, first; /* `first` is of the open record */
+    uint32_t from, to;                     /* the slab of text for which there is room */
 } Marks;
 
 static inline void close_record(Marks *marks, uint32_t last) {
@@ -94,10 +95,10 @@ STRIDE_LOOP void mark_with(Marks *out, Quoting *quoting, StrideFind *find,
     Marks marks = *out;
     Span text = quoting->text;
     char quote = quoting->punctuation.quote, delimiter = quoting->punctuation.delimiter;
-    for (size_t base = 0; base < text.size && !quoting->is_misplaced;) {
+    for (size_t base = marks.from; base < marks.to && !quoting->is_misplaced;) {
         /* Closing records in batches spares a mispredicted branch for each stride. */
         uint32_t lasts[LINE_BATCH + STRIDE], count = 0;
-        for (; base < text.size && count < LINE_BATCH && !quoting->is_misplaced; base += STRIDE) {
+        for (; base < marks.to && count < LINE_BATCH && !quoting->is_misplaced; base += STRIDE) {
             char room[STRIDE];
             const char *bytes = stride_at(text, base, room);
             uint64_t counted = UINT64_MAX >> (STRIDE - MIN(text.size - base, STRIDE));
@@ -151,21 +152,31 @@ KERNEL static void mark_text(Marks *marks, Quoting *quoting) {
     mark_with(marks, quoting, stride_find, append_positions, rank_bits);
 }
 
+/* Room for the worst case is eight times the text, so a very long one gets it slab by slab. */
+static bool make_room(Records *records, Marks *marks) {
+    size_t size = marks->to - marks->from;
+    records->ends.size = records->items.size = 0;
+    marks->ends =
+        buffer_extend(&records->ends, (marks->end_count + size + 1 + STRIDE) * sizeof(uint32_t));
+    marks->items =
+        buffer_extend(&records->items, (marks->item_count + size / 2 + 3) * sizeof(Record));
+    return marks->ends && marks->items;
+}
+
 Status records_split(Records *records, Span text, Punctuation punctuation, bool is_last,
                      Error *err) {
     records->text = text.at;
     records->size = text.size;
-    records->ends.size = records->items.size = records->used = 0;
-    /* Room for the worst case costs only the pages that are touched. */
-    Marks marks = {.ends =
-                       buffer_extend(&records->ends, (text.size + 2 + STRIDE) * sizeof(uint32_t)),
-                   .items = buffer_extend(&records->items, (text.size / 2 + 2) * sizeof(Record)),
-                   .end_count = 1,
-                   .first = 1};
-    if (!marks.ends || !marks.items) return error_nomem(err);
-    marks.ends[0] = UINT32_MAX;
+    records->used = 0;
+    Marks marks = {.end_count = 1, .first = 1};
     Quoting quoting = {.text = text, .punctuation = punctuation};
-    mark_text(&marks, &quoting);
+    do {
+        marks.from = marks.to;
+        marks.to = (uint32_t)MIN(text.size, (size_t)marks.from + SLAB);
+        if (!make_room(records, &marks)) return error_nomem(err);
+        marks.ends[0] = UINT32_MAX;
+        mark_text(&marks, &quoting);
+    } while (marks.to < text.size);
     if (is_last && !quoting.is_inside && !quoting.is_misplaced) {
         marks.ends[marks.end_count] = (uint32_t)text.size;
         close_record(&marks, marks.end_count++);
