@@ -176,6 +176,7 @@ Status session_failure(Session *session, const char *message, Error *err) {
     session->failure = ST_OK;
     pthread_mutex_unlock(&session->lock);
     if (st) return st;
+    if (message) TRY(tabular_blame_page(session, message, err));
     Buffer text = {0};
     session_hide_root(session, message ? message : "the statement failed", &text);
     error_format(err, "%s", buffer_text(&text));

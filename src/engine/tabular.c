@@ -1,10 +1,15 @@
 /* The macros read_<format>() and read_<format>_schema(), and the calls of a statement. */
 #include "engine/tabular.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include <stdlib.h>
+
+#include "base/clock.h"
 #include "engine/listed_rows.h"
 #include "engine/twins.h"
+#include "format/parquet/footer.h"
 #include "store/unchanged.h"
 
 #define SQL_FUNCTION "pharos_tabular_sql"
@@ -100,6 +105,39 @@ Status tabular_check_unchanged(Session *session, Error *err) {
                 TRY_IN(store_check_unchanged(session_access(session), &call->files[f].entry, NULL,
                                              err),
                        err, "%s", call->files[f].entry.path);
+    }
+    return ST_OK;
+}
+
+static Status blame_file(Session *session, const Entry *entry, double wanted, int64_t deadline,
+                         Error *err) {
+    Source *source;
+    if (clock_steady() > deadline || source_open(session_access(session), entry, &source, err))
+        return ST_OK;
+    uint64_t size = parquet_largest_page(source, deadline) >> 20;
+    source_close(source);
+    if (2 * (double)size < wanted) return ST_OK; /* the engine rounds up to a power of two */
+    return error_set(err, ST_LIMIT,
+                     "%s: a page claims %" PRIu64
+                     " MiB when decompressed: it is damaged, or needs a larger "
+                     "BEACON_VM_MEMORY_SIZE",
+                     entry->path, size);
+}
+
+Status tabular_blame_page(Session *session, const char *message, Error *err) {
+    enum { SUSPECT_MIB = 64, SEARCH_SECONDS = 2 };
+    static const char start[] = "Out of Memory Error: failed to allocate data of size ";
+    const Calls *calls = calls_of(session);
+    if (!calls || strncmp(message, start, strlen(start)) != 0) return ST_OK;
+    char *unit;
+    double wanted = strtod(message + strlen(start), &unit);
+    wanted *= !strncmp(unit, " GiB", 4) ? 1024 : !strncmp(unit, " MiB", 4);
+    int64_t deadline = clock_steady() + SEARCH_SECONDS * NANOS_PER_SECOND;
+    for (size_t i = 0; wanted >= SUSPECT_MIB && i < calls->calls.capacity; i++) {
+        const TabularCall *call = calls->calls.slots[i].value;
+        for (size_t f = 0; call && f < call->file_count; f++)
+            if (call->files[f].local_path)
+                TRY(blame_file(session, &call->files[f].entry, wanted, deadline, err));
     }
     return ST_OK;
 }

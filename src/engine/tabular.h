@@ -128,6 +128,9 @@ Status tabular_write_sql(TabularCall *call, Buffer *scans, Error *err);
 bool tabular_is_called(Session *session);
 /* For a statement's end: the engine does not notice a change in a file that it reads by itself. */
 Status tabular_check_unchanged(Session *session, Error *err);
+/* For a statement's failure: the engine does not say which file's page it had no memory for. Fails
+ * if `message` is of that kind, and the file is found. */
+Status tabular_blame_page(Session *session, const char *message, Error *err);
 /* The group that TABULAR_SCAN is called for; NULL past the statement's last. */
 FileGroup *tabular_group(Session *session, uint64_t position);
 Status add_tabular_scan(Engine *engine, duckdb_connection connection, Error *err);

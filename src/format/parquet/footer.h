@@ -33,6 +33,10 @@ Status parquet_read_schema(Source *source, Arena *arena, ParquetFooter *out, Err
 /* Also reads the row groups. */
 Status parquet_read_footer(Source *source, Arena *arena, ParquetFooter *out, Error *err);
 
+/* The most that a page claims to hold once decompressed, of those that are reached by `deadline`,
+ * which is of clock_steady. Damage ends the search. */
+uint64_t parquet_largest_page(Source *source, int64_t deadline);
+
 /* Writes to an empty file a Parquet file with some of the row groups. The chunks of wanted columns
  * are copied to the offsets that they had, and the rest is holes. `wanted` is NULL for none. */
 Status parquet_copy_part(Source *source, const ParquetFooter *footer, const RowGroup *groups,
