@@ -176,6 +176,8 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
     if (!chunk || chunk_lend(chunk, out)) return ST_OK;
     Status st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);
+    if (st && strstr(err->text, "arrow_large_buffer_size"))
+        return error_set(err, ST_LIMIT, "more than 2 GB of one column in a batch");
     return st;
 }
 
