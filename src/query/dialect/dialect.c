@@ -124,6 +124,39 @@ static Status rewrite_children(Walk *walk, json_t *node, size_t *weight) {
     return ST_OK;
 }
 
+/* The nodes of an expression once each alias among `sizes` is written out. */
+static size_t expanded_size(json_t *node, const json_t *sizes) {
+    const char *key;
+    size_t index, size = json_member(node, "class") != NULL;
+    json_t *child, *names = json_member(node, "column_names");
+    if (json_array_size(names) == 1)
+        return size + (size_t)json_integer_value(
+                          json_object_get(sizes, string_text(json_array_get(names, 0))));
+    json_array_foreach(node, index, child) size += expanded_size(child, sizes);
+    json_object_foreach(node, key, child) size += expanded_size(child, sizes);
+    return size;
+}
+
+/* The engine writes an earlier column out at each use of its alias, so a chain of them can double
+ * at each step. */
+static Status check_aliases(Walk *walk, json_t *items) {
+    json_t *sizes = json_object(), *item;
+    size_t index, total = 0, most = MAX_REPEATED_NODES + walk->tokens * REPEATS;
+    json_array_foreach(items, index, item) {
+        const char *alias = json_text(item, "alias");
+        if (!*alias || total > most) continue;
+        size_t size = expanded_size(item, sizes);
+        total += size;
+        walk->edits->failed |=
+            json_object_set_new(sizes, alias, json_integer((json_int_t)size)) != 0;
+    }
+    json_decref(sizes);
+    return total > most
+               ? error_set(walk->err, ST_LIMIT,
+                           "columns use earlier aliases too often; move some into a subquery")
+               : ST_OK;
+}
+
 /* Tells an operand what only its parent shows. Of !~, only the NOT has a place in the text. */
 static void prepare_operand(json_t *node, Edits *edits) {
     json_t *negated = json_has(node, "type", "OPERATOR_NOT") ? node_argument(node, 0) : NULL;
@@ -140,6 +173,7 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     const char *class = json_text(node, "class");
     size_t own = (*class != '\0') + json_string_length(constant_value(node)) / TEXT_PER_NODE;
     bool is_select = json_has(node, "type", "SELECT_NODE");
+    if (is_select) TRY(check_aliases(walk, json_member(node, "select_list")));
     if (is_select)
         TRY(name_columns(walk, json_member(node, "select_list"), json_member(node, "from_table")));
     if (json_count(node, "aggregates") > 1) /* a PIVOT's columns are then named after them */
