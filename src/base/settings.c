@@ -24,6 +24,8 @@ static const struct {
     {offsetof(Settings, batch_size), 1, INT32_MAX},
     {offsetof(Settings, query_timeout_secs), 0, INT32_MAX},
     {offsetof(Settings, remote_timeout_secs), 1, 1000000},
+    {offsetof(Settings, client_idle_secs), 1, 1000000},
+    {offsetof(Settings, upload_idle_secs), 1, 1000000},
 };
 
 /* Beacon's switches for what Pharos lacks. Ignoring one that is on would admit other users, or give

@@ -35,6 +35,8 @@
     X(NUMBER, max_queries, "PHAROS_MAX_QUERIES", "64", "Queries that the server runs at once; others wait their turn") \
     X(NUMBER, query_timeout_secs, "PHAROS_QUERY_TIMEOUT_SECS", "0", "The server cancels a query after this long; 0 is never") \
     X(NUMBER, remote_timeout_secs, "PHAROS_REMOTE_TIMEOUT_SECS", "300", "A query fails when a database or another server has been silent for this long") \
+    X(NUMBER, client_idle_secs, "PHAROS_CLIENT_IDLE_SECS", "300", "The server closes a client that neither sends nor reads for this long") \
+    X(NUMBER, upload_idle_secs, "PHAROS_UPLOAD_IDLE_SECS", "3600", "The server removes an upload in parts that gets none for this long") \
     X(TEXT, startup_script, "PHAROS_STARTUP_SCRIPT", "", "File of ingestion commands that the server runs at its start") \
     X(NUMBER, ingest_backlog_mb, "PHAROS_INGEST_BACKLOG_MB", "4096", "Size of the ingestion journal at which new rows are refused") \
     X(TEXT, admin_username, "BEACON_ADMIN_USERNAME", "beacon-admin", "Name of the super-user") \

@@ -27,7 +27,7 @@ LIBRARY_DECLARE(microhttpd, MICROHTTPD_SYMBOLS)
 
 typedef enum { OUTCOME_OK, OUTCOME_FAILED, OUTCOME_CANCELLED, OUTCOME_COUNT } Outcome;
 
-enum { DURATION_BUCKETS = 8, CLIENT_IDLE_SECONDS = 300 };
+enum { DURATION_BUCKETS = 8 };
 
 /* Since the start. */
 typedef struct {

@@ -109,7 +109,7 @@ static Status start_daemon(Server *server, Port *port, Error *err) {
         MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)CLIENT_IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)server->settings->client_idle_secs,
         MHD_OPTION_ARRAY, secure,
         MHD_OPTION_END);
     // clang-format on

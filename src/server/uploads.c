@@ -9,7 +9,7 @@
 #include "server/handlers.h"
 
 enum { PART_BYTES = 32 << 20, MOST_PART_BYTES = 128 << 20 };
-enum { IDLE_SECONDS = 3600, FORM_PIECE_BYTES = 64 << 10, MOST_PREFIX_BYTES = 4096 };
+enum { FORM_PIECE_BYTES = 64 << 10, MOST_PREFIX_BYTES = 4096 };
 
 /* Bytes on their way to a path. */
 typedef struct Upload {
@@ -197,9 +197,10 @@ static Status claim_upload(Request *request, Upload **out, Error *err) {
 
 void uploads_expire(Server *server, bool all) {
     Upload *expired = NULL;
+    int64_t limit = (int64_t)server->settings->upload_idle_secs * NANOS_PER_SECOND;
     pthread_mutex_lock(&server->lock);
     for (Upload **link = &server->uploads, *upload; (upload = *link);) {
-        if (!all && clock_steady() - upload->touched < IDLE_SECONDS * NANOS_PER_SECOND) {
+        if (!all && clock_steady() - upload->touched < limit) {
             link = &upload->next;
             continue;
         }

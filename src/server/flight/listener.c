@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "server/flight/rpc.h"
 
-enum { CONNECTIONS_PER_THREAD = 1024, SWEEP_MILLISECONDS = 10000, PAUSE_MILLISECONDS = 10 };
+enum { CONNECTIONS_PER_THREAD = 1024, SWEEP_MILLISECONDS = 1000, PAUSE_MILLISECONDS = 10 };
 enum { WATCH_ALARM, WATCH_LISTENER, FIXED_WATCHES };
 
 typedef struct {
@@ -41,8 +41,8 @@ static void accept_one(Loop *loop) {
 }
 
 /* Each call that a handler still has holds a second reference. */
-static bool is_idle(const Connection *connection, int64_t now) {
-    if (now - connection->last_active < CLIENT_IDLE_SECONDS * NANOS_PER_SECOND) return false;
+static bool is_idle(const Connection *connection, int64_t since) {
+    if (connection->last_active > since) return false;
     for (const Rpc *rpc = connection->calls; rpc; rpc = rpc->next)
         if (rpc->request.references > 1) return false;
     return true;
@@ -60,12 +60,13 @@ static void turn(Loop *loop) {
     }
     poll(watches, FIXED_WATCHES + loop->count, SWEEP_MILLISECONDS);
     if (watches[WATCH_ALARM].revents) eventfd_read(loop->alarm, &(eventfd_t){0});
-    int64_t now = clock_steady();
+    int64_t since = clock_steady() -
+                    (int64_t)loop->listener->server->settings->client_idle_secs * NANOS_PER_SECOND;
     for (size_t i = loop->count; i-- > 0;) {
         Connection *connection = loop->connections[i];
         short events = watches[FIXED_WATCHES + i].revents;
         if (events || connection->has_news ? connection_serve(connection, events & ~POLLOUT)
-                                           : !is_idle(connection, now))
+                                           : !is_idle(connection, since))
             continue;
         connection_close(connection);
         loop->connections[i] = loop->connections[--loop->count];

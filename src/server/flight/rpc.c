@@ -135,11 +135,13 @@ void rpc_take(Rpc *rpc, Bytes bytes, bool is_last) {
 
 /* With the request's lock held. A client that does nothing may not keep a query's turn for ever. */
 static Status await_client(Request *request, Error *err) {
-    struct timespec deadline = {.tv_sec = clock_now() / NANOS_PER_SECOND + CLIENT_IDLE_SECONDS};
+    int seconds = (int)request->server->settings->client_idle_secs;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += seconds;
     if (request->cancel_reason) return error_set(err, ST_CANCELLED, "the query was cancelled");
     if (!pthread_cond_timedwait(&request->drained, &request->lock, &deadline)) return ST_OK;
-    return error_set(err, ST_CANCELLED, "the client did nothing for %d seconds",
-                     CLIENT_IDLE_SECONDS);
+    return error_set(err, ST_CANCELLED, "the client did nothing for %d seconds", seconds);
 }
 
 Status rpc_receive_all(Rpc *rpc, Cursor *out, Error *err) {
