@@ -6,11 +6,15 @@ import struct
 import zlib
 
 import h5py
+import netCDF4
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import rasterio
+from harness import run
 
 MIB, GIB = 1 << 20, 1 << 30
+ZEROS, NOISE = np.zeros(12345), np.random.default_rng(0).random(123456)
 ODV_HEAD = b"Cruise\tStation\tType\tyyyy-mm-ddThh:mm:ss.sss\tLongitude\tLatitude\tv\n"
 ODV_ROW = b"A\t1\tC\t2020-01-01\t4\t53\t7\n"
 
@@ -39,6 +43,18 @@ def text(head, unit, size=8 * GIB):
         path.write_bytes(packed(codec, head, unit, size))
 
     return write
+
+
+def content(data):
+    return lambda path: path.write_bytes(data)
+
+
+def odv_noise(path):
+    """2.5 GiB, whose repeats lie too far apart for LZ4."""
+    rows = b"".join(
+        ODV_ROW.replace(b"A", part.tobytes().hex().encode()) for part in np.split(NOISE[:8192], 16)
+    )
+    path.write_bytes(packed("zstd", ODV_HEAD, rows, 5 * GIB // 2))
 
 
 def zarr(chunk=None, **changes):
@@ -78,6 +94,12 @@ def zarr_groups(path):
         (folder / ".zgroup").write_text('{"zarr_format": 2}')
 
 
+def zarr_nodes(path):
+    path.mkdir()
+    nodes = {f"g{i}/.zgroup": {} for i in range(100_001)}
+    (path / ".zmetadata").write_text(json.dumps({"metadata": nodes}))
+
+
 def sparse(head, size, name=None):
     def write(path):
         if name:
@@ -107,11 +129,65 @@ def hdf5_nested(path):
     hdf5(shape=(1,), dtype=dtype)(path)
 
 
+def hdf5_groups(name, depth):
+    def write(path):
+        with h5py.File(path, "w") as file:
+            file["v"] = [1]
+            file.create_group("/".join([name] * depth))
+
+    return write
+
+
+def hdf5_filters(path):
+    """A pipeline's first byte is its version, and the second its length."""
+    hdf5(shape=(9,), shuffle=True)(path)
+    data = path.read_bytes()
+    at = data.index(b"shuffle") - 16
+    assert data[at : at + 2] == b"\1\1"
+    path.write_bytes(data[: at + 1] + b"\x21" + data[at + 2 :])
+
+
+def netcdf(dtype, **lengths):
+    def write(path):
+        with netCDF4.Dataset(path, "w") as file:
+            file.createVariable(
+                "v", dtype, [file.createDimension(*pair) for pair in lengths.items()]
+            )
+
+    return write
+
+
+def netcdf_axes(path, count=17):
+    with netCDF4.Dataset(path, "w") as file:
+        axes = [file.createDimension(f"d{i}", 1) for i in range(count)]
+        for i in range(0, count, 16):
+            file.createVariable(f"v{i}", "i1", axes[i : i + 16])
+
+
+def ragged(*lengths):
+    """Each dimension holds the samples of the one before."""
+
+    def write(path):
+        with netCDF4.Dataset(path, "w") as file:
+            *outer, last = (file.createDimension(f"d{i}", size) for i, size in enumerate(lengths))
+            for level, dimension in enumerate(outer):
+                counts = file.createVariable(f"n{level}", "i8", [dimension])
+                counts.sample_dimension, counts[:] = f"d{level + 1}", 1
+            file.createVariable("v", "i1", [last])
+
+    return write
+
+
+def hdf5_repeats(path):
+    hdf5(shape=(1,), attributes={"a": np.zeros(7000)})(path)
+    with h5py.File(path, "a") as file:
+        file.update({f"v{i}": file["v"] for i in range(2000)})
+
+
 def classic(*words):
     """A header from numbers and names."""
     parts = (struct.pack(">I", w) if isinstance(w, int) else w.ljust(4, b"\0") for w in words)
-    content = b"CDF\1" + b"".join(parts) + bytes(64)
-    return lambda path: path.write_bytes(content)
+    return content(b"CDF\1" + b"".join(parts) + bytes(64))
 
 
 def tiff(chunk=lambda: bytes(16), **changes):
@@ -135,11 +211,17 @@ def tiff(chunk=lambda: bytes(16), **changes):
     return write
 
 
-def arrow(claims, codec="zstd"):
-    """A batch of 12,345 zeros, in which each number of `claims` is replaced."""
+def tiff_items(path):
+    layout = {"width": 1, "height": 1, "count": 1, "dtype": "uint8"}
+    with rasterio.open(path, "w", transform=rasterio.Affine.scale(2), **layout) as file:
+        file.update_tags(**{f"k{i}": "a" for i in range(4300)})
+
+
+def arrow(claims, codec="zstd", values=ZEROS):
+    """One batch, in which each number of `claims` is replaced."""
 
     def write(path):
-        table, sink = pa.table({"v": np.zeros(12345)}), pa.BufferOutputStream()
+        table, sink = pa.table({"v": values}), pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression=codec)
         with pa.ipc.new_file(sink, table.schema, options=options) as writer:
             writer.write_table(table)
@@ -159,8 +241,67 @@ def nested(depth):
     return pa.schema({"v": kind})
 
 
-def parquet_nested(path):
-    pq.write_table(nested(300).empty_table(), path, store_schema=False)
+def arrow_nested(path):
+    pa.ipc.new_file(path, nested(70)).close()
+
+
+def arrow_items(path):
+    """Items that have no type take no bytes."""
+    items = pa.Array.from_buffers(pa.null(), GIB, [None])
+    table = pa.table({"v": pa.ListArray.from_arrays([0, GIB], items)})
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def atlas_footer(size):
+    def write(path):
+        path.mkdir()
+        footer = zstd_claim(size)
+        end = struct.pack("<QI4s", len(footer), 8, b"ATLS")
+        (path / "data.atlas").write_bytes(b"ATLS\x08\0\0\0" + footer + end)
+
+    return write
+
+
+def bundle(change):
+    """A store of 12,345 numbers as Pharos writes it, whose bytes are then changed."""
+
+    def write(path):
+        sql = f"COPY (SELECT 7::DOUBLE AS v FROM range(12345)) TO '{path}'"
+        assert not run("query", sql).returncode
+        file = path / "data.atlas" if path.is_dir() else path
+        file.write_bytes(change(file.read_bytes()))
+
+    return write
+
+
+def bundle_axes(path):
+    """Without its mark it is read as another program's."""
+    netcdf_axes(path.with_name("a.nc"), 4097)
+    assert not run("convert", "--datasets", path.parent, "--to", "bbf", "a.nc", path.name).stderr
+    path.write_bytes(path.read_bytes().replace(b"PHAROS", b"......"))
+
+
+def claim_in_ledger(data):
+    """Its size lies just before the footer of the array's file."""
+    end = data.rindex(b"ARRF") - 8
+    at = end - struct.unpack_from("<Q", data, end)[0] - 8
+    return data[:at] + struct.pack("<I", 4 * GIB - 1) + data[at + 4 :]
+
+
+def claim_in_block(size):
+    """Without its mark it is read as another program's, by its table of blocks."""
+    true, claimed = (struct.pack("<QB", plain, 1) for plain in (12345 * 8, size))  # it has a codec
+    return lambda data: data.replace(b"PHAROS", b"......").replace(true, claimed)
+
+
+def claim_in_group(size):
+    """The footer is wrapped as a group is, in a record of 64 bytes."""
+    return lambda data: data[:-36] + struct.pack("<Q", size) + data[-28:]
+
+
+def parquet_nested(path, depth=300):
+    pq.write_table(nested(depth).empty_table(), path, store_schema=False)
 
 
 def parquet_repeats(path):
@@ -178,6 +319,12 @@ def parquet_page(path):
     assert content[4:7] == b"\x15\x00\x15" and content[10] == 0x15
     page = b"\xfe\xff\xff\xff\x07\x15" + bytes([content[11] - 4]) + content[12 : end - 2]
     path.write_bytes(content[:7] + page + content[end:])
+
+
+def parquet_metadata(path):
+    sparse(b"PAR1", 2 * GIB)(path)
+    with path.open("ab") as file:
+        file.write(struct.pack("<I", GIB + 1) + b"PAR1")
 
 
 def parquet_footer(path):

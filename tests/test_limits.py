@@ -1,38 +1,27 @@
 """The limits of docs/limits.md, compression bombs and false headers, under a cap on memory and on
 processor time. Each gets a refusal that names its cause, or the right answer.
 
-The refusals of other nested SQL and JSON are among the mistakes in the tests of their own parts.
+Those of servers are in test_server_limits.py.
 """
 
 import gzip
-import json
+import os
 import re
 import resource
 import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import bombs
 import pytest
 from bombs import GIB, MIB, ODV_HEAD, ODV_ROW
-from flight_sql import Client, basic
 from harness import PHAROS, environment
-from node import Node
-from pyarrow import ArrowException
-from test_faults import connect
 
 CAPS = {resource.RLIMIT_DATA: 512 * MIB, resource.RLIMIT_CPU: 10}
+LARGE_CAPS = {resource.RLIMIT_DATA: 7 * GIB, resource.RLIMIT_CPU: 60}
 if PHAROS.parent.name == "sanitized":
-    CAPS = {}  # the sanitizer reserves terabytes
-# The cap counts addresses. These reserve room for the largest chunk or row that is allowed, and
-# touch little of it.
-RESERVING = [
-    "quote.csv.gz",
-    "chunk.zarr",
-    "claim.zarr",
-    "unwritten.zarr",
-    "claim.h5",
-    "claim.tif",
-    "image.tif",
-]
+    CAPS = LARGE_CAPS = {}  # the sanitizer reserves terabytes
 
 
 def cap(process=0, caps=CAPS):
@@ -40,13 +29,12 @@ def cap(process=0, caps=CAPS):
         resource.prlimit(process, kind, (amount, amount))
 
 
-def ask(folder, name, sql):
-    caps = CAPS | {resource.RLIMIT_DATA: 8 * GIB} if CAPS and name in RESERVING else CAPS
+def ask(folder, name, sql, *options, caps=CAPS, **settings):
     done = subprocess.run(
-        [PHAROS, "query", "--datasets", folder, sql.format(source(name))],
+        [PHAROS, "query", "--datasets", folder, *options, sql.format(source(name))],
         capture_output=True,
         text=True,
-        env=environment(BEACON_WORKER_THREADS=2, BEACON_VM_MEMORY_SIZE=256),
+        env=environment(**{"BEACON_WORKER_THREADS": 2, "BEACON_VM_MEMORY_SIZE": 256} | settings),
         preexec_fn=lambda: cap(0, caps),
     )
     assert done.returncode in (0, 1) and "Sanitizer" not in done.stderr, done.stderr
@@ -65,6 +53,7 @@ def zeros():
 
 ZLIB, ZSTD = {"id": "zlib"}, {"id": "zstd"}
 STRINGS = {"dtype": "|O", "filters": [{"id": "vlen-utf8"}], "fill_value": ""}
+INDICATORS = b"//<MissingValueIndicators>" + b"9 " * 17 + b"</MissingValueIndicators>\n"
 DIMENSION = 0, 10, 1, 1, b"x"  # no records, and a list of one
 
 REFUSED = {
@@ -78,6 +67,7 @@ REFUSED = {
     "comments.txt.gz": (bombs.text(b"//\n", b"//\n", GIB), "64 MB"),
     "row.txt.zst": (bombs.text(ODV_HEAD + ODV_ROW, b"x"), "64 MB"),
     "columns.txt.zst": (bombs.text(ODV_HEAD[:-1] + b"\tv" * 5_000_000 + b"\n", b"\n"), "columns"),
+    "missing.txt": (bombs.content(INDICATORS + ODV_HEAD + ODV_ROW), "16 missing"),
     "deflated.zarr": (bombs.zarr(bombs.deflated_zeros, compressor=ZLIB), "damaged"),
     "zstd.zarr": (bombs.zarr(zeros, compressor=ZSTD), "damaged"),
     "twice.zarr": (bombs.zarr(zeros, compressor=ZSTD, filters=[ZLIB]), "damaged"),
@@ -85,6 +75,8 @@ REFUSED = {
         bombs.zarr(lambda: bombs.zstd_claim(8 * GIB), compressor=ZSTD, **STRINGS),
         "more than",
     ),
+    "text.zarr": (bombs.zarr(zeros, compressor=ZSTD, **STRINGS), "more than 1[0-9]{8} bytes"),
+    "nodes.zarr": (bombs.zarr_nodes, "100000 groups"),
     "chunk.zarr": (bombs.zarr(zeros, shape=[1 << 40], chunks=[1 << 40]), "4 GiB"),
     "claim.zarr": (
         bombs.zarr(lambda: gzip.compress(b"x"), chunks=[400 * MIB], compressor={"id": "gzip"}),
@@ -110,6 +102,11 @@ REFUSED = {
     "cell.h5": (bombs.hdf5(shape=(1,), dtype=f"S{GIB}"), "cell|large|size"),
     "missing.h5": (bombs.hdf5(shape=(1,), attributes={"missing_value": range(17)}), "16 missing"),
     "types.h5": (bombs.hdf5_nested, "32 deep"),
+    "path.h5": (bombs.hdf5_groups("g" * 200, 21), "4096 bytes"),
+    "repeats.h5": (bombs.hdf5_repeats, "repeat too often"),
+    "filters.h5": (bombs.hdf5_filters, "filter pipeline"),
+    "string.nc": (bombs.netcdf("S1", n=2, width=GIB + 1), "1 GiB"),
+    "ragged.nc": (bombs.ragged(1, 2 * GIB), r"2\^31 cells"),
     "dimensions.nc": (bombs.classic(0, 10, 2 * GIB - 1), "header"),
     "name.nc": (bombs.classic(0, 10, 1, 2 * GIB - 1), "header"),
     "attribute.nc": (bombs.classic(*DIMENSION, 1, 12, 1, 1, b"a", 6, 2 * GIB - 1), "header"),
@@ -127,6 +124,19 @@ REFUSED = {
     "claim.arrow": (bombs.arrow({12345 * 8: 3 * GIB}, "lz4"), "impossible size"),
     "rows.arrow": (bombs.arrow({12345: 1 << 40}), "count of rows"),
     "length.arrow": (bombs.arrow({12345: GIB}), "too short"),
+    "large.arrow": (bombs.arrow({123456 * 8: 5 * GIB}, values=bombs.NOISE), "4 GiB"),
+    "types.arrow": (bombs.arrow_nested, "64 deep"),
+    "items.arrow": (bombs.arrow_items, "list items"),
+    "footer.atlas": (bombs.atlas_footer(2 * GIB), "cannot hold"),
+    "registry.atlas": (bombs.atlas_footer(2 * GIB + 1), "more than 2147483648"),
+    "ledger.atlas": (bombs.bundle(bombs.claim_in_ledger), "cannot hold"),
+    "block.atlas": (bombs.bundle(bombs.claim_in_block(5 * GIB)), "cannot hold"),
+    "large.atlas": (bombs.bundle(bombs.claim_in_block(5 * GIB + 1)), "5 GiB"),
+    "axes.bbf": (bombs.bundle_axes, "4096 dimensions"),
+    "group.bbf": (bombs.bundle(bombs.claim_in_group(4 * GIB)), "cannot hold"),
+    "large.bbf": (bombs.bundle(bombs.claim_in_group(4 * GIB + 1)), "4 GiB"),
+    "metadata.parquet": (bombs.parquet_metadata, "1024 MB of metadata"),
+    "page.parquet": (bombs.parquet_page, "a page claims 1023 MiB.*BEACON_VM_MEMORY_SIZE"),
     "footer.parquet": (bombs.parquet_footer, "footer"),
     "types.parquet": (bombs.parquet_nested, "nest|damaged"),
 }
@@ -142,9 +152,71 @@ def test_a_file_is_refused(tmp_path, name):
     assert re.search(cause, done.stderr.replace(name, "")), done.stderr[:300]
 
 
-def test_a_parquet_page_gets_no_more_than_the_memory_of_queries(tmp_path):
-    bombs.parquet_page(tmp_path / "page.parquet")
-    assert "Out of Memory" in ask(tmp_path, "page.parquet", "SELECT sum(v) FROM {}").stderr
+KEYS = "".join(f"k{i}=1/" for i in range(65))
+AXES = [f"d{i}" for i in range(17)]
+LIBRARY = {"BEACON_NETCDF_USE_RUST_READER": False}
+# A file, how to write it, a statement over it, the cause and the settings.
+STATEMENTS = [
+    (f"{KEYS}a.csv", bombs.content(b"v\n1\n"), "FROM {}", "64 keys", {}),
+    (f"{KEYS}a.nc", bombs.netcdf("f4", n=1), "FROM {}", "64 keys", {}),
+    ("a.nc", bombs.ragged(*range(2, 15)), "SELECT n0, v FROM {}", "off the grid", {}),
+    ("a.nc", bombs.netcdf_axes, f"FROM read_netcdf('a.nc', {AXES})", "16 dimensions", {}),
+    ("a.nc", bombs.hdf5_groups("g", 70), "FROM {}", "64 deep", LIBRARY),
+    ("a.zarr", bombs.zarr(shape=[1 << 32]), "COPY (FROM {}) TO 'a.atlas'", r"2\^32 - 1", {}),
+    ("a.zarr", bombs.zarr(shape=[GIB // 8 + 1]), "COPY (FROM {}) TO 'a.bbf'", "1 GiB", {}),
+    (
+        "a.parquet",
+        partial(bombs.parquet_nested, depth=40),
+        "COPY (FROM {}) TO 'b.parquet'",
+        "31",
+        {},
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    "name, write, sql, cause, settings", STATEMENTS, ids=[row[3] for row in STATEMENTS]
+)
+def test_a_statement_is_refused(tmp_path, name, write, sql, cause, settings):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    write(tmp_path / name)
+    assert re.search(cause, message := ask(tmp_path, name, sql, **settings).stderr), message[:300]
+
+
+def test_a_web_server_gives_only_so_much(tmp_path):
+    """This one ignores ranges."""
+    bombs.sparse(b"PAR1", 65 * MIB)(tmp_path / "a.parquet")
+    bombs.netcdf("f4", n=1)(tmp_path / "a.nc")
+    os.truncate(tmp_path / "a.nc", 2 * GIB + 1)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
+        web.handle_error = lambda *_: None  # its transfers are cut off
+        threading.Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
+        for name, cause in ("a.parquet", "byte ranges"), ("a.nc", "2 GiB"):
+            sql = "FROM " + source(name).replace("('", f"('http://127.0.0.1:{web.server_port}/")
+            assert cause in ask(tmp_path, name, sql, **LIBRARY).stderr
+        web.shutdown()
+
+
+WIDE = "SELECT repeat('x', 1100000) AS v FROM range({})"
+# These limits lie past the usual cap, and real bytes must reach them.
+LARGE = {
+    "a.txt.zst": ("SELECT count(*) FROM {}", "csv", "decompress it first"),
+    "page.parquet": (WIDE.format(1000), "parquet", "1 GiB"),
+    "batch.arrow": (WIDE.format(2000), "arrow", "2 GB"),
+}
+
+
+@pytest.mark.skipif(not CAPS, reason="gigabytes are slow under the sanitizer")
+@pytest.mark.parametrize("name", LARGE)
+def test_gigabytes_are_refused(tmp_path, name):
+    sql, output, cause = LARGE[name]
+    bombs.odv_noise(tmp_path / "a.txt.zst")
+    options = ["--format", output, "-o", tmp_path / "out"]
+    assert (
+        cause
+        in ask(tmp_path, name, sql, *options, caps=LARGE_CAPS, BEACON_VM_MEMORY_SIZE=4096).stderr
+    )
 
 
 FIRST, HUGE = "SELECT {} FROM {{}} LIMIT 1", 1 << 20
@@ -174,6 +246,21 @@ ANSWERED = {
         FIRST.format("v::INT"),
         7,
     ),
+    "unwritten.h5": (
+        bombs.hdf5(shape=(9,), maxshape=(None,), chunks=(400 * MIB,), fillvalue=7),
+        "SELECT sum(v)::INT FROM {}",
+        63,
+    ),
+    "unwritten.tif": (
+        bombs.tiff(bytes, tile=1 << 15, codec=8),
+        "SELECT count(*) + max(band_1) FROM {}",
+        16,
+    ),
+    "items.tif": (
+        bombs.tiff_items,
+        "SELECT count(*) < 4200 AND count(*) > 4000 FROM (DESCRIBE FROM {})",
+        "true",
+    ),
     "contiguous.h5": (bombs.hdf5(shape=(1 << 40,), fillvalue=7), FIRST.format("v::INT"), 7),
     "text.parquet": (bombs.parquet_repeats, "SELECT count(DISTINCT v[1]) FROM {}", 1),
 }
@@ -185,100 +272,3 @@ def test_a_file_far_larger_than_memory_is_read(tmp_path, name):
     write(tmp_path / name)
     done = ask(tmp_path, name, sql)
     assert done.stdout.split()[-1:] == [str(answer)], done.stderr[:300]
-
-
-@pytest.fixture(scope="module")
-def node():
-    with Node(
-        BEACON_WORKER_THREADS=2, BEACON_API_THREADS=1, BEACON_MAX_UPLOAD_BYTES=MIB
-    ) as started:
-        cap(started.process.pid)
-        yield started
-
-
-STATEMENTS = {
-    "parentheses": ("SELECT " + "(" * 100000 + "1" + ")" * 100000, "deep|depth|exhausted"),
-    "operators": ("SELECT 1" + " + 1" * 100000, "deep|depth"),
-    "subqueries": ("FROM (" * 5000 + "SELECT 1" + ")" * 5000, "deep|depth|exhausted|complex"),
-    "words": ("SELECT 1 IN (" + "1," * 1_900_000 + "1)", "400000 words"),
-    "path": (f"FROM read_csv('{'a/' * 3000}b.csv')", "4096 bytes"),
-    "levels": (f"FROM read_csv('{'*/' * 60}b.csv')", "48 levels"),
-    "braces": (f"FROM read_csv('{'{a,' * 20}b{'}' * 20}')", "no file matches"),
-    "choices": (f"FROM read_csv('{'{a,b}' * 200}')", "no file matches"),
-    "grid": (
-        {
-            "sql": "SELECT i AS x, i AS y, i AS z, 1 AS v FROM range(10000) t(i)",
-            "output": {"format": {"nd_netcdf": {"dimension_columns": ["x", "y", "z"]}}},
-        },
-        "choose fewer",
-    ),
-    "aliases": (
-        {
-            "from": "default",
-            "select": [{"column": "a", "alias": "a0"}]
-            + [{"function": "f", "args": [f"a{i}"] * 2, "alias": f"a{i + 1}"} for i in range(60)],
-        },
-        "16 MiB|not found",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", STATEMENTS)
-def test_a_query_is_refused(node, name):
-    body, cause = STATEMENTS[name]
-    assert re.search(cause, message := node.failure(body)), message[:300]
-
-
-def test_views_nest_only_so_far(node):
-    node.query("CREATE VIEW deep0 AS SELECT 1 AS a", node.admin)
-    with pytest.raises(AssertionError, match="views nest more than 32 deep"):
-        for i in range(40):
-            node.query(f"CREATE VIEW deep{i + 1} AS FROM deep{i}", node.admin)
-    assert i >= 30
-
-
-def test_flight_takes_only_so_much(node):
-    client = Client(node.flight, node.admin)
-    with pytest.raises(ArrowException, match="longer than 16 MiB"):
-        client.info("SELECT 1" + " " * 17 * MIB)
-    with pytest.raises(ArrowException, match="65535 parameters"):
-        client.prepare("SELECT $70000")
-    with pytest.raises(ArrowException):
-        client.info("SELECT 1" + " " * 33 * MIB)
-    assert Client(node.flight, node.admin).query("SELECT 1").num_rows == 1
-
-
-@pytest.mark.parametrize(
-    "start, size",
-    [
-        ("POST /api/query", 4 * MIB),
-        ("POST /api/admin/datasets/upload?path=a", MIB),
-        ("PUT /api/admin/datasets/upload/part?upload_id=1&part_number=1", 128 * MIB),
-        ("PUT /", 512 * MIB),
-    ],
-)
-def test_a_body_is_refused_before_it_is_sent(node, start, size):
-    login = basic(node.admin)[1].decode()
-    for length, status in (size, b"100"), (size + 1, b"413"), (1 << 62, b"413"):
-        with connect(node) as connection:
-            connection.sendall(
-                f"{start} HTTP/1.1\r\nHost: pharos\r\nAuthorization: {login}\r\n"
-                f"Expect: 100-continue\r\nContent-Length: {length}\r\n\r\n".encode()
-            )
-            assert connection.recv(100).split()[1] == status
-
-
-def test_headers_have_a_limit(node):
-    assert node.request("GET", "/api/health", headers={"A": "a" * 140000}).status_code == 431
-
-
-def test_ingestion_inflates_nothing_and_takes_only_so_much(node):
-    bomb = bombs.packed("gzip", b"[", b" ", GIB)
-    headers = {"dbms": "lab", "table": "t", "Content-Encoding": "gzip"}
-    assert node.send("PUT", headers, bomb).status_code == 415
-    assert node.try_put("lab.t", bomb).status_code == 400
-    assert "256 deep" in node.try_put("lab.t", '{"v":' + "[" * 20 * MIB).text
-    keys = json.dumps([{f"k{i}": 1} for i in range(300000)])
-    assert "1500 different keys" in node.try_put("lab.t", keys).text
-    node.put("lab.t", '{"v":2}\n' * 1_000_000)
-    assert node.count("lab.t") == 1_000_000
