@@ -28,7 +28,7 @@ import pytest
 import rasterio
 import zarr
 from flight_sql import Client, basic
-from harness import CHECKOUT, PHAROS, Server, environment, eventually, rows, run
+from harness import CHECKOUT, PHAROS, Server, environment, eventually, failure, rows, run
 from test_http import ENDLESS, LATE, send_raw
 
 EXAMPLES = CHECKOUT / "examples"
@@ -214,6 +214,19 @@ def test_a_zarr_store_may_grow_under_a_scan_but_not_change(tmp_path, name):
             assert np.array_equal(pa.ipc.open_stream(answer).read_all()["v"], values), message
         else:
             assert process.returncode == 1 and re.search(f"{name}.*changed", message), change
+
+
+def test_links_to_a_disk_that_is_not_mounted_do_not_pass_in_silence(tmp_path):
+    for name in "v/c/0", "v/c":
+        store = tmp_path / f"{len(name)}.zarr"
+        write_zarr(store, np.ones(9))
+        remove(store / name, None)
+        (store / name).symlink_to("unmounted")
+        assert f"{name} is a link to nothing" in failure(tmp_path, f"FROM '{store.name}'")
+    write_csv(tmp_path / "a.csv", np.ones(9))
+    (tmp_path / "b.csv").symlink_to("unmounted")
+    done = run("query", "--datasets", tmp_path, "FROM '*.csv'")
+    assert done.returncode == 0 and b"b.csv is a link to nothing" in done.stderr
 
 
 # Full disks. A limit on the size of files stands for one: it needs no privilege, and writes fail

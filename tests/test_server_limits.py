@@ -1,4 +1,5 @@
-"""The limits of docs/limits.md on statements, clients and commands, under the same caps."""
+"""The limits of docs/limits.md on statements, clients and commands, under caps on
+memory and time."""
 
 import json
 import re
@@ -24,13 +25,15 @@ from test_limits import CAPS, LARGE_CAPS, cap
 
 from bench.pharos import free_port
 
+# The cap counts addresses, of which a server reserves about three times what it uses.
+SERVER_CAPS = CAPS and CAPS | {resource.RLIMIT_DATA: GIB}
 FEW_THREADS = {"BEACON_WORKER_THREADS": 2, "BEACON_API_THREADS": 1}
 
 
 @pytest.fixture
 def node(request):
     with Node(BEACON_MAX_UPLOAD_BYTES=MIB, **FEW_THREADS) as started:
-        cap(started.process.pid, getattr(request, "param", CAPS))
+        cap(started.process.pid, getattr(request, "param", SERVER_CAPS))
         started.query("CREATE TABLE t AS SELECT 1 AS a", started.admin)
         yield started
 
@@ -252,7 +255,7 @@ def test_a_connection_past_the_limit_waits_for_another_to_close(protocol, most):
 def test_idle_clients_are_closed_and_their_work_dropped():
     idle = {"PHAROS_CLIENT_IDLE_SECS": 1, "PHAROS_UPLOAD_IDLE_SECS": 1}
     with Server(None, **idle, **FEW_THREADS) as server, ExitStack() as stack:
-        cap(server.process.pid)
+        cap(server.process.pid, SERVER_CAPS)
         server.session.headers["Connection"] = "close"
         route = "/api/admin/datasets/upload/initiate?path=a"
         assert server.request("POST", route, auth=server.admin).ok

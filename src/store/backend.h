@@ -85,8 +85,9 @@ Child *listing_add(const Listing *listing, const char *folder, const char *name,
 /* store_read, which also sets found->touched. */
 Status read_whole(Access *access, const char *path, uint64_t limit, Buffer *out, Entry *found,
                   Error *err);
-/* A stat in one system call. It passes the fence by, so show nobody what it finds. */
-bool local_glance(const Store *store, const char *path, Entry *out);
+/* Each is one system call, and passes the fence by, so show nobody what they find. */
+Status local_glance(const Store *store, const char *path, Entry *out, Error *err);
+bool local_is_link(const Store *store, const char *path);
 /* Gives a local draft the name of the place beside it. ST_EXISTS if that holds something. */
 Status local_rename(const char *draft, const Place *place, Error *err);
 Status read_exactly(int fd, Extent extent, void *out, Error *err);

@@ -33,9 +33,15 @@ static bool describe(const struct stat *info, Entry *out) {
     return out->is_folder || S_ISREG(info->st_mode);
 }
 
-bool local_glance(const Store *store, const char *path, Entry *out) {
+Status local_glance(const Store *store, const char *path, Entry *out, Error *err) {
     struct stat info;
-    return !fstatat(store->root_fd, path, &info, 0) && describe(&info, out);
+    if (fstatat(store->root_fd, path, &info, 0)) return fence_error(errno, err);
+    describe(&info, out);
+    return ST_OK;
+}
+
+bool local_is_link(const Store *store, const char *path) {
+    return readlinkat(store->root_fd, path, &(char){0}, 1) > 0;
 }
 
 /* Returns 0 or an errno. */
@@ -72,6 +78,7 @@ static Status stat_child(const StatWork *work, Child *child, Error *err) {
     child->is_link = !failure && S_ISLNK(info.st_mode);
     if (child->is_link) failure = stat_fenced(work->access, path, &info);
     if (failure == EXDEV) log_write(LOG_WARN, "%s leads outside the datasets root", path);
+    if (failure == ENOENT && child->is_link) log_write(LOG_WARN, "%s is a link to nothing", path);
     if (failure || !describe(&info, &child->entry)) child->tag = 0;
     if (!failure || failure == ENOENT || failure == ENOTDIR || failure == EXDEV || failure == ELOOP)
         return ST_OK;

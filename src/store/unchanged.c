@@ -27,10 +27,14 @@ Status store_check_unchanged(Access *access, const Entry *entry, const char *con
     return st == ST_NOT_FOUND ? error_changed(err) : st;
 }
 
-Snapshot snapshot_take(const Access *access, const char *path, int64_t since) {
+Status snapshot_take(const Access *access, const char *path, int64_t since, Snapshot *out,
+                     Error *err) {
     Entry folder = {0};
-    if (!store_is_remote(access->store, path)) local_glance(access->store, path, &folder);
-    return (Snapshot){path, since, folder.version};
+    Status st = store_is_remote(access->store, path)
+                    ? ST_OK
+                    : local_glance(access->store, path, &folder, err);
+    *out = (Snapshot){path, since, folder.version};
+    return st == ST_NOT_FOUND ? ST_OK : st;
 }
 
 /* Stamps are rounded down, so none from before the snapshot is later than it. One far ahead of now
@@ -39,40 +43,52 @@ static bool is_newer(const Snapshot *snapshot, int64_t touched) {
     return touched > snapshot->since && touched < clock_now() + NANOS_PER_SECOND;
 }
 
-/* Removing a file touches the nearest of its folders that remains. */
-static bool may_be_removed(const Store *store, const Snapshot *snapshot, const char *file) {
-    if (store_is_remote(store, file)) return false;
+/* ST_NOT_FOUND if the file was never there. Removing it would have touched the nearest of its
+ * folders that remains. A link to nothing stands for a disk that is not mounted, or data not yet
+ * fetched. */
+static Status explain_absence(const Access *access, const Snapshot *snapshot, Gap *gap,
+                              const char *file, Error *err) {
+    if (store_is_remote(access->store, file) || !access_may_read(access, file)) return ST_NOT_FOUND;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", file);
-    Entry folder;
     for (char *slash; (slash = strrchr(path, '/'));) {
+        Entry folder;
         *slash = '\0';
-        if (local_glance(store, path, &folder)) return is_newer(snapshot, folder.touched);
+        Status st = local_glance(access->store, path, &folder, err);
+        if (st == ST_NOT_FOUND) continue;
+        TRY(st);
+        *slash = '/';
+        if (local_is_link(access->store, path))
+            return error_set(err, ST_IO, "%s is a link to nothing", path);
+        if (is_newer(snapshot, folder.touched)) return error_changed(err);
+        if (file[strlen(path)]) stpcpy(stpcpy(gap->folder, path), "/");
+        return ST_NOT_FOUND;
     }
-    return false;
+    return ST_NOT_FOUND;
 }
 
-static Status judge(const Access *access, const Snapshot *snapshot, const char *path,
+static Status judge(const Access *access, const Snapshot *snapshot, Gap *gap, const char *path,
                     Status outcome, const Entry *found, Error *err) {
-    bool has_changed = outcome == ST_NOT_FOUND ? may_be_removed(access->store, snapshot, path)
-                                               : !outcome && is_newer(snapshot, found->touched);
-    return has_changed ? error_changed(err) : outcome;
+    if (outcome == ST_NOT_FOUND) return explain_absence(access, snapshot, gap, path, err);
+    return !outcome && is_newer(snapshot, found->touched) ? error_changed(err) : outcome;
 }
 
-Status snapshot_read(Access *access, const Snapshot *snapshot, const char *path, uint64_t limit,
-                     Buffer *out, Error *err) {
+Status snapshot_read(Access *access, const Snapshot *snapshot, Gap *gap, const char *path,
+                     uint64_t limit, Buffer *out, Error *err) {
+    if (*gap->folder && !strncmp(path, gap->folder, strlen(gap->folder))) return ST_NOT_FOUND;
     Entry found = {0};
-    return judge(access, snapshot, path, read_whole(access, path, limit, out, &found, err), &found,
-                 err);
+    return judge(access, snapshot, gap, path, read_whole(access, path, limit, out, &found, err),
+                 &found, err);
 }
 
 Status snapshot_stat(Access *access, const Snapshot *snapshot, const char *path, Arena *arena,
                      Entry *out, Error *err) {
-    return judge(access, snapshot, path, store_stat(access, path, arena, out, err), out, err);
+    return judge(access, snapshot, &(Gap){""}, path, store_stat(access, path, arena, out, err), out,
+                 err);
 }
 
 Status snapshot_check(const Access *access, const Snapshot *snapshot, Error *err) {
-    return snapshot_take(access, snapshot->path, 0).identity == snapshot->identity
-               ? ST_OK
-               : error_changed(err);
+    Snapshot now;
+    TRY(snapshot_take(access, snapshot->path, 0, &now, err));
+    return now.identity == snapshot->identity ? ST_OK : error_changed(err);
 }

@@ -25,8 +25,8 @@ static Status read_object(const Objects *objects, const uint64_t *position, Buff
                           bool *exists, Error *err) {
     char path[PATH_MAX];
     TRY(object_path(objects->array, position, path, err));
-    Status st = snapshot_read(objects->reader->access, &objects->array->snapshot, path,
-                              MAX_CHUNK_BYTES, out, err);
+    Status st = snapshot_read(objects->reader->access, &objects->array->snapshot, objects->gap,
+                              path, MAX_CHUNK_BYTES, out, err);
     *exists = st != ST_NOT_FOUND;
     return *exists ? st : ST_OK;
 }

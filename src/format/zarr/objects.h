@@ -12,11 +12,12 @@ typedef struct {
     bool exists;
 } Fetched;
 
-/* Lasts for one box. Positions count chunks, along the stored axes. Start with the first three. */
+/* Lasts for one box. Positions count chunks, along the stored axes. Start with the first four. */
 typedef struct {
     uint64_t dataset_id;
     const ZarrArray *array;
     Reader *reader;
+    Gap *gap;
     Fetched *fetched; /* FETCH_BATCH of them, or NULL */
     size_t fetched_count;
     uint64_t shard[MAX_RANK]; /* the one that has been entered, along the stored axes */

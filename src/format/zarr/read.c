@@ -188,7 +188,8 @@ Status zarr_read(Dataset *dataset, const Variable *variable, const Box *box, Rea
     if (obstacle) return error_set(err, ST_UNSUPPORTED, "%s", obstacle);
     bool is_text = type_is_text(variable->type);
     uint64_t chunk[MAX_RANK], natural[MAX_RANK], strides[MAX_RANK], shard[MAX_RANK];
-    Objects objects = {.dataset_id = dataset->id, .array = array, .reader = reader};
+    Objects objects = {
+        .dataset_id = dataset->id, .array = array, .reader = reader, .gap = &(Gap){""}};
     Read read = {.chunked = {.dataset_id = dataset->id,
                              .context = array,
                              .rank = array->rank,

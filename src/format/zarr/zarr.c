@@ -121,7 +121,7 @@ static Status add_variable(Builder *b, const Node *node, Variable *out) {
     if (st == ST_UNSUPPORTED)
         return (out->unsupported = arena_strdup(arena, b->err->text)) ? ST_OK : error_nomem(b->err);
     TRY(st);
-    array->snapshot = snapshot_take(b->access, path, b->opened);
+    TRY(snapshot_take(b->access, path, b->opened, &array->snapshot, b->err));
     apply_netcdf(node, array, out);
     out->type = array->dtype.type;
     out->chunk = array->unreadable ? NULL : array->chunk;
