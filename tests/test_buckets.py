@@ -455,6 +455,24 @@ def test_an_upload_that_loses_a_race_replaces_nothing(s3, proxy, proxied):
     assert s3.files().cat_file("scratch/raced.csv") == b"theirs"
 
 
+def test_an_upload_whose_last_reply_is_lost_counts_as_stored(s3, proxy, proxied):
+    seen = set()
+
+    def lose(exchange, forward):
+        reply, is_first = forward(), exchange.path not in seen
+        if exchange.method == "GET" or re.search("uploads=|partNumber", exchange.path):
+            return reply
+        seen.add(exchange.path)
+        return Reply(503) if is_first else reply
+
+    proxy.meddle = lose
+    with Server("s3://scratch", **proxied) as server:
+        for size in 10, 9 << 20:
+            route = f"/api/admin/datasets/upload?path=lost{size}.csv"
+            assert server.request("POST", route, data=bytes(size), auth=server.admin).ok
+            assert s3.files().cat_file(f"scratch/lost{size}.csv") == bytes(size)
+
+
 def test_secrets_open_what_they_cover_to_the_admin(disk, s3, azure, proxy, proxied):
     web = f"http://127.0.0.1:{proxy.server_port}/open"
     secrets = {

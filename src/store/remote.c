@@ -1,4 +1,7 @@
 /* The backend for buckets and web servers. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "store/keys.h"
 #include "store/upload.h"
 
@@ -114,6 +117,30 @@ static Status find_writable(const Place *place, Target *out, Error *err) {
     return *out->key ? ST_OK : error_set(err, ST_INVALID, "a bucket, not a file");
 }
 
+static bool holds_file(const Place *place, int fd, uint64_t size) {
+    enum { STEP = 4 * LONGEST_REQUEST };
+    Entry entry = {.path = place->path};
+    Handle handle = {place->access, &entry, -1};
+    Error ignored;
+    char *bytes = malloc(2 * STEP);
+    bool is_same = bytes && !remote_stat(place, false, &entry, &ignored) && entry.size == size;
+    for (uint64_t at = 0; is_same && at < size; at += STEP) {
+        Extent extent = {at, MIN(size - at, STEP)};
+        is_same = !remote_read(&handle, extent, bytes, &ignored) &&
+                  !read_exactly(fd, extent, bytes + STEP, &ignored) &&
+                  !memcmp(bytes, bytes + STEP, extent.size);
+    }
+    free(bytes);
+    return is_same;
+}
+
+/* If the reply to its last request is lost, the next try finds the key taken or the upload gone. */
+static Status upload(const Place *place, const Target *target, int fd, uint64_t size, bool replace,
+                     Error *err) {
+    Status st = upload_file(target, fd, size, replace, err);
+    return (st == ST_EXISTS || st == ST_NOT_FOUND) && holds_file(place, fd, size) ? ST_OK : st;
+}
+
 static Status remote_put(const Place *place, int fd, uint64_t size, bool replace, Error *err) {
     Target target;
     Status st = find_writable(place, &target, err);
@@ -122,7 +149,7 @@ static Status remote_put(const Place *place, int fd, uint64_t size, bool replace
         Status found = stat_key(&target, &(Entry){0}, err);
         if (found != ST_NOT_FOUND) st = found ? found : error_exists(err);
     }
-    if (!st) st = upload_file(&target, fd, size, replace, err);
+    if (!st) st = upload(place, &target, fd, size, replace, err);
     arena_free(&target.arena);
     return st;
 }
