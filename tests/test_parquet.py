@@ -261,6 +261,10 @@ def test_damaged_files_never_crash(root, server):
         (root / "cut.parquet").write_bytes(content)
         message = server.failure("FROM read_parquet('cut.parquet')")
         assert "cut.parquet: " in message and "not a Parquet file" in message
+    for name, content in ("a", whole), ("b", whole[:4] + b"\xff" * 20 + whole[24:]):
+        (root / f"page-{name}.parquet").write_bytes(content)
+    assert "page-b.parquet: " in server.failure("FROM 'page-b.parquet'")
+    assert "one of 2 Parquet files (page-a.parquet, ...)" in server.failure("FROM 'page-*.parquet'")
     refused = 0
     for number in range(150):
         content = bytearray(whole)

@@ -1,16 +1,10 @@
 /* The macros read_<format>() and read_<format>_schema(), and the calls of a statement. */
 #include "engine/tabular.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include <stdlib.h>
-
-#include "base/clock.h"
 #include "engine/listed_rows.h"
 #include "engine/twins.h"
-#include "format/parquet/footer.h"
-#include "store/unchanged.h"
 
 #define SQL_FUNCTION "pharos_tabular_sql"
 #define SCHEMA_FUNCTION "pharos_tabular_schema"
@@ -25,6 +19,7 @@ typedef struct {
     Map calls; /* by the text of their arguments */
     Arena keys;
     Buffer groups;
+    Buffer local; /* Entry of each file that has a local path */
 } Calls;
 
 static void call_destroy(TabularCall *call) {
@@ -44,6 +39,7 @@ static void calls_destroy(void *state) {
     map_free(&calls->calls);
     arena_free(&calls->keys);
     buffer_free(&calls->groups);
+    buffer_free(&calls->local);
     free(calls);
 }
 
@@ -53,7 +49,7 @@ static Calls *calls_of(Session *session) {
     return slot ? *slot : NULL;
 }
 
-static Status call_open(TabularCall *call, const char *arguments, size_t size, Buffer *groups,
+static Status call_open(TabularCall *call, const char *arguments, size_t size, Calls *calls,
                         Error *err) {
     call->arguments = json_loadb(arguments, size, 0, NULL);
     const char *format = json_string_value(tabular_argument(call, "format"));
@@ -62,7 +58,10 @@ static Status call_open(TabularCall *call, const char *arguments, size_t size, B
     if (!call->format)
         return error_set(err, ST_INVALID, "an argument holds a NUL or a number out of range");
     TRY(tabular_open(call, err));
-    return tabular_write_sql(call, groups, err);
+    TRY(tabular_write_sql(call, &calls->groups, err));
+    for (const TabularFile *file = call->files; file < call->files + call->file_count; file++)
+        if (file->local_path) buffer_append(&calls->local, &file->entry, sizeof(Entry));
+    return buffer_status(&calls->local, err);
 }
 
 static Status call_find(Session *session, const char *arguments, size_t size,
@@ -74,10 +73,11 @@ static Status call_find(Session *session, const char *arguments, size_t size,
     TabularCall *call = calloc(1, sizeof *call);
     if (!call) return error_nomem(err);
     call->session = session;
-    size_t known_groups = calls->groups.size;
-    Status st = call_open(call, arguments, size, &calls->groups, err);
+    size_t known_groups = calls->groups.size, known_local = calls->local.size;
+    Status st = call_open(call, arguments, size, calls, err);
     if (st) {
         calls->groups.size = known_groups;
+        calls->local.size = known_local;
         call_destroy(call);
     }
     *out = slot->value = st ? NULL : call;
@@ -95,51 +95,10 @@ bool tabular_is_called(Session *session) {
     return !calls || calls->calls.count;
 }
 
-Status tabular_check_unchanged(Session *session, Error *err) {
+EntryList tabular_local_files(Session *session) {
     const Calls *calls = calls_of(session);
-    if (!calls) return error_nomem(err);
-    for (size_t i = 0; i < calls->calls.capacity; i++) {
-        const TabularCall *call = calls->calls.slots[i].value;
-        for (size_t f = 0; call && f < call->file_count; f++)
-            if (call->files[f].local_path)
-                TRY_IN(store_check_unchanged(session_access(session), &call->files[f].entry, NULL,
-                                             err),
-                       err, "%s", call->files[f].entry.path);
-    }
-    return ST_OK;
-}
-
-static Status blame_file(Session *session, const Entry *entry, double wanted, int64_t deadline,
-                         Error *err) {
-    Source *source;
-    if (clock_steady() > deadline || source_open(session_access(session), entry, &source, err))
-        return ST_OK;
-    uint64_t size = parquet_largest_page(source, deadline) >> 20;
-    source_close(source);
-    if (2 * (double)size < wanted) return ST_OK; /* the engine rounds up to a power of two */
-    return error_set(err, ST_LIMIT,
-                     "%s: a page claims %" PRIu64
-                     " MiB when decompressed: it is damaged, or needs a larger "
-                     "BEACON_VM_MEMORY_SIZE",
-                     entry->path, size);
-}
-
-Status tabular_blame_page(Session *session, const char *message, Error *err) {
-    enum { SUSPECT_MIB = 64, SEARCH_SECONDS = 2 };
-    static const char start[] = "Out of Memory Error: failed to allocate data of size ";
-    const Calls *calls = calls_of(session);
-    if (!calls || strncmp(message, start, strlen(start)) != 0) return ST_OK;
-    char *unit;
-    double wanted = strtod(message + strlen(start), &unit);
-    wanted *= !strncmp(unit, " GiB", 4) ? 1024 : !strncmp(unit, " MiB", 4);
-    int64_t deadline = clock_steady() + SEARCH_SECONDS * NANOS_PER_SECOND;
-    for (size_t i = 0; wanted >= SUSPECT_MIB && i < calls->calls.capacity; i++) {
-        const TabularCall *call = calls->calls.slots[i].value;
-        for (size_t f = 0; call && f < call->file_count; f++)
-            if (call->files[f].local_path)
-                TRY(blame_file(session, &call->files[f].entry, wanted, deadline, err));
-    }
-    return ST_OK;
+    return calls ? (EntryList){(Entry *)calls->local.data, calls->local.size / sizeof(Entry)}
+                 : (EntryList){0};
 }
 
 static void *same_session(void *session) {

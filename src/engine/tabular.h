@@ -126,10 +126,12 @@ const char *tabular_type_name(const TabularCall *call, duckdb_logical_type type,
 Status tabular_write_sql(TabularCall *call, Buffer *scans, Error *err);
 /* Whether the statement may read such files. */
 bool tabular_is_called(Session *session);
-/* For a statement's end: the engine does not notice a change in a file that it reads by itself. */
+/* The files of the statement that the engine reads by itself. They die with the statement. */
+EntryList tabular_local_files(Session *session);
+/* For a statement's end: the engine does not notice a change in those. */
 Status tabular_check_unchanged(Session *session, Error *err);
-/* For a statement's failure: the engine does not say which file's page it had no memory for. Fails
- * if `message` is of that kind, and the file is found. */
+/* For a statement's failure: the engine does not name a file whose pages it cannot decode, or has
+ * no memory for. Fails if `message` is of those kinds, and a file is to blame. */
 Status tabular_blame_page(Session *session, const char *message, Error *err);
 /* The group that TABULAR_SCAN is called for; NULL past the statement's last. */
 FileGroup *tabular_group(Session *session, uint64_t position);
