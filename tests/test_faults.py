@@ -47,8 +47,11 @@ def start(*arguments, **settings):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    found = {}
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with suppress(FileNotFoundError):  # a running server's files come and go
+            found[str(path.relative_to(folder))] = path.read_bytes()
+    return found
 
 
 # Files that change
