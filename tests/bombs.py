@@ -178,6 +178,13 @@ def ragged(*lengths):
     return write
 
 
+def hdf5_links(path):
+    with h5py.File(path, "w") as file:
+        file["v"] = [1]
+        for i in range(MIB):
+            file.id.links.create_soft(b"%07d" % i, b"/v")
+
+
 def hdf5_repeats(path):
     hdf5(shape=(1,), attributes={"a": np.zeros(7000)})(path)
     with h5py.File(path, "a") as file:

@@ -19,7 +19,7 @@ from bombs import GIB, MIB, ODV_HEAD, ODV_ROW
 from harness import PHAROS, environment
 
 CAPS = {resource.RLIMIT_DATA: 512 * MIB, resource.RLIMIT_CPU: 10}
-LARGE_CAPS = {resource.RLIMIT_DATA: 7 * GIB, resource.RLIMIT_CPU: 60}
+LARGE_CAPS = {resource.RLIMIT_DATA: 16 * GIB, resource.RLIMIT_CPU: 60}
 if PHAROS.parent.name == "sanitized":
     CAPS = LARGE_CAPS = {}  # the sanitizer reserves terabytes
 
@@ -103,6 +103,7 @@ REFUSED = {
     "missing.h5": (bombs.hdf5(shape=(1,), attributes={"missing_value": range(17)}), "16 missing"),
     "types.h5": (bombs.hdf5_nested, "32 deep"),
     "path.h5": (bombs.hdf5_groups("g" * 200, 21), "4096 bytes"),
+    "links.h5": (bombs.hdf5_links, "1048576 links"),
     "repeats.h5": (bombs.hdf5_repeats, "repeat too often"),
     "filters.h5": (bombs.hdf5_filters, "filter pipeline"),
     "string.nc": (bombs.netcdf("S1", n=2, width=GIB + 1), "1 GiB"),
