@@ -205,6 +205,11 @@ def test_calendar_text_compares_with_a_date(server, prefix):
         "t > '2000-02-30 06:00:00'": 2,
         "t <= TIMESTAMP '2000-02-30 12:00'": 3,
         "t >= '2000-02-30T12:00:00.000Z'": 2,
+        "t >= '2000-02-30T12:00:00+00:00'": 2,
+        f"t < {prefix}'2000-2-30'": 1,
+        f"t = {prefix}'2000/3/1'": 1,
+        f"t >= {prefix}'2000/02/30'": 3,
+        "t > '2000-02-30 6:00'": 2,
     }
     filters = ", ".join(f"count(*) FILTER ({test})" for test in counts)
     (answer,) = server.rows(f"SELECT {filters} FROM {CALENDAR}")
@@ -216,6 +221,11 @@ def test_dates_in_other_text_and_in_timestamps_compare_as_ever(server):
     tests = "count(*) FILTER (t = '2020-01-01'), count(*) FILTER (t <= '2020-01-01 12:00:00')"
     for kind in ("VARCHAR", "TIMESTAMP"):
         assert server.rows(f"SELECT {tests} FROM (SELECT s::{kind} AS t FROM {times})") == [(1, 2)]
+
+
+def test_loosely_spelled_dates_in_other_text_compare_as_ever(server):
+    days = "(VALUES ('2020/01/09'), ('2020/01/10'), ('2020/01/11')) v(s)"
+    assert server.rows(f"SELECT s FROM {days} WHERE s < '2020/01/10'") == [("2020/01/09",)]
 
 
 def test_describe_and_summarize(server):

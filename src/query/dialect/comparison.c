@@ -80,21 +80,42 @@ typedef struct {
     char day[40];   /* 2000-02-30T */
     char full[40];  /* as calendar columns have it */
     bool is_typed;
+    bool is_loose; /* as 2000/2/30, which sorts far from the other two */
 } Instant;
+
+/* With the dashes and zeros that a loose spelling lacks. */
+static void tighten(const char *text, char *out, size_t room) {
+    char year[5], month[3], day[3], hour[3] = "";
+    int used = 0;
+    if (sscanf(text, "%4[0-9]%*1[-/]%2[0-9]%*1[-/]%2[0-9]%n%*1[T ]%2[0-9]%n", year, month, day,
+               &used, hour, &used) < 3)
+        snprintf(out, room, "%s", text);
+    else
+        snprintf(out, room, "%s-%s%s-%s%s%s%s%s", year, month[1] ? "" : "0", month,
+                 day[1] ? "" : "0", day,
+                 !*hour    ? ""
+                 : hour[1] ? "T"
+                           : "T0",
+                 hour, text + used);
+}
 
 static bool instant_of(const json_t *literal, Instant *out) {
     static const char shape[] = "0000-00-00T00:00:00.000000000";
     out->is_typed = words_have("DATE TIMESTAMP*", cast_type(literal));
-    const char *text =
+    const char *written =
         string_text(constant_value(out->is_typed ? json_object_get(literal, "child") : literal));
+    char text[sizeof out->plain];
+    tighten(written, text, sizeof text);
     size_t length = strlen(text);
+    out->is_loose = length != strlen(written) || strchr(written, '/');
+    if (length > TIME_LENGTH && !strcmp(text + length - 6, "+00:00")) length -= 6;
     length -= length > DATE_LENGTH && text[length - 1] == 'Z';
     if (length < DATE_LENGTH || length >= sizeof shape) return false;
     for (size_t i = 0; i < length; i++)
         if (shape[i] == '0' ? !isdigit((unsigned char)text[i])
                             : text[i] != shape[i] && (i != DATE_LENGTH || text[i] != ' '))
             return false;
-    snprintf(out->plain, sizeof out->plain, "%s", text);
+    snprintf(out->plain, sizeof out->plain, "%s", written);
     snprintf(out->day, sizeof out->day, "%.*sT", DATE_LENGTH, text);
     if (!strcmp(cast_type(literal), "DATE")) length = DATE_LENGTH;
     while (length > TIME_LENGTH && strchr("0.", text[length - 1])) length--;
@@ -106,7 +127,7 @@ static bool instant_of(const json_t *literal, Instant *out) {
 
 /* Whether comparing the text as it was written is already right for a calendar column. */
 static bool is_right_as_written(const char *sign, const Instant *instant) {
-    if (instant->is_typed) return false;
+    if (instant->is_typed || instant->is_loose) return false;
     return !strcmp(instant->plain, instant->full) ||
            (strlen(instant->plain) == DATE_LENGTH && words_have(LESS " " AT_LEAST, sign));
 }
@@ -119,6 +140,11 @@ static json_t *compare_text(const char *sign, json_t *subject, const char *text)
  * ordinary text compares as ever. The first operand alone is a bound that prunes. */
 static json_t *test_order(const char *sign, json_t *subject, const Instant *instant) {
     json_t *full = compare_text(sign, subject, instant->full);
+    if (instant->is_loose)
+        return node_case(
+            node_call("regexp_matches", NODES(node_cast(json_deep_copy(subject), "VARCHAR"),
+                                              node_text("^[0-9]{4}-..-..T"))),
+            full, compare_text(sign, subject, instant->plain));
     if (strcmp(instant->plain, instant->full) >= 0) return full;
     bool is_upper = words_have(LESS " " AT_MOST, sign);
     json_t *plain = compare_text(sign, subject, instant->plain);
