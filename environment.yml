@@ -14,6 +14,7 @@ dependencies:
   - duckdb-extension-httpfs=1.5.1
   - jemalloc
   - libdeflate
+  - isa-l
   - zlib
   - zstd
   - lz4-c

@@ -170,6 +170,8 @@ def test_values(saved, content, arguments, expected):
         ("a\n2024-01-01\n2024-01-01 12:00\n", "infer_records := 1", "is not a date"),
         ("a\nx\n°C\n".encode("cp1252"), "", "line 3: the text is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "", "gzip: truncated"),
+        (gzip.compress(CLEAN.encode())[:-1], "", "gzip: truncated"),
+        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "", "gzip: the checksum does not match"),
         (SAME_TABLE["zstd"][:-3], "", "zstd: truncated"),
         ("a\n1\n", "types := {'a': 'INT) FROM x --'}", "a column's type must be"),
     ],
@@ -209,6 +211,15 @@ def test_random_cells_across_many_blocks(saved, pack):
     source = save(pack(out.getvalue().encode()))
     assert server.rows(f"FROM {source}") == [(row, float(n), t) for row, n, t in cells]
     assert server.rows(f"SELECT count(*), sum(row) FROM {source}") == [(50_000, sum(range(50_000)))]
+
+
+def test_a_read_may_end_anywhere_in_a_gzip_member(saved):
+    server, save = saved
+    extra_and_name = b"\x1f\x8b\x08\x0c" + bytes(6) + b"\x04\0AB\0\0" + b"rows.csv\0"
+    member = extra_and_name + gzip.compress(b"1\n2\n")[10:]
+    for shift in range(len(member)):
+        first = gzip.compress(b"n\n" + b"\n" * shift, 0)
+        assert server.rows(f"SELECT sum(n) FROM {save(first + member * 4000)}") == [(12_000,)]
 
 
 def test_short_numbers(saved):

@@ -2,28 +2,31 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/library.h"
 #include "base/recode.h"
 
-#define SYMBOLS(X) X(inflateInit2_) X(inflate) X(inflateReset) X(inflateEnd)
-LIBRARY_DEFINE(zlib, SYMBOLS)
+#define SYMBOLS(X) \
+    X(isal_inflate_init) X(isal_gzip_header_init) X(isal_read_gzip_header) X(isal_inflate)
+LIBRARY_DEFINE(isal, SYMBOLS)
 
-enum {
-    LOCAL_READ = 128 << 10,
-    REMOTE_READ = 4 << 20,
-    LARGEST_STEP = 16 << 20,
-    GZIP_WINDOW = 15 + 16
-};
+enum { LOCAL_READ = 128 << 10, REMOTE_READ = 4 << 20, LARGEST_STEP = 16 << 20 };
+
+/* libdeflate cannot stream, and zlib takes three times as long as this. */
+typedef struct {
+    struct inflate_state state;
+    struct isal_gzip_header header;
+    bool is_past_header;
+} Gzip;
 
 struct TextStream {
     Source *source;
     uint64_t offset; /* of the next read */
-    z_stream *gzip;
+    Gzip *gzip;
     ZSTD_DStream *zstd;
     Buffer packed;
     size_t packed_used;
@@ -38,10 +41,8 @@ static Status start(TextStream *stream, const char *encoding, Error *err) {
     if (source_size(stream->source) >= 4)
         TRY(source_view(stream->source, (Extent){0, 4}, &magic, err));
     if (!memcmp(magic, "\x1f\x8b", 2)) {
-        TRY(zlib_load(err));
-        if (!(stream->gzip = calloc(1, sizeof(z_stream))) ||
-            zlib.inflateInit2_(stream->gzip, GZIP_WINDOW, ZLIB_VERSION, sizeof(z_stream)) != Z_OK)
-            return error_nomem(err);
+        TRY(isal_load(err));
+        if (!(stream->gzip = malloc(sizeof(Gzip)))) return error_nomem(err);
     }
     if (!memcmp(magic, "\x28\xb5\x2f\xfd", 4) && !(stream->zstd = ZSTD_createDStream()))
         return error_nomem(err);
@@ -63,7 +64,6 @@ Status text_stream_open(Source *source, const char *encoding, TextStream **out, 
 
 void text_stream_close(TextStream *stream) {
     if (!stream) return;
-    if (stream->gzip) zlib.inflateEnd(stream->gzip);
     free(stream->gzip);
     ZSTD_freeDStream(stream->zstd);
     if (stream->is_converted) iconv_close(stream->converter);
@@ -88,25 +88,33 @@ static Status read_stored(TextStream *stream, size_t size, Buffer *out, Error *e
     return at ? source_read(stream->source, extent, at, err) : error_nomem(err);
 }
 
-/* Returns the cause of a failure, or NULL. */
-static const char *inflate_step(TextStream *stream, ZSTD_inBuffer *in, ZSTD_outBuffer *out) {
-    if (stream->zstd) {
-        size_t left = ZSTD_decompressStream(stream->zstd, out, in);
-        stream->is_inside_frame = left;
-        return ZSTD_isError(left) ? ZSTD_getErrorName(left) : NULL;
+/* Each step returns the cause of a failure, or NULL. */
+static const char *zstd_step(TextStream *stream, ZSTD_inBuffer *in, ZSTD_outBuffer *out) {
+    size_t left = ZSTD_decompressStream(stream->zstd, out, in);
+    stream->is_inside_frame = left;
+    return ZSTD_isError(left) ? ZSTD_getErrorName(left) : NULL;
+}
+
+static const char *gzip_step(TextStream *stream, ZSTD_inBuffer *in, ZSTD_outBuffer *out) {
+    Gzip *gzip = stream->gzip;
+    struct inflate_state *state = &gzip->state;
+    if (!stream->is_inside_frame) { /* a file may have many members */
+        isal.isal_inflate_init(state);
+        isal.isal_gzip_header_init(&gzip->header);
+        state->crc_flag = ISAL_GZIP_NO_HDR_VER;
+        gzip->is_past_header = false;
     }
-    z_stream *gzip = stream->gzip;
-    gzip->next_in = (Bytef *)in->src + in->pos;
-    gzip->avail_in = (uInt)(in->size - in->pos);
-    gzip->next_out = out->dst;
-    gzip->avail_out = (uInt)out->size;
-    int result = zlib.inflate(gzip, Z_NO_FLUSH);
-    in->pos = in->size - gzip->avail_in;
-    out->pos = out->size - gzip->avail_out;
-    stream->is_inside_frame = result != Z_STREAM_END;
-    if (result == Z_STREAM_END) zlib.inflateReset(gzip); /* another member may follow */
-    if (result == Z_OK || result == Z_STREAM_END || result == Z_BUF_ERROR) return NULL;
-    return gzip->msg ? gzip->msg : "bad data";
+    state->next_in = (uint8_t *)in->src + in->pos;
+    state->avail_in = (uint32_t)(in->size - in->pos);
+    state->next_out = out->dst;
+    state->avail_out = (uint32_t)out->size;
+    int result = gzip->is_past_header ? 0 : isal.isal_read_gzip_header(state, &gzip->header);
+    if ((gzip->is_past_header = result == ISAL_DECOMP_OK)) result = isal.isal_inflate(state);
+    in->pos = in->size - state->avail_in;
+    out->pos = out->size - state->avail_out;
+    stream->is_inside_frame = state->block_state != ISAL_BLOCK_FINISH;
+    if (result == ISAL_DECOMP_OK || result == ISAL_END_INPUT) return NULL;
+    return result == ISAL_INCORRECT_CHECKSUM ? "the checksum does not match" : "damaged data";
 }
 
 static Status read_inflated(TextStream *stream, size_t size, Buffer *out, Error *err) {
@@ -119,7 +127,7 @@ static Status read_inflated(TextStream *stream, size_t size, Buffer *out, Error 
     ZSTD_inBuffer from = {stream->packed.data, stream->packed.size, stream->packed_used};
     ZSTD_outBuffer to = {buffer_extend(out, size), size, 0};
     if (!to.dst) return error_nomem(err);
-    const char *cause = inflate_step(stream, &from, &to);
+    const char *cause = (stream->zstd ? zstd_step : gzip_step)(stream, &from, &to);
     out->size -= size - to.pos;
     stream->packed_used = from.pos;
     if (!cause && !from.size && !to.pos && stream->is_inside_frame) cause = "truncated";
