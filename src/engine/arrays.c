@@ -1,10 +1,15 @@
 /* read_<format>() and read_<format>_schema(), for each row of the table of formats. */
 #include "engine/call.h"
 #include "engine/listed_rows.h"
+#include "engine/tree.h"
 #include "wire/type_name.h"
 
 #define AS_READER(name, reader) "read_" #reader,
 const char *const array_readers[] = {FORMATS(AS_READER) NULL};
+
+bool calls_array_reader(const json_t *function) {
+    return sql_names_any(array_readers, json_text(function, "function_name"));
+}
 
 const char *column_type_text(const Column *column, Arena *arena) {
     static const char *const arrow_formats[TYPE_COUNT] = {

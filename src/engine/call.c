@@ -80,9 +80,8 @@ static Status make_offers(Call *call, const Collection *c, Error *err) {
     for (size_t i = 0; !session->wanted && !c->column_count && i < c->table.withheld_count; i++)
         if (c->table.withheld[i].is_unreadable)
             return error_set(err, ST_INVALID, "%s", c->table.withheld[i].reason);
-    /* count(*) asks for the first column, which should cost nothing. No star shows this one. */
-    if (session->wanted || !c->column_count)
-        call->offers[call->offer_count++] = (Offer){"pharos#row", NO_COLUMN, NULL};
+    /* No star shows it. */
+    if (session->wanted || !c->column_count) call->offers[call->offer_count++] = ROW_OFFER;
     for (uint32_t i = 0; i < c->column_count; i++) {
         const Column *column = &c->columns[i];
         bool has_rival = !column->has_case_twin && twins_has_rival(session, column->name);
@@ -110,6 +109,26 @@ static void release_collection(void *collection) {
     collection_close(collection);
 }
 
+Status call_adopt(Call *call, Collection *collection, Error *err) {
+    if (!session_defer(call->session, release_collection, collection)) return error_nomem(err);
+    call->collection = collection;
+    return ST_OK;
+}
+
+Call *call_create(Session *session, const char *arguments, bool is_join) {
+    Call *call = ARENA_NEW(&session->statement_arena, Call, 1);
+    if (!call) return NULL;
+    call->session = session;
+    call->arguments = arguments;
+    call->is_join = is_join;
+    pthread_mutex_lock(&session->lock);
+    Call **tail = &session->calls;
+    while (*tail) tail = &(*tail)->next;
+    *tail = call;
+    pthread_mutex_unlock(&session->lock);
+    return call;
+}
+
 static Status open_call(Call *call, Error *err) {
     Session *session = call->session;
     const Engine *engine = session->engine;
@@ -129,10 +148,9 @@ static Status open_call(Call *call, Error *err) {
     TRY(json_object_size(session->unit)
             ? work_unit_open(&options, session->unit, &session->statement_arena, &collection, err)
             : collection_open(&options, &collection, err));
-    if (!session_defer(session, release_collection, collection)) return error_nomem(err);
-    TRY(make_offers(call, collection, err));
-    call->collection = collection;
-    return ST_OK;
+    Status st = make_offers(call, collection, err);
+    if (st) collection_close(collection);
+    return st ? st : call_adopt(call, collection, err);
 }
 
 Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err) {
@@ -142,15 +160,8 @@ Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err
     TRY(value_strings(bind_argument(info, 0), arena, &arguments, &count, err));
     if (count != 1) return error_set(err, ST_INVALID, "expected one string");
     if ((*out = call_find(session, arguments[0]))) return ST_OK;
-    if (!(*out = ARENA_NEW(arena, Call, 1))) return error_nomem(err);
-    (*out)->session = session;
-    (*out)->arguments = arguments[0];
-    pthread_mutex_lock(&session->lock);
-    Call **tail = &session->calls;
-    while (*tail) tail = &(*tail)->next;
-    *tail = *out;
-    pthread_mutex_unlock(&session->lock);
-    return open_call(*out, err);
+    return (*out = call_create(session, arguments[0], false)) ? open_call(*out, err)
+                                                              : error_nomem(err);
 }
 
 static bool is_units_of(const char *name, const char *variable) {
@@ -189,14 +200,15 @@ ScanTotals session_totals(Session *session) {
     pthread_mutex_lock(&session->lock);
     for (const Call *call = session->calls; call; call = call->next) {
         const ScanCounters *counters = &call->counters;
+        totals.rows += counters->rows;
+        done += counters->work_done;
+        work += counters->work;
+        if (call->is_join) continue;
         uint64_t read = counters->chunks_read, chunks = counters->chunks;
         totals.files += counters->files;
         totals.files_read += counters->files_read;
         totals.chunks_read += read;
         totals.chunks_skipped += chunks - MIN(read, chunks);
-        totals.rows += counters->rows;
-        done += counters->work_done;
-        work += counters->work;
     }
     pthread_mutex_unlock(&session->lock);
     totals.fraction = work ? (double)done / (double)work : -1;
@@ -205,7 +217,9 @@ ScanTotals session_totals(Session *session) {
 
 void session_files(Session *session, size_t limit, Buffer *out) {
     for (const Call *call = session->calls; call; call = call->next)
-        for (size_t i = 0; call->collection && i < call->collection->count && limit; i++, limit--)
+        for (size_t i = 0;
+             call->collection && !call->is_join && i < call->collection->count && limit;
+             i++, limit--)
             buffer_printf(out, "%s\n", call->collection->paths[i]);
     if (out->size) out->size = drop_url_queries((char *)buffer_text(out));
 }

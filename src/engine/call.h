@@ -17,6 +17,9 @@ typedef struct {
     const char *refusal; /* the error if the statement reads it; or NULL */
 } Offer;
 
+/* count(*) asks for the first column, which should cost nothing. */
+#define ROW_OFFER ((Offer){"pharos#row", NO_COLUMN, NULL})
+
 /* Bound once, however often the engine asks, and kept until the statement ends. */
 typedef struct Call {
     struct Call *next;
@@ -28,6 +31,7 @@ typedef struct Call {
     size_t offer_count;
     const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
     bool is_planned, is_reduced;
+    bool is_join;             /* of other calls, which count its files and chunks */
     bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
 } Call;
 
@@ -36,6 +40,10 @@ Status read_path_arguments(Session *session, const json_t *arguments, Collection
                            Error *err);
 /* NULL if the statement has bound no such call. */
 Call *call_find(const Session *session, const char *arguments);
+/* Adds a call that has no collection yet; NULL when out of memory. */
+Call *call_create(Session *session, const char *arguments, bool is_join);
+/* Takes the collection, also on failure. */
+Status call_adopt(Call *call, Collection *collection, Error *err);
 /* The call that a bind is for, opened if it is new. */
 Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err);
 /* Fails if the column's numbers mean different things in different files, unless its units are
@@ -66,3 +74,4 @@ Status add_feed_function(Engine *engine, duckdb_connection connection, Error *er
 Status add_group_functions(Engine *engine, duckdb_connection connection, Error *err);
 /* Ends with NULL. */
 extern const char *const array_readers[];
+bool calls_array_reader(const json_t *function);

@@ -41,6 +41,13 @@ static void describe_call(const Call *call, bool analyzes, const char *no_plan, 
     if (analyzes) write_figures(call, text);
 }
 
+static void describe_join(const Call *call, bool analyzes, Buffer *text) {
+    buffer_puts(text, "aligned join");
+    write_figure(text, "", "pairs", call->counters.files);
+    buffer_printf(text, "\nreduced=%s", call->is_reduced ? "true" : "false");
+    if (analyzes) write_figure(text, "", "rows", call->counters.rows);
+}
+
 static void describe_foreign(ForeignCall *call, bool analyzes, Buffer *text) {
     buffer_puts(text, call->table->label);
     if (analyzes) {
@@ -88,8 +95,11 @@ static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, 
     }
     for (const Call *call = session->calls; call; call = call->next) {
         if (!call->collection) continue;
-        describe_call(call, analyzes, no_plan, &text);
-        add_row(sql, "scan", &text);
+        if (call->is_join)
+            describe_join(call, analyzes, &text);
+        else
+            describe_call(call, analyzes, no_plan, &text);
+        add_row(sql, call->is_join ? "join" : "scan", &text);
     }
     for (ForeignCall *call = session->foreign_calls; call; call = call->next) {
         describe_foreign(call, analyzes, &text);

@@ -38,15 +38,8 @@ typedef struct {
     json_t *side, *key;
 } Parts;
 
-static bool find_array(json_t *node, void *found) {
-    *(bool *)found |= sql_names_any(array_readers, json_text(node, "function_name"));
-    return true;
-}
-
-static bool reads_arrays(json_t *side) {
-    bool found = false;
-    tree_walk(side, find_array, &found);
-    return found;
+static bool reads_arrays(const json_t *side) {
+    return tree_has(side, calls_array_reader);
 }
 
 static bool put_parts(json_t *node, void *context) {
@@ -69,7 +62,7 @@ static Status fill_in(Joins *joins, const char *sql, Parts parts, json_t **out) 
 }
 
 /* Two reads must give the same rows, which limits, samples, chance and other servers need not. */
-static bool find_unsteady(json_t *node, void *found) {
+static bool is_unsteady(const json_t *node) {
     const char *type = json_text(node, "type");
     bool is_steady =
         json_has(node, "expression_class", "BOUND_FUNCTION") ? function_is_repeatable(node)
@@ -82,31 +75,26 @@ static bool find_unsteady(json_t *node, void *found) {
                   words_have("LOGICAL_PROJECTION LOGICAL_FILTER LOGICAL_EXPRESSION_GET "
                              "LOGICAL_CHUNK_GET LOGICAL_DUMMY_SCAN LOGICAL_UNNEST LOGICAL_UNION",
                              type);
-    *(bool *)found |= !is_steady;
-    return is_steady;
+    return !is_steady;
 }
 
-static Status write_keys(Joins *joins, Parts other, Buffer *sql) {
+static Status write_keys(Joins *joins, Parts other, const char **sql) {
     json_t *tree;
     Plan plan;
-    bool is_unsteady = false;
     TRY(fill_in(joins, KEYS, other, &tree));
     if (json_object_set(json_member(tree, "node"), "cte_map", json_member(joins->root, "cte_map")))
         return error_nomem(joins->err);
-    TRY(session_unparse(joins->session, tree, sql, joins->err));
-    TRY(plan_read(joins->session, buffer_text(sql), true, &plan, joins->err));
-    tree_walk(plan.tree, find_unsteady, &is_unsteady);
-    return is_unsteady ? ST_UNSUPPORTED : ST_OK;
+    TRY(plan_of_tree(joins->session, tree, &plan, joins->err));
+    *sql = plan.sql;
+    return tree_has(plan.tree, is_unsteady) ? ST_UNSUPPORTED : ST_OK;
 }
 
 /* NULL if there is none. */
 static const char *filtered_text(Joins *joins, Parts other) {
     Arena *arena = &joins->session->statement_arena;
-    Buffer keys = {0};
-    const char *sql = write_keys(joins, other, &keys)
-                          ? NULL
-                          : arena_printf(arena, WRITE_TEST, buffer_text(&keys));
-    buffer_free(&keys);
+    const char *keys;
+    const char *sql =
+        write_keys(joins, other, &keys) ? NULL : arena_printf(arena, WRITE_TEST, keys);
     if (!sql) return NULL;
     duckdb_result result;
     joins->status = connection_query(joins->session->connection, sql, NULL, 0, &result, joins->err);
@@ -172,28 +160,24 @@ static bool visit(json_t *node, void *context) {
     return true;
 }
 
-static bool find_join(json_t *node, void *found) {
-    *(bool *)found |= json_has(node, "type", "JOIN");
-    return true;
+static bool is_join(const json_t *node) {
+    return json_has(node, "type", "JOIN");
 }
 
-static bool find_collation(json_t *node, void *found) {
-    *(bool *)found |= *json_text(node, "collation") != '\0';
-    return true;
+static bool has_collation(const json_t *node) {
+    return *json_text(node, "collation");
 }
 
-static bool may_gain(const Session *session, json_t *tree) {
-    bool is_large = false, has_join = false, has_collation = false;
+static bool may_gain(const Session *session, const json_t *tree) {
+    bool is_large = false;
     for (const Call *call = session->calls; call; call = call->next)
         is_large |= call->collection && call->collection->rows >= MANY_ROWS;
-    if (is_large) tree_walk(tree, find_join, &has_join);
-    if (has_join) tree_walk(tree, find_collation, &has_collation);
-    return has_join && !has_collation && session->has_own_transaction &&
-           session->engine->options.settings->enable_pruning;
+    return is_large && tree_has(tree, is_join) && !tree_has(tree, has_collation) &&
+           session->has_own_transaction && session->engine->options.settings->enable_pruning;
 }
 
 Status joins_push_down(Session *session, const json_t *tree, bool *has_restarted, Error *err) {
-    if (!may_gain(session, (json_t *)tree)) return ST_OK;
+    if (!may_gain(session, tree)) return ST_OK;
     json_t *copy = json_deep_copy(tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
     Joins joins = {session, json_member(copy, "node"), .err = err};
@@ -203,10 +187,7 @@ Status joins_push_down(Session *session, const json_t *tree, bool *has_restarted
     /* The query itself may never meet the row that failed. */
     if ((*has_restarted = joins.status))
         return connection_run(session->connection, "ROLLBACK; BEGIN", err);
-    Buffer sql = {0};
     Plan plan;
-    bool is_planned = joins.tests && !session_unparse(session, copy, &sql, err) &&
-                      !plan_read(session, buffer_text(&sql), true, &plan, err);
-    buffer_free(&sql);
+    bool is_planned = joins.tests && !plan_of_tree(session, copy, &plan, err);
     return is_planned ? pushdown_plan(&plan, err) : ST_OK;
 }

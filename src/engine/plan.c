@@ -165,3 +165,14 @@ Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, E
     out->is_simple = stream.scan && stream.scan->call;
     return walk.has_failed ? error_nomem(err) : ST_OK;
 }
+
+Status plan_of_tree(Session *session, json_t *statement, Plan *out, Error *err) {
+    Buffer text = {0};
+    Status st = session_unparse(session, statement, &text, err);
+    const char *sql = st ? NULL : arena_strdup(&session->statement_arena, buffer_text(&text));
+    buffer_free(&text);
+    if (!sql) return st ? st : error_nomem(err);
+    TRY(plan_read(session, sql, true, out, err));
+    out->sql = sql;
+    return ST_OK;
+}

@@ -20,7 +20,10 @@ typedef struct {
     Terms outputs;                    /* may be fewer than the statement's columns */
     bool is_simple;                   /* it only filters and projects one of `scans` */
     json_t *tree;
+    const char *sql; /* set by plan_of_tree */
 } Plan;
 
 /* ST_UNSUPPORTED or ST_INVALID if the engine gives no plan. */
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err);
+/* The optimised plan of a statement's syntax tree. */
+Status plan_of_tree(Session *session, json_t *statement, Plan *out, Error *err);

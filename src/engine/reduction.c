@@ -135,10 +135,6 @@ static json_t *add_placeholder(const Rewrite *rewrite, Buffer *text) {
     return is_added ? json_sprintf(PLACEHOLDER "%zu", json_array_size(rewrite->texts) - 1) : NULL;
 }
 
-static bool replace_node(json_t *node, json_t *with) {
-    return with && !json_object_clear(node) && !json_object_update_new(node, with);
-}
-
 static void note_finish(const Select *select, const json_t *node, Finish finish) {
     for (size_t i = 0; i < json_count(select->node, "select_list"); i++)
         if (json_item(select->node, "select_list", i) == node) select->finishes[i] = finish;
@@ -166,7 +162,7 @@ static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Par
                       json_text(node, "alias"), "column_names", name);
         is_added &= other != NULL;
         json_decref(other);
-        if (!replace_node(node, reference) || !is_added) return false;
+        if (!tree_replace(node, reference) || !is_added) return false;
     }
     return true;
 }
@@ -178,32 +174,26 @@ static bool replace_source(const Rewrite *rewrite, const Select *select, const P
     bool is_written = write_source(select, partials, items, names, filters, &sql);
     json_t *table = json_pack("{s:s,s:s,s:o}", "type", "BASE_TABLE", "alias", source_name(from),
                               "table_name", add_placeholder(rewrite, &sql));
-    return replace_node(from, table) && is_written &&
+    return tree_replace(from, table) && is_written &&
            !json_object_set(select->node, "where_clause", json_null()) &&
            !json_object_set_new(select->node, "cte_map", json_pack("{s:[]}", "map"));
 }
 
-static bool find_partial_column(json_t *node, void *found) {
-    *(bool *)found |= !strncmp(json_text(node, "alias"), "pharos#", strlen("pharos#"));
-    return true;
+static bool is_partial_column(const json_t *node) {
+    return !strncmp(json_text(node, "alias"), "pharos#", strlen("pharos#"));
 }
 
-static bool find_foreign_aggregate(json_t *node, void *found) {
-    if (!json_has(node, "expression_class", "BOUND_AGGREGATE")) return true;
-    bool is_ours = false;
-    tree_walk(json_member(node, "children"), find_partial_column, &is_ours);
-    *(bool *)found |= !is_ours;
-    return false;
+static bool is_foreign_aggregate(const json_t *node) {
+    return json_has(node, "expression_class", "BOUND_AGGREGATE") &&
+           !tree_has(json_member(node, "children"), is_partial_column);
 }
 
 /* Any other aggregate, perhaps inside a macro, would take partial groups for rows. */
 static Status check_aggregates(const Rewrite *rewrite, const Select *select) {
     Plan plan;
-    bool has_foreign = false;
     if (!select->has_unvetted_call) return ST_OK;
     TRY(plan_node(rewrite, select->node, false, &plan));
-    tree_walk(plan.tree, find_foreign_aggregate, &has_foreign);
-    return has_foreign ? ST_UNSUPPORTED : ST_OK;
+    return tree_has(plan.tree, is_foreign_aggregate) ? ST_UNSUPPORTED : ST_OK;
 }
 
 static Status choose_predicate(const Rewrite *rewrite, const Plan *plan, Partials *partials,
@@ -302,7 +292,7 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
         if (original == rewrite->root && plan.scans->filters.count == filter_count)
             TRY(try_direct(rewrite, &select, partials, items));
     }
-    if (!replace_node(original, json_incref(select.node))) return error_nomem(rewrite->err);
+    if (!tree_replace(original, json_incref(select.node))) return error_nomem(rewrite->err);
     rewrite->has_rewritten = call->is_reduced = true;
     return ST_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "engine/direct.h"
 
-/* At most one of the last two is set. Both die with the statement. */
+/* Of the last two, `direct` goes first. Both die with the statement. */
 typedef struct {
     duckdb_prepared_statement answered; /* the bound query, if its rows go to the caller; or NULL */
     const char *sql;                    /* to run instead */

@@ -1,6 +1,7 @@
 /* A statement's way into the engine: bind its query, read the plan for predicates, rewrite what the
  * scan can reduce, and run it. */
 #include "base/log.h"
+#include "engine/aligned_joins.h"
 #include "engine/explain.h"
 #include "engine/foreign_call.h"
 #include "engine/joins.h"
@@ -156,7 +157,8 @@ static const char *with_names(const Statement *s, const char *query) {
 static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
     /* The rewriting has names of its own, which the user's must not be mistaken for. */
-    bool may_rewrite = s->tree && !strcasestr(s->query, "pharos#");
+    bool may_rewrite =
+        s->tree && !strcasestr(s->query, "pharos#") && !strcasestr(s->query, JOINED_PREFIX);
     Plan plan;
     bool has_restarted = false;
     if (may_rewrite) TRY(joins_push_down(session, s->tree, &has_restarted, err));
@@ -176,6 +178,7 @@ static Status optimize(Statement *s, Error *err) {
     TRY(tabular_pushdown(session, &plan, err));
     if (!may_rewrite || !plan.scans || !session->engine->options.settings->enable_reductions)
         return ST_OK;
+    TRY(aligned_joins_rewrite(session, &s->tree, &plan, &s->reduced.sql, err));
     s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
     if (plan.is_simple) return reduction_of_selection(session, s->tree, &plan, &s->reduced, err);
     return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, &s->reduced, err);

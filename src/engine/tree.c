@@ -9,6 +9,20 @@ void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void 
     json_array_foreach(node, index, child) tree_walk(child, visit, context);
 }
 
+bool tree_has(const json_t *node, bool (*test)(const json_t *object)) {
+    const char *key;
+    size_t index;
+    json_t *child;
+    if (json_is_object(node) && test(node)) return true;
+    json_object_foreach((json_t *)node, key, child) if (tree_has(child, test)) return true;
+    json_array_foreach(node, index, child) if (tree_has(child, test)) return true;
+    return false;
+}
+
+bool tree_replace(json_t *node, json_t *with) {
+    return with && !json_object_clear(node) && !json_object_update_new(node, with);
+}
+
 const char *source_name(const json_t *source) {
     const json_t *function = json_member(source, "function");
     if (*json_text(source, "alias")) return json_text(source, "alias");

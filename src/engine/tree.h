@@ -38,6 +38,10 @@ static inline const char *boxed_number(const json_t *node) {
 
 /* Calls `visit` on the node and, where it returns true, on each object below, in order. */
 void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
+/* Whether the node or any object below passes the test. */
+bool tree_has(const json_t *node, bool (*test)(const json_t *object));
+/* Gives a node the members of another, which it takes; false for NULL or when out of memory. */
+bool tree_replace(json_t *node, json_t *with);
 /* What qualifies the columns of an item of FROM; may be "". */
 const char *source_name(const json_t *source);
 /* Whether an item of a select list is a star that leaves out and changes nothing. */

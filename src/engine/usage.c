@@ -128,14 +128,16 @@ Status usage_narrow(Session *session, json_t *statement, Error *err) {
     return usage.status;
 }
 
-/* Whether the query's columns are those of an array source, through any subqueries. */
 static bool shows_source(const json_t *node) {
-    const json_t *from = json_member(node, "from_table"), *item = json_item(node, "select_list", 0);
+    const json_t *item = json_item(node, "select_list", 0);
     return ignores_columns(node) && json_count(node, "select_list") == 1 && is_plain_star(item) &&
-           !*json_text(item, "relation_name") &&
-           (sql_names_any(array_readers,
-                          json_text(json_member(from, "function"), "function_name")) ||
-            shows_source(json_member(json_member(from, "subquery"), "node")));
+           !*json_text(item, "relation_name") && usage_is_source(json_member(node, "from_table"));
+}
+
+bool usage_is_source(const json_t *table) {
+    return !json_count(table, "column_name_alias") &&
+           (calls_array_reader(json_member(table, "function")) ||
+            shows_source(json_member(json_member(table, "subquery"), "node")));
 }
 
 /* The probe selects nothing, and the source offers it only the columns that it still names. */
@@ -151,10 +153,7 @@ static Status plan_narrowly(Session *session, Call *call, json_t *probe, Plan *o
     call->offer_count = 0;
     for (size_t i = 0; i < count; i++)
         if (!i || wanted_has(wanted, all[i].name)) few[call->offer_count++] = all[i];
-    Buffer sql = {0};
-    Status st = session_unparse(session, probe, &sql, err);
-    if (!st) st = plan_read(session, buffer_text(&sql), true, out, err);
-    buffer_free(&sql);
+    Status st = plan_of_tree(session, probe, out, err);
     call->offers = all;
     call->offer_count = count;
     return st;

@@ -9,3 +9,5 @@ Status usage_narrow(Session *session, json_t *statement, Error *err);
 /* As plan_read, for a `SELECT *` of one wide source, whose own plan would take longer than a small
  * file's rows. ST_UNSUPPORTED for any other statement. The outputs have no types. */
 Status usage_plan_star(Session *session, const json_t *statement, Plan *out, Error *err);
+/* Whether an item of FROM has just the columns of an array source, through any subqueries. */
+bool usage_is_source(const json_t *table);

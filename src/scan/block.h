@@ -96,6 +96,9 @@ typedef struct {
     int64_t **positions; /* along each ragged dimension, once worked out */
 } Block;
 
+/* Fills in the slots, and `wanted`, which the caller frees. */
+Status plan_assign_slots(ScanPlan *plan, Arena *arena, Error *err);
+
 /* Opens a member whose plan and member are set, and cuts what may match into blocks. */
 Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err);
 /* Releases what it holds but keeps its arena's memory, for the next member. */

@@ -222,6 +222,38 @@ Status collection_open(const CollectionOptions *options, Collection **out, Error
     return st;
 }
 
+Status collection_create(const Collection *like, Container *container, ScanCounters *counters,
+                         Collection **out, Error *err) {
+    Collection *c = calloc(1, sizeof *c);
+    Container **containers = c ? ARENA_NEW(&c->arena, Container *, 1) : NULL;
+    if (!containers) {
+        free(c);
+        return error_nomem(err);
+    }
+    c->options = (CollectionOptions){like->options.format, .access = like->options.access,
+                                     .settings = like->options.settings, .counters = counters};
+    pthread_mutex_init(&c->skipped_lock, NULL);
+    c->pool = like->pool;
+    c->is_remote = like->is_remote;
+    c->containers = containers;
+    c->containers[c->container_count++] = container;
+    Status st = (c->schemas = schema_set_create()) ? make_members(c, container->count, err)
+                                                   : error_nomem(err);
+    if (st) collection_close(c);
+    *out = st ? NULL : c;
+    return st;
+}
+
+Status collection_lay_out(Collection *c, const char *const *dimensions, size_t count, Error *err) {
+    c->options.table = (TableOptions){dimensions, .dimension_count = count};
+    TRY(table_merge(c->summaries, c->paths, c->count, &c->options.table, &c->arena, &c->table,
+                    err));
+    c->rows = count_rows(c);
+    c->columns = (Column *)c->table.columns;
+    c->column_count = c->table.column_count;
+    return ST_OK;
+}
+
 void collection_close(Collection *c) {
     if (!c) return;
     for (size_t i = 0; i < c->count; i++) dataset_release(c->members[i].dataset);

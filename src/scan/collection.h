@@ -79,6 +79,12 @@ Status collection_list(const CollectionOptions *options, const Selector *selecto
 /* Lists the datasets and learns their schemas, opening only those that the index lacks. Borrows
  * all that the options point to. */
 Status collection_open(const CollectionOptions *options, Collection **out, Error *err);
+/* A collection of a container that lies in no file, and is read where another collection is. The
+ * caller fills in each member, path and summary, and then lays it out on those dimensions. */
+Status collection_create(const Collection *like, Container *container, ScanCounters *counters,
+                         Collection **out, Error *err);
+Status collection_lay_out(Collection *collection, const char *const *dimensions, size_t count,
+                          Error *err);
 /* Accepts NULL. */
 void collection_close(Collection *collection);
 

@@ -13,6 +13,23 @@ enum {
     MAX_BLOCK_CELLS = 256 << 20,
 };
 
+Status plan_assign_slots(ScanPlan *plan, Arena *arena, Error *err) {
+    const Collection *c = plan->collection;
+    bool *is_used = ARENA_NEW(arena, bool, c->column_count);
+    plan->column_of_slot = ARENA_NEW(arena, uint32_t, c->column_count);
+    plan->slot_of_column = ARENA_NEW(arena, uint32_t, c->column_count);
+    if (!is_used || !plan->column_of_slot || !plan->slot_of_column) return error_nomem(err);
+    for (size_t i = 0; i < plan->column_count; i++) is_used[plan->columns[i]] = true;
+    if (plan->predicate) predicate_mark_columns(plan->predicate, is_used);
+    for (uint32_t column = 0; column < c->column_count; column++) {
+        if (!is_used[column]) continue;
+        plan->slot_of_column[column] = (uint32_t)plan->slot_count;
+        plan->column_of_slot[plan->slot_count++] = column;
+        TRY(wanted_add(&plan->wanted, c->columns[column].name, err));
+    }
+    return ST_OK;
+}
+
 static Status measure_grid(Part *part, Reader *reader, Error *err) {
     const Collection *c = part->plan->collection;
     const Grid *grid = &part->layout->grid;

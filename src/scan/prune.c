@@ -79,6 +79,9 @@ static Status prune_by_expression(const Collection *c, Expression *expression, u
     return st == ST_INVALID ? ST_OK : st;
 }
 
+static Status prune_members(const Collection *c, const Predicate *predicate, uint8_t *alive,
+                            Error *err);
+
 static Status prune_by_any(const Collection *c, const Predicate *any, uint8_t *alive, Arena *arena,
                            Error *err) {
     uint8_t *doubtful = arena_copy(arena, alive, c->count),
@@ -93,7 +96,8 @@ static Status prune_by_any(const Collection *c, const Predicate *any, uint8_t *a
     return ST_OK;
 }
 
-Status prune_members(const Collection *c, const Predicate *predicate, uint8_t *alive, Error *err) {
+static Status prune_members(const Collection *c, const Predicate *predicate, uint8_t *alive,
+                            Error *err) {
     Arena arena = {0};
     Status st = ST_OK;
     if (predicate->kind == PREDICATE_AND)
@@ -107,4 +111,12 @@ Status prune_members(const Collection *c, const Predicate *predicate, uint8_t *a
         prune_by_leaf(c, predicate, alive, &arena);
     arena_free(&arena);
     return st;
+}
+
+Status prune_collection(const Collection *c, const Predicate *predicate, Arena *arena,
+                        uint8_t **alive, Error *err) {
+    if (!(*alive = arena_alloc(arena, c->count, 1))) return error_nomem(err);
+    for (size_t i = 0; i < c->count; i++)
+        (*alive)[i] = c->table.layouts[i] && (!c->share.chosen || c->share.chosen[i]);
+    return predicate ? prune_members(c, predicate, *alive, err) : ST_OK;
 }

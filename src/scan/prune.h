@@ -4,6 +4,7 @@
 #include "scan/collection.h"
 #include "scan/predicate.h"
 
-/* Clears alive[member] where no row of it can satisfy the predicate. */
-Status prune_members(const Collection *collection, const Predicate *predicate, uint8_t *alive,
-                     Error *err);
+/* Sets a flag for each member that has rows, belongs to this process and may satisfy the predicate,
+ * which may be NULL. */
+Status prune_collection(const Collection *collection, const Predicate *predicate, Arena *arena,
+                        uint8_t **alive, Error *err);

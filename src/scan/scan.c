@@ -392,31 +392,10 @@ void scan_pause(Scan *scan) {
     pthread_mutex_unlock(&scan->lock);
 }
 
-static Status assign_slots(Scan *scan, Error *err) {
-    ScanPlan *plan = &scan->plan;
-    const Collection *c = plan->collection;
-    bool *is_used = ARENA_NEW(&scan->arena, bool, c->column_count);
-    plan->column_of_slot = ARENA_NEW(&scan->arena, uint32_t, c->column_count);
-    plan->slot_of_column = ARENA_NEW(&scan->arena, uint32_t, c->column_count);
-    if (!is_used || !plan->column_of_slot || !plan->slot_of_column) return error_nomem(err);
-    for (size_t i = 0; i < plan->column_count; i++) is_used[plan->columns[i]] = true;
-    if (plan->predicate) predicate_mark_columns(plan->predicate, is_used);
-    for (uint32_t column = 0; column < c->column_count; column++) {
-        if (!is_used[column]) continue;
-        plan->slot_of_column[column] = (uint32_t)plan->slot_count;
-        plan->column_of_slot[plan->slot_count++] = column;
-        TRY(wanted_add(&plan->wanted, c->columns[column].name, err));
-    }
-    return ST_OK;
-}
-
 static Status choose_members(Scan *scan, Error *err) {
     const Collection *c = scan->plan.collection;
     int64_t start = clock_steady();
-    if (!(scan->alive = arena_alloc(&scan->arena, c->count, 1))) return error_nomem(err);
-    for (size_t i = 0; i < c->count; i++)
-        scan->alive[i] = c->table.layouts[i] && (!c->share.chosen || c->share.chosen[i]);
-    if (scan->plan.predicate) TRY(prune_members(c, scan->plan.predicate, scan->alive, err));
+    TRY(prune_collection(c, scan->plan.predicate, &scan->arena, &scan->alive, err));
     size_t alive = 0;
     for (size_t i = 0; i < c->count; i++) alive += scan->alive[i];
     scan->counters->files_pruned += c->count - alive;
@@ -445,7 +424,8 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err) {
         .helper_count = threads - 1,
     };
     scan->helpers = ARENA_NEW(&scan->arena, Helper, threads);
-    Status st = scan->helpers ? assign_slots(scan, err) : error_nomem(err);
+    Status st =
+        scan->helpers ? plan_assign_slots(&scan->plan, &scan->arena, err) : error_nomem(err);
     if (!st) st = choose_members(scan, err);
     if (st) scan_close(scan);
     *out = st ? NULL : scan;

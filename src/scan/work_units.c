@@ -108,10 +108,8 @@ Status work_units_list(const Collection *c, const Predicate *predicate, uint64_t
                        Error *err) {
     Arena arena = {0};
     Cutter cutter = {.collection = c, .units = out};
-    uint8_t *alive = arena_alloc(&arena, c->count, 1);
-    if (!alive) return error_nomem(err);
-    for (size_t i = 0; i < c->count; i++) alive[i] = c->table.layouts[i] != NULL;
-    Status st = predicate ? prune_members(c, predicate, alive, err) : ST_OK;
+    uint8_t *alive;
+    Status st = prune_collection(c, predicate, &arena, &alive, err);
     choose_witnesses(&cutter);
     for (size_t i = 0; !st && i < c->count; i++)
         if (alive[i]) st = add_member(&cutter, i, rows, err);

@@ -1,0 +1,242 @@
+/* Each pair becomes a dataset on the main member's grid, whose variables are the columns of both
+ * sides. A read of one is a block of that side's own member. */
+#include "scan/aligned.h"
+
+typedef struct {
+    Container container;
+    const Join *join;
+    const Pair *pairs;
+    ScanPlan plans[SIDE_COUNT];
+    size_t rank, column_count;
+    const char **dimensions, **columns; /* their names */
+} Aligned;
+
+/* The storage of a dataset. */
+typedef struct {
+    Part parts[SIDE_COUNT];
+    uint8_t main_axes[SIDE_COUNT][MAX_RANK]; /* for each of a side's axes that is longer than 1 */
+} Both;
+
+/* The storage of a variable. */
+typedef struct {
+    size_t side;
+    uint32_t column;
+} Origin;
+
+static uint64_t axis_length(const Collection *c, size_t member, size_t axis) {
+    return c->summaries[member].lengths[c->table.layouts[member]->grid.dimensions[axis]];
+}
+
+static void match_axes(const Aligned *aligned, const Pair *pair, Both *both) {
+    const Collection *other = aligned->join->sides[OTHER_SIDE].collection;
+    size_t member = pair->members[OTHER_SIDE];
+    for (size_t d = 0; d < aligned->rank; d++) both->main_axes[MAIN_SIDE][d] = (uint8_t)d;
+    Axes left = pair->keyed_axes;
+    for (size_t d = 0; d < other->table.layouts[member]->grid.rank; d++) {
+        if (axis_length(other, member, d) == 1) continue;
+        both->main_axes[OTHER_SIDE][d] = (uint8_t)__builtin_ctz(left);
+        left &= left - 1;
+    }
+}
+
+/* The main grid's axes that a column lies along. A constant, and a column that varies along all
+ * others, also take those of length 1: a reduction tells small columns from large by their rank. */
+static Axes axes_of(const Aligned *aligned, const Pair *pair, const Dataset *dataset,
+                    Origin origin) {
+    const Both *both = dataset->storage;
+    const Collection *c = aligned->join->sides[origin.side].collection;
+    size_t member = pair->members[origin.side];
+    const Field *field = collection_field(c, member, origin.column);
+    Axes axes = 0, units = 0, all = AXIS(aligned->rank) - 1;
+    for (size_t i = 0; field && i < field->rank; i++) {
+        size_t axis = (size_t)c->table.layouts[member]->grid.axes[field->dimensions[i]];
+        if (axis_length(c, member, axis) != 1) axes |= AXIS(both->main_axes[origin.side][axis]);
+    }
+    for (size_t d = 0; d < aligned->rank; d++)
+        if (dataset->dimensions[d].length == 1) units |= AXIS(d);
+    return !axes || (axes | units) == all ? axes | units : axes;
+}
+
+static bool add_variable(Dataset *dataset, const char *name, Type type, Axes axes, Origin origin) {
+    uint32_t *dimensions = ARENA_NEW(&dataset->arena, uint32_t, MAX_RANK);
+    Variable *variable = &dataset->variables[dataset->variable_count++];
+    *variable = (Variable){name, type, .dimensions = dimensions,
+                           .storage = arena_copy(&dataset->arena, &origin, sizeof origin)};
+    for (; dimensions && axes; axes &= axes - 1)
+        dimensions[variable->rank++] = (uint32_t)__builtin_ctz(axes);
+    return dimensions && variable->storage;
+}
+
+static Status read_column(Dataset *dataset, const Variable *variable, const Box *box,
+                          Reader *reader, Arena *arena, Values *out, Error *err) {
+    Both *both = dataset->storage;
+    const Origin *origin = variable->storage;
+    Part *part = &both->parts[origin->side];
+    Box own = {.rank = part->grid.rank};
+    for (size_t d = 0; d < own.rank; d++) {
+        own.count[d] = 1;
+        for (size_t i = 0; part->axes & AXIS(d) && i < box->rank; i++) {
+            if (variable->dimensions[i] != both->main_axes[origin->side][d]) continue;
+            own.start[d] = box->start[i];
+            own.count[d] = box->count[i];
+        }
+    }
+    Block block = {.part = part, .reader = reader, .arena = arena};
+    const Cells *cells;
+    Status st = block_start(&block, &own, err);
+    if (!st) st = block_column(&block, origin->column, &cells, err);
+    if (!st) st = block_check_source(&block, err);
+    if (!st) *out = cells->values;
+    reader->source = NULL;
+    return collection_fail(part->plan->collection, part->member, st, err);
+}
+
+/* Fills in all but the chunks, and opens no file. */
+static Status describe(const Aligned *aligned, const Pair *pair, Dataset *dataset, Error *err) {
+    const JoinSide *sides = aligned->join->sides;
+    dataset->dimensions = ARENA_NEW(&dataset->arena, Dimension, aligned->rank);
+    dataset->variables = ARENA_NEW(&dataset->arena, Variable, aligned->column_count + 1);
+    dataset->storage = ARENA_NEW(&dataset->arena, Both, 1);
+    if (!dataset->dimensions || !dataset->variables || !dataset->storage) return error_nomem(err);
+    dataset->keeps_order = true;
+    dataset->read_decoded = read_column;
+    match_axes(aligned, pair, dataset->storage);
+    for (size_t d = 0; d < aligned->rank; d++)
+        dataset->dimensions[dataset->dimension_count++] =
+            (Dimension){aligned->dimensions[d],
+                        axis_length(sides[MAIN_SIDE].collection, pair->members[MAIN_SIDE], d),
+                        .has_no_index = true};
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        for (size_t i = 0; i < sides[side].column_count; i++) {
+            Origin origin = {side, sides[side].columns[i]};
+            if (!add_variable(dataset, aligned->columns[dataset->variable_count],
+                              sides[side].collection->columns[origin.column].type,
+                              axes_of(aligned, pair, dataset, origin), origin))
+                return error_nomem(err);
+        }
+    }
+    /* Never read: it fixes the order of the axes. */
+    return add_variable(dataset, "joined", TYPE_I8, AXIS(aligned->rank) - 1, (Origin){0})
+               ? ST_OK
+               : error_nomem(err);
+}
+
+static Status follow_chunks(Dataset *dataset, Variable *variable, Error *err) {
+    const Both *both = dataset->storage;
+    size_t side = ((const Origin *)variable->storage)->side;
+    const Part *part = &both->parts[side];
+    uint64_t *chunk = ARENA_NEW(&dataset->arena, uint64_t, variable->rank);
+    if (!(variable->chunk = chunk)) return error_nomem(err);
+    for (size_t i = 0; i < variable->rank; i++)
+        for (size_t d = 0; d < part->grid.rank; d++)
+            if (part->axes & AXIS(d) && both->main_axes[side][d] == variable->dimensions[i])
+                chunk[i] = part->granule[d];
+    return ST_OK;
+}
+
+static void release_both(Dataset *dataset) {
+    Both *both = dataset->storage;
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        part_clear(&both->parts[side]);
+        arena_free(&both->parts[side].arena);
+    }
+}
+
+static Status open_pair(Container *container, size_t member, Reader *reader,
+                        const OpenOptions *options, Dataset *dataset, Error *err) {
+    (void)options;
+    Aligned *aligned = (Aligned *)container;
+    const Pair *pair = &aligned->pairs[member];
+    TRY(describe(aligned, pair, dataset, err));
+    dataset->release = release_both;
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        Part *part = &((Both *)dataset->storage)->parts[side];
+        *part =
+            (Part){&aligned->plans[side], pair->members[side], .lock = PTHREAD_MUTEX_INITIALIZER};
+        Status st = part_open(part, reader, &dataset->arena, err);
+        reader->source = NULL;
+        TRY(collection_fail(part->plan->collection, part->member, st, err));
+        part->plan->collection->options.counters->files_read++;
+    }
+    for (size_t v = 0; v < dataset->variable_count; v++)
+        TRY(follow_chunks(dataset, &dataset->variables[v], err));
+    return ST_OK;
+}
+
+static void release_aligned(Container *container) {
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        wanted_free(&((Aligned *)container)->plans[side].wanted);
+}
+
+/* The main side keeps its names, which tie coordinates to their axes. */
+static Status choose_names(Aligned *aligned, Arena *arena, Error *err) {
+    const JoinSide *sides = aligned->join->sides;
+    const Layout *const *layouts = sides[MAIN_SIDE].collection->table.layouts;
+    const Layout *first = layouts[aligned->pairs[0].members[MAIN_SIDE]];
+    aligned->rank = first->grid.rank;
+    for (size_t i = 0; i < aligned->container.count; i++)
+        if (layouts[aligned->pairs[i].members[MAIN_SIDE]]->grid.rank != aligned->rank)
+            return ST_UNSUPPORTED;
+    aligned->dimensions = ARENA_NEW(arena, const char *, aligned->rank);
+    aligned->columns = ARENA_NEW(arena, const char *,
+                                 sides[MAIN_SIDE].column_count + sides[OTHER_SIDE].column_count);
+    if (!aligned->dimensions || !aligned->columns) return error_nomem(err);
+    for (size_t d = 0; d < aligned->rank; d++)
+        aligned->dimensions[d] = first->schema->dimensions[first->grid.dimensions[d]].name;
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        for (size_t i = 0; i < sides[side].column_count; i++) {
+            const char *name = sides[side].collection->columns[sides[side].columns[i]].name;
+            if (side == OTHER_SIDE)
+                name = arena_printf(arena, "%s#%zu", name, aligned->column_count);
+            if (!(aligned->columns[aligned->column_count++] = name)) return error_nomem(err);
+        }
+    }
+    return ST_OK;
+}
+
+static Status summarize_pairs(Aligned *aligned, Collection *c, Error *err) {
+    const JoinSide *sides = aligned->join->sides;
+    for (size_t i = 0; i < c->count; i++) {
+        const size_t *members = aligned->pairs[i].members;
+        c->members[i] = (Member){.container = &aligned->container, .position = i};
+        c->paths[i] = arena_printf(&c->arena, "the join of %s and %s",
+                                   sides[MAIN_SIDE].collection->paths[members[MAIN_SIDE]],
+                                   sides[OTHER_SIDE].collection->paths[members[OTHER_SIDE]]);
+        Dataset *dataset = c->paths[i] ? dataset_create() : NULL;
+        Status st =
+            dataset ? describe(aligned, &aligned->pairs[i], dataset, err) : error_nomem(err);
+        if (!st) st = summary_of(c->schemas, dataset, NULL, &c->arena, &c->summaries[i], err);
+        dataset_release(dataset);
+        TRY(st);
+    }
+    return ST_OK;
+}
+
+static Status bind_pairs(Aligned *aligned, Collection *c, Error *err) {
+    const JoinSide *sides = aligned->join->sides;
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        aligned->plans[side] = (ScanPlan){sides[side].collection, sides[side].columns,
+                                          .column_count = sides[side].column_count};
+        TRY(plan_assign_slots(&aligned->plans[side], &c->arena, err));
+    }
+    TRY(summarize_pairs(aligned, c, err));
+    TRY(collection_lay_out(c, aligned->dimensions, aligned->rank, err));
+    /* Names that clash have merged. */
+    return c->column_count == aligned->column_count + 1 ? ST_OK : ST_UNSUPPORTED;
+}
+
+Status aligned_open(const Join *join, ScanCounters *counters, Arena *arena, Collection **out,
+                    Error *err) {
+    Aligned *aligned = ARENA_NEW(arena, Aligned, 1);
+    if (!aligned) return error_nomem(err);
+    *aligned = (Aligned){{.open = open_pair, .release = release_aligned}, .join = join};
+    TRY(pairs_find(join, arena, &aligned->pairs, &aligned->container.count, err));
+    TRY(choose_names(aligned, arena, err));
+    Collection *c;
+    TRY(collection_create(join->sides[MAIN_SIDE].collection, &aligned->container, counters, &c,
+                          err));
+    Status st = bind_pairs(aligned, c, err);
+    if (st) collection_close(c);
+    *out = st ? NULL : c;
+    return st;
+}
