@@ -7,13 +7,14 @@ typedef struct {
     const Join *join;
     const Pair *pairs;
     ScanPlan plans[SIDE_COUNT];
+    Part shared; /* the other side's member, if every pair has the same */
     size_t rank, column_count;
     const char **dimensions, **columns; /* their names */
 } Aligned;
 
 /* The storage of a dataset. */
 typedef struct {
-    Part parts[SIDE_COUNT];
+    Part own[SIDE_COUNT], *parts[SIDE_COUNT];
     uint8_t main_axes[SIDE_COUNT][MAX_RANK]; /* for each of a side's axes that is longer than 1 */
 } Both;
 
@@ -71,7 +72,7 @@ static Status read_column(Dataset *dataset, const Variable *variable, const Box 
                           Reader *reader, Arena *arena, Values *out, Error *err) {
     Both *both = dataset->storage;
     const Origin *origin = variable->storage;
-    Part *part = &both->parts[origin->side];
+    Part *part = both->parts[origin->side];
     Box own = {.rank = part->grid.rank};
     for (size_t d = 0; d < own.rank; d++) {
         own.count[d] = 1;
@@ -124,7 +125,7 @@ static Status describe(const Aligned *aligned, const Pair *pair, Dataset *datase
 static Status follow_chunks(Dataset *dataset, Variable *variable, Error *err) {
     const Both *both = dataset->storage;
     size_t side = ((const Origin *)variable->storage)->side;
-    const Part *part = &both->parts[side];
+    const Part *part = both->parts[side];
     uint64_t *chunk = ARENA_NEW(&dataset->arena, uint64_t, variable->rank);
     if (!(variable->chunk = chunk)) return error_nomem(err);
     for (size_t i = 0; i < variable->rank; i++)
@@ -136,10 +137,16 @@ static Status follow_chunks(Dataset *dataset, Variable *variable, Error *err) {
 
 static void release_both(Dataset *dataset) {
     Both *both = dataset->storage;
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        part_clear(&both->parts[side]);
-        arena_free(&both->parts[side].arena);
-    }
+    for (size_t side = 0; side < SIDE_COUNT; side++) part_free(&both->own[side]);
+}
+
+static Status open_part(ScanPlan *plan, size_t member, Reader *reader, Arena *scratch, Part *out,
+                        Error *err) {
+    *out = (Part){plan, member, .lock = PTHREAD_MUTEX_INITIALIZER};
+    Status st = part_open(out, reader, scratch, err);
+    reader->source = NULL;
+    plan->collection->options.counters->files_read++;
+    return collection_fail(plan->collection, member, st, err);
 }
 
 static Status open_pair(Container *container, size_t member, Reader *reader,
@@ -149,23 +156,36 @@ static Status open_pair(Container *container, size_t member, Reader *reader,
     const Pair *pair = &aligned->pairs[member];
     TRY(describe(aligned, pair, dataset, err));
     dataset->release = release_both;
+    Both *both = dataset->storage;
     for (size_t side = 0; side < SIDE_COUNT; side++) {
-        Part *part = &((Both *)dataset->storage)->parts[side];
-        *part =
-            (Part){&aligned->plans[side], pair->members[side], .lock = PTHREAD_MUTEX_INITIALIZER};
-        Status st = part_open(part, reader, &dataset->arena, err);
-        reader->source = NULL;
-        TRY(collection_fail(part->plan->collection, part->member, st, err));
-        part->plan->collection->options.counters->files_read++;
+        ScanPlan *plan = &aligned->plans[side];
+        both->parts[side] = plan->is_reread ? &aligned->shared : &both->own[side];
+        if (!plan->is_reread)
+            TRY(open_part(plan, pair->members[side], reader, &dataset->arena, both->parts[side],
+                          err));
     }
     for (size_t v = 0; v < dataset->variable_count; v++)
         TRY(follow_chunks(dataset, &dataset->variables[v], err));
     return ST_OK;
 }
 
+/* A mask or a climatology is decoded once for all of the main side's files. */
+static Status share_other_side(Aligned *aligned, Arena *scratch, Error *err) {
+    size_t member = aligned->pairs[0].members[OTHER_SIDE], count = 1;
+    while (count < aligned->container.count && aligned->pairs[count].members[OTHER_SIDE] == member)
+        count++;
+    ScanPlan *plan = &aligned->plans[OTHER_SIDE];
+    if (!(plan->is_reread = count > 1 && count == aligned->container.count)) return ST_OK;
+    Reader reader = {0};
+    Status st = open_part(plan, member, &reader, scratch, &aligned->shared, err);
+    reader_free(&reader);
+    return st;
+}
+
 static void release_aligned(Container *container) {
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        wanted_free(&((Aligned *)container)->plans[side].wanted);
+    Aligned *aligned = (Aligned *)container;
+    part_free(&aligned->shared);
+    for (size_t side = 0; side < SIDE_COUNT; side++) wanted_free(&aligned->plans[side].wanted);
 }
 
 /* The main side keeps its names, which tie coordinates to their axes. */
@@ -219,6 +239,7 @@ static Status bind_pairs(Aligned *aligned, Collection *c, Error *err) {
                                           .column_count = sides[side].column_count};
         TRY(plan_assign_slots(&aligned->plans[side], &c->arena, err));
     }
+    TRY(share_other_side(aligned, &c->arena, err));
     TRY(summarize_pairs(aligned, c, err));
     TRY(collection_lay_out(c, aligned->dimensions, aligned->rank, err));
     /* Names that clash have merged. */

@@ -27,6 +27,7 @@ typedef struct {
     /* The predicate is applied in full, since the engine will not apply it again. Along an axis on
      * which no column depends, a block may then be of any length. */
     bool is_reducing;
+    bool is_reread; /* its cells are asked for many times, so all of its columns count as small */
 
     /* Filled by the scan: every column that is delivered or tested has a slot. */
     uint32_t *column_of_slot, *slot_of_column;
@@ -103,6 +104,7 @@ Status plan_assign_slots(ScanPlan *plan, Arena *arena, Error *err);
 Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err);
 /* Releases what it holds but keeps its arena's memory, for the next member. */
 void part_clear(Part *part);
+void part_free(Part *part);
 /* Sets the box of a block by its number. */
 void part_block_box(const Part *part, uint64_t number, Box *out);
 /* The chunks of a slot that a box touches. */

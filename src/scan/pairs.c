@@ -97,8 +97,7 @@ static Status survey_member(void *context, size_t item, size_t lane_number, Erro
     arena_reset(&lane->scratch);
     Status st = survey_part(&part, lane, survey, err);
     lane->reader.source = NULL;
-    part_clear(&part);
-    arena_free(&part.arena);
+    part_free(&part);
     return st;
 }
 

@@ -62,7 +62,7 @@ static void describe_slot(const Part *part, const Field *field, Slot *slot) {
         slot->ragged_dimension = (int)i;
         slot->is_small = ragged_is_instance(part->ragged, dimension);
     }
-    slot->is_small |= slot->axes != part->axes || !slot->axes;
+    slot->is_small |= slot->axes != part->axes || !slot->axes || part->plan->is_reread;
     slot->is_read_once = slot->is_small && cells <= MAX_READ_ONCE;
 }
 
@@ -277,4 +277,9 @@ void part_clear(Part *part) {
     dataset_release(part->dataset);
     arena_reset(&part->arena);
     *part = (Part){.arena = part->arena, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void part_free(Part *part) {
+    part_clear(part);
+    arena_free(&part->arena);
 }

@@ -451,8 +451,7 @@ void scan_close(Scan *scan) {
     }
     for (File *file = scan->all_files; file; file = file->sibling) {
         free(file->failure.message);
-        part_clear(&file->part);
-        arena_free(&file->part.arena);
+        part_free(&file->part);
     }
     for (Worker *worker; (worker = scan->idle_workers); free(worker)) {
         scan->idle_workers = worker->next;
