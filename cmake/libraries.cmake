@@ -8,7 +8,8 @@ find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE duckdb.h REQUIRED)
 # Spelled out, because CMake omits folders that conda's compiler knows and clang-tidy does not.
 target_compile_options(libraries INTERFACE -isystem${DUCKDB_INCLUDE})
-target_link_libraries(libraries INTERFACE PkgConfig::linked ${DUCKDB_LIBRARY} Threads::Threads
+# The engine goes first, where its many lookups of its own symbols end soonest.
+target_link_libraries(libraries INTERFACE ${DUCKDB_LIBRARY} PkgConfig::linked Threads::Threads
                       ${CMAKE_DL_LIBS} m)
 # RPATH rather than RUNPATH, because it also holds for dlopen under a sanitizer.
 target_link_options(libraries INTERFACE -Wl,--disable-new-dtags)

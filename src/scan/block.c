@@ -167,13 +167,13 @@ static Status load_box(Block *block, const Slot *slot, const Box *grid, Type typ
     return arrange_values(block->arena, grid, slot->axes, first, strides, out, err);
 }
 
+/* Padding takes the first row, and is marked missing afterwards. */
 #define GATHER_ROWS(size)             \
     for (size_t i = 0; i < rows; i++) \
-        if (positions[i] >= 0)        \
-    memcpy(to + i * (size), from + (size_t)(positions[i] - first) * (size), size)
+    memcpy(to + i * (size), from + (size_t)(MAX(positions[i], first) - first) * (size), size)
 
-static void gather_rows(char *to, const char *from, size_t size, const int64_t *positions,
-                        int64_t first, size_t rows) {
+KERNEL static void gather_rows(char *restrict to, const char *from, size_t size,
+                               const int64_t *positions, int64_t first, size_t rows) {
     switch (size) { /* a constant size makes each copy one instruction */
     case 1: GATHER_ROWS(1); break;
     case 4: GATHER_ROWS(4); break;
@@ -183,36 +183,51 @@ static void gather_rows(char *to, const char *from, size_t size, const int64_t *
     }
 }
 
+typedef struct {
+    int64_t first, last; /* both negative if all is padding */
+    bool is_padded;
+} Reach;
+
+KERNEL static Reach reach_of(const int64_t *positions, size_t rows) {
+    uint64_t first = UINT64_MAX; /* padding is negative, and so comes last */
+    int64_t least = 0, last = -1;
+    for (size_t i = 0; i < rows; i++) {
+        first = MIN(first, (uint64_t)positions[i]);
+        least = MIN(least, positions[i]);
+        last = MAX(last, positions[i]);
+    }
+    return (Reach){(int64_t)first, last, least < 0};
+}
+
 static Status load_ragged(Block *block, const Slot *slot, Type type, Values *out, Error *err) {
     uint32_t dimension = slot->field->dimensions[slot->ragged_dimension];
     size_t rows = block->box.count[0], width = axes_cells(&block->box, slot->axes & ~AXIS(0));
-    int64_t *positions = block->positions[dimension], first = INT64_MAX, last = -1;
+    int64_t *positions = block->positions[dimension];
     if (!positions) {
         if (!(positions = arena_alloc(block->arena, rows, sizeof *positions)))
             return error_nomem(err);
         ragged_positions(block->part->ragged, dimension, block->box.start[0], rows, positions);
         block->positions[dimension] = positions;
     }
-    bool is_padded = false;
-    for (size_t i = 0; i < rows; i++) {
-        is_padded |= positions[i] < 0;
-        first = positions[i] < 0 ? first : MIN(first, positions[i]);
-        last = MAX(last, positions[i]);
-    }
-    TRY(missing_cells(type, rows * width, block->arena, out, err));
-    if (last < 0) return ST_OK;
+    Reach reach = reach_of(positions, rows);
+    if (reach.last < 0) return missing_cells(type, rows * width, block->arena, out, err);
     Box span = block->box;
-    span.start[0] = (uint64_t)first;
-    span.count[0] = (uint64_t)(last - first + 1);
+    span.start[0] = (uint64_t)reach.first;
+    span.count[0] = (uint64_t)(reach.last - reach.first + 1);
     Values stored;
     TRY(load_box(block, slot, &span, type, &stored, err));
-    gather_rows(out->data, stored.data, width * type_size(type), positions, first, rows);
+    *out = (Values){type, rows * width, arena_alloc(block->arena, rows * width, type_size(type)),
+                    arena_alloc(block->arena, rows, width)};
+    if (!out->data || !out->valid) return error_nomem(err);
+    gather_rows(out->data, stored.data, width * type_size(type), positions, reach.first, rows);
     if (stored.valid)
-        gather_rows((char *)out->valid, (char *)stored.valid, width, positions, first, rows);
-    else if (is_padded)
-        for (size_t i = 0; i < rows; i++) memset(out->valid + i * width, positions[i] >= 0, width);
+        gather_rows((char *)out->valid, (char *)stored.valid, width, positions, reach.first, rows);
+    else if (reach.is_padded)
+        memset(out->valid, 1, rows * width);
     else
         out->valid = NULL;
+    for (size_t i = 0; reach.is_padded && i < rows; i++)
+        if (positions[i] < 0) memset(out->valid + i * width, 0, width);
     return ST_OK;
 }
 
