@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from h5py import h5d
 
-from bench.grids import DAYS, FILL, FIRST_DAY, LAT, LON, SCALE
+from bench.grids import BASIN, DAYS, FILL, FIRST_DAY, LAT, LON, SCALE
 from bench.measure import pool_map, shares
 from bench.raw_hdf5 import open_file, read_variable, read_window
 
@@ -69,6 +69,18 @@ def weighted_daily_mean(files: Sequence[Path]) -> np.ndarray:
     weights = np.cos(np.radians(LAT.astype(np.float64)))
     total, fills = (np.concatenate(pool_map(_row_sums, _shared_steps(files))) @ weights).T
     return unpacked_mean(total, fills, weights.sum() * LON.size)
+
+
+def _masked_sums(mask: Path, steps: Steps) -> list[tuple[int, int, int]]:
+    kept = read_variable(open_file(mask), "basin", np.int8).ravel() == BASIN
+    chosen = (cells.ravel()[kept] for _, cells in _days(steps, GLOBE))
+    return [(cells.sum(), int(np.count_nonzero(cells == FILL)), cells.size) for cells in chosen]
+
+
+def masked_daily_mean(files: Sequence[Path], mask: Path) -> np.ndarray:
+    parts = pool_map(functools.partial(_masked_sums, mask), _shared_steps(files))
+    total, fills, count = np.concatenate(parts).T
+    return unpacked_mean(total, fills, count)
 
 
 def month_of(day: int) -> int:

@@ -14,6 +14,7 @@ FIRST_DAY = np.datetime64("2020-01-01")
 LAT = np.arange(-89.875, 90, 0.25, dtype=np.float32)
 LON = np.arange(0.125, 360, 0.25, dtype=np.float32)
 SCALE, FILL = 0.01, -999
+BASIN = 1  # of the mask
 
 
 def _smooth_noise(seed: int, cells: float) -> np.ndarray:
@@ -76,3 +77,14 @@ def daily_grids(folder: Path) -> None:
 def large_grid(folder: Path) -> None:
     """The same days in one file, a chunk for each as netCDF-C would choose."""
     _write(folder / "sst.nc", range(DAYS), (1, LAT.size, LON.size))
+
+
+@generated("basins", version=1)
+def basins(folder: Path) -> None:
+    """A mask on the same grid. Each basin winds through every tile."""
+    with netCDF4.Dataset(folder / "basins.nc", "w") as file:
+        for name, values in {"lat": LAT, "lon": LON}.items():
+            file.createDimension(name, values.size)
+            file.createVariable(name, values.dtype, name)[:] = values
+        winding = (LON + 30 * np.sin(np.radians(4 * LAT))[:, None]) // 15 % 3
+        file.createVariable("basin", "i1", ("lat", "lon"), zlib=True)[:] = winding

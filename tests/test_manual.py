@@ -75,11 +75,13 @@ def examples_of(page):
 
 def write_other_formats(root):
     """What the pages name in formats and calendars that examples/ lacks."""
-    for folder in "casts", "cruise", "hadgem", "wod":
+    for folder in "casts", "cruise", "hadgem", "wod", "u", "v":
         (root / folder).mkdir()
     with xr.open_dataset(root / "sst/sst_2023.nc") as grid:
         grid.to_zarr(root / "sst.zarr", consolidated=False)
         grid.to_zarr(root / "runs/a.zarr", group="ocean", consolidated=False)
+        for name in "uv":
+            grid.rename(sst=name).to_netcdf(root / f"{name}/2023.nc")
     with h5py.File(root / "cruise/a.h5", "w") as file:
         file["run/depth"], file["run/qc/flag"] = [5.0, 10.0], [1, 4]
     with netCDF4.Dataset(root / "wod/ctd.nc", "w") as file:

@@ -339,6 +339,18 @@ def test_an_unknown_column_gets_the_nearest_names(root):
     assert 'bindings: "LATITUDE", ' in failure(root, f"SELECT lat FROM {PROFILES}")
 
 
+def test_an_attribute_without_quotes_is_explained(root):
+    assert 'in double quotes, as "sst.units"' in failure(root, f"SELECT sst.units FROM {GRIDS}")
+
+
+def test_a_function_of_timestamps_on_another_calendar_is_explained(tmp_path):
+    write_grid(tmp_path / "model.nc", 1)
+    with netCDF4.Dataset(tmp_path / "model.nc", "a") as file:
+        file["time"].calendar = "360_day"
+    message = failure(tmp_path, "SELECT strftime(time, '%Y') FROM 'model.nc'")
+    assert "time is text, since its calendar" in message
+
+
 def test_mixed_units_are_refused_until_the_query_deals_with_them(tmp_path):
     write_grid(tmp_path / "a.nc", 0)
     write_grid(tmp_path / "b.nc", 0, units="degC")

@@ -14,7 +14,7 @@ import xarray as xr
 from bench import grid_peers
 from bench.floor import inflating
 from bench.grid_peers import GLOBE, Window
-from bench.grids import DAYS, LAT, LON, daily_grids, large_grid
+from bench.grids import BASIN, DAYS, LAT, LON, basins, daily_grids, large_grid
 from bench.measure import CORES, TOOLS, Timing, scratch, time_program, timed
 from bench.pharos import command
 from bench.report import Report, job, numbers
@@ -159,6 +159,22 @@ def cell_mean(report: Report) -> None:
 @job(daily_grids)
 def climatology(report: Report) -> None:
     race(report, CLIMATOLOGY, daily_grids())
+
+
+@job(daily_grids, basins)
+def masked_mean(report: Report) -> None:
+    files, mask = sorted(daily_grids().glob("*.nc")), basins() / "basins.nc"
+    sql = f"""SELECT time, avg(sst) FROM '{daily_grids().name}/*.nc'
+              JOIN '{basins().name}/{mask.name}' USING (lat, lon)
+              WHERE basin = {BASIN} GROUP BY time"""
+    report.race(
+        f"mean per day over {len(files)} daily files, joined to a mask",
+        command(daily_grids().parent, sql),
+        {"h5py pool": timed(lambda: grid_peers.masked_daily_mean(files, mask))},
+        goal=2,
+        floor=inflating(files, ["sst"], (slice(0, 1), *GLOBE)),
+        agree=same_means,
+    )
 
 
 @job(large_grid)

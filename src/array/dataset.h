@@ -61,6 +61,7 @@ typedef struct {
 } Group;
 
 typedef struct Dataset Dataset;
+struct Decoding;
 
 /* One thread's means to read one dataset. */
 typedef struct {
@@ -102,6 +103,11 @@ struct Dataset {
      * type. *out is read-only, and dies with arena or the dataset. */
     Status (*read_decoded)(Dataset *dataset, const Variable *variable, const Box *box,
                            Reader *reader, Arena *arena, Values *out, Error *err);
+    /* Optional beside that, where they come from other datasets: the cells as those store them,
+     * with the means to decode them, or NULL if they are decoded all the same. */
+    Status (*read_packed)(Dataset *dataset, const Variable *variable, const Box *box,
+                          Reader *reader, Arena *arena, Values *out,
+                          const struct Decoding **decoding, Error *err);
     void (*release)(Dataset *dataset); /* frees what the arena does not hold; may be NULL */
     void *storage;                     /* the format's own */
 

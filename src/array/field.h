@@ -6,7 +6,7 @@
 enum { MAX_MISSING_VALUES = 16 };
 
 /* How stored numbers become numbers or timestamps, cell by cell. */
-typedef struct {
+typedef struct Decoding {
     Type stored;  /* after _Unsigned */
     Type decoded; /* the field's */
     size_t missing_count;

@@ -112,6 +112,20 @@ static Status parse_query(Statement *s, Error *err) {
     return json_array_size(s->session->rival_aliases) ? mark_stored_twins(s, err) : ST_OK;
 }
 
+/* The engine knows such a time only as text, and says so. */
+static void explain_calendar(const Session *session, Error *err) {
+    if (!strstr(err->text, "Binder Error") || !strstr(err->text, "VARCHAR")) return;
+    for (const Call *call = session->calls; call; call = call->next) {
+        for (size_t i = 0; call->collection && i < call->collection->column_count; i++) {
+            const Column *column = &call->collection->columns[i];
+            if (column->type != TYPE_CALENDAR) continue;
+            error_prefix(err, "%s is text, since its calendar has dates that no timestamp holds",
+                         column->name);
+            return;
+        }
+    }
+}
+
 static Status bind_query(Statement *s, Error *err) {
     Session *session = s->session;
     const char *query = s->query;
@@ -133,6 +147,7 @@ static Status bind_query(Statement *s, Error *err) {
         st = prepare_query(s, err);
     }
     if (st) explain_missing_column(session, err);
+    if (st) explain_calendar(session, err);
     return st;
 }
 

@@ -68,8 +68,10 @@ static bool add_variable(Dataset *dataset, const char *name, Type type, Axes axe
     return dimensions && variable->storage;
 }
 
-static Status read_column(Dataset *dataset, const Variable *variable, const Box *box,
-                          Reader *reader, Arena *arena, Values *out, Error *err) {
+/* With no `decoding`, the cells are decoded. */
+static Status read_packed(Dataset *dataset, const Variable *variable, const Box *box,
+                          Reader *reader, Arena *arena, Values *out, const Decoding **decoding,
+                          Error *err) {
     Both *both = dataset->storage;
     const Origin *origin = variable->storage;
     Part *part = both->parts[origin->side];
@@ -83,13 +85,21 @@ static Status read_column(Dataset *dataset, const Variable *variable, const Box 
         }
     }
     Block block = {.part = part, .reader = reader, .arena = arena};
-    const Cells *cells;
+    Cells packed;
+    const Cells *cells = &packed;
     Status st = block_start(&block, &own, err);
-    if (!st) st = block_column(&block, origin->column, &cells, err);
+    if (!st)
+        st = decoding ? block_stored(&block, origin->column, &packed, decoding, err)
+                      : block_column(&block, origin->column, &cells, err);
     if (!st) st = block_check_source(&block, err);
     if (!st) *out = cells->values;
     reader->source = NULL;
     return collection_fail(part->plan->collection, part->member, st, err);
+}
+
+static Status read_decoded(Dataset *dataset, const Variable *variable, const Box *box,
+                           Reader *reader, Arena *arena, Values *out, Error *err) {
+    return read_packed(dataset, variable, box, reader, arena, out, NULL, err);
 }
 
 /* Fills in all but the chunks, and opens no file. */
@@ -100,7 +110,8 @@ static Status describe(const Aligned *aligned, const Pair *pair, Dataset *datase
     dataset->storage = ARENA_NEW(&dataset->arena, Both, 1);
     if (!dataset->dimensions || !dataset->variables || !dataset->storage) return error_nomem(err);
     dataset->keeps_order = true;
-    dataset->read_decoded = read_column;
+    dataset->read_decoded = read_decoded;
+    dataset->read_packed = read_packed;
     match_axes(aligned, pair, dataset->storage);
     for (size_t d = 0; d < aligned->rank; d++)
         dataset->dimensions[dataset->dimension_count++] =

@@ -250,7 +250,8 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
 
 static bool is_plain_array(const Part *part, const Slot *slot, Type type) {
     if (!slot->field || slot->is_read_once || slot->ragged_dimension >= 0 ||
-        !slot->reader.is_direct || slot->field->type != type || slot->axes != part->used_axes)
+        !(slot->reader.is_direct || part->dataset->read_packed) || slot->field->type != type ||
+        slot->axes != part->used_axes)
         return false;
     const int8_t *axes = part->layout->grid.axes;
     for (size_t i = 1; i < slot->field->rank; i++)
@@ -271,15 +272,18 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
         *out = *cells;
         return ST_OK;
     }
-    *decoding = &slot->reader.decoding;
     Box box = field_box(part, slot->field, &block->box);
-    Type type = (*decoding)->stored;
-    *out = (Cells){
-        slot->axes,
-        {type, box_cells(&box), arena_alloc(block->arena, box_cells(&box), type_size(type)), NULL}};
-    if (!out->values.data) return error_nomem(err);
-    count_chunks(block, slot);
     const Variable *variable = slot->reader.variable;
+    count_chunks(block, slot);
+    out->axes = slot->axes;
+    if (part->dataset->read_packed)
+        return part->dataset->read_packed(part->dataset, variable, &box, block->reader,
+                                          block->arena, &out->values, decoding, err);
+    *decoding = &slot->reader.decoding;
+    Type type = (*decoding)->stored;
+    out->values = (Values){type, box_cells(&box),
+                           arena_alloc(block->arena, box_cells(&box), type_size(type)), NULL};
+    if (!out->values.data) return error_nomem(err);
     TRY_IN(part->dataset->read(part->dataset, variable, &box, block->reader, block->arena,
                                out->values.data, err),
            err, "variable %s", variable->name);

@@ -306,19 +306,41 @@ static bool stays_packed(const Measure *measure, const Run *run) {
         return false;
     for (size_t i = 1; i < decoding->missing_count; i++)
         if (decoding->missing[i].i != decoding->missing[0].i) return false;
-    return run->count >= SHORTEST && !run->kept && !measure->step_count &&
+    return run->count >= SHORTEST && !measure->step_count &&
            !(measure->stats & STAT(STAT_SQUARES)) && isfinite(decoding->scale) &&
            isfinite(decoding->offset);
+}
+
+#define BLANK_DROPPED(T)                             \
+    for (size_t i = 0; i < count; i++) {             \
+        T cell = ((const T *)cells)[i];              \
+        ((T *)out)[i] = kept[i] ? cell : (T)missing; \
+    }
+
+KERNEL static void blank_dropped(const void *cells, size_t size, const uint8_t *kept, size_t count,
+                                 int64_t missing, void *restrict out) {
+    if (size == 1) BLANK_DROPPED(uint8_t)
+    if (size == 2) BLANK_DROPPED(uint16_t)
+}
+
+/* Up to PACKED_STRIP stored cells, in which those that the filter drops are missing. */
+static const void *packed_strip(const Run *run, size_t from, size_t count, uint16_t *room) {
+    size_t size = type_size(run->decoding->stored);
+    const void *cells = (const char *)run->values->data + (run->first + from) * size;
+    if (!run->kept) return cells;
+    blank_dropped(cells, size, run->kept + from, count, run->decoding->missing[0].i, room);
+    return room;
 }
 
 static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     const Decoding *decoding = run->decoding;
     size_t size = type_size(decoding->stored);
     PackedTotals all = {.min = INT64_MAX, .max = INT64_MIN};
+    uint16_t room[PACKED_STRIP];
     for (size_t from = 0; from < run->count; from += PACKED_STRIP) {
-        PackedTotals part = fold_packed_for[decoding->stored](
-            (const char *)run->values->data + (run->first + from) * size,
-            MIN(run->count - from, PACKED_STRIP), decoding->missing[0].i);
+        size_t count = MIN(run->count - from, PACKED_STRIP);
+        PackedTotals part = fold_packed_for[decoding->stored](packed_strip(run, from, count, room),
+                                                              count, decoding->missing[0].i);
         all = (PackedTotals){all.count + part.count, all.sum + part.sum, MIN(all.min, part.min),
                              MAX(all.max, part.max)};
     }
@@ -406,9 +428,13 @@ static bool add_packed(const Measure *measure, Recent *recent, const Run *run) {
                recent->offset != decoding->offset) {
         return false;
     }
-    add_packed_for[decoding->stored](
-        (const char *)run->values->data + run->first * type_size(decoding->stored), run->count,
-        decoding->missing[0].i, recent->counts, recent->sums);
+    uint16_t room[PACKED_STRIP];
+    for (size_t from = 0; from < run->count; from += PACKED_STRIP) {
+        size_t count = MIN(run->count - from, PACKED_STRIP);
+        add_packed_for[decoding->stored](packed_strip(run, from, count, room), count,
+                                         decoding->missing[0].i, recent->counts + from,
+                                         recent->sums + from);
+    }
     recent->lines++;
     return true;
 }

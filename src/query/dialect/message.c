@@ -95,11 +95,20 @@ static void name_unsupported(Error *err) {
         error_format(err, "the function %s is not supported", name);
 }
 
+static void suggest_quotes(Error *err) {
+    char field[64], column[64];
+    if (sscanf(err->text, "Binder Error: Cannot extract field '%63[^']' from expression \"%63[^\"]",
+               field, column) == 2)
+        error_format(err, "%s has no fields; an attribute is named in double quotes, as \"%s.%s\"",
+                     column, column, field);
+}
+
 void dialect_reword(Error *err, const char *sql) {
     char *trace = strstr(err->text, "\n\nStack Trace:");
     if (trace) *trace = '\0';
     const char *place = take_quotation(err, sql);
     name_unsupported(err);
+    suggest_quotes(err);
     replace_all(err->text, "pharos_", "");
     replace_all(err->text, "//(", "/(");
 
