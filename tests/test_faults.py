@@ -15,6 +15,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -148,6 +149,12 @@ def replace(path, new):
     path.with_name("next").rename(path)
 
 
+def await_scan(process):
+    """Files are stamped by a clock that moves on only every 10 ms or so."""
+    process.stdout.peek(1)
+    time.sleep(0.02)
+
+
 @pytest.mark.parametrize("name", READERS)
 def test_a_file_that_changes_under_a_scan_gives_the_old_answer_or_an_error(tmp_path, name):
     """The scan waits for its reader, so the change comes when most of the file is still unread."""
@@ -163,7 +170,7 @@ def test_a_file_that_changes_under_a_scan_gives_the_old_answer_or_an_error(tmp_p
         root.mkdir()
         (shutil.copytree if old.is_dir() else shutil.copy)(old, root / name)
         with start("query", "--datasets", root, "--format", "arrows", sql, **settings) as process:
-            process.stdout.peek(1)
+            await_scan(process)
             change(root / name, new)
             answer, message = process.stdout.read(), process.stderr.read().decode()
         shutil.rmtree(root)
@@ -209,7 +216,7 @@ def test_a_zarr_store_may_grow_under_a_scan_but_not_change(tmp_path, name):
         READERS[name][1](root / name, values)
         READERS[name][1](root / "other.zarr", values + 1)
         with start("query", "--datasets", root, "--format", "arrows", sql, **SLOW) as process:
-            process.stdout.peek(1)
+            await_scan(process)
             change(root / name, values)
             answer, message = process.stdout.read(), process.stderr.read().decode()
         shutil.rmtree(root)

@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 
+import pytest
 from harness import eventually
 from mock_kafka import Kafka
 from node import Node
@@ -77,6 +78,32 @@ def test_mqtt_from_another_broker_through_crashes(tmp_path):
                 node.kill()
         with Node(tmp_path) as node:
             assert_each_twice(node, 10_000)
+
+
+def test_messages_are_known_again_after_the_journal_has_moved_on(tmp_path):
+    """The broker is a script, which loses every acknowledgement."""
+    port, messages = free_port(), [b"no JSON", *(b'{"n": %d}' % n for n in range(3))]
+
+    def deliver(count, resumes):
+        with socket.create_server(("127.0.0.1", port)) as broker, broker.accept()[0] as line:
+            line.settimeout(60)
+            line.recv(4096)
+            line.sendall(bytes([0x20, 2, resumes, 0]))
+            for number, message in enumerate(messages[:count], 1):
+                line.sendall(mqtt_publication(b"t", number, message))
+                replies = b""
+                while bytes([0x40, 2, 0, number]) not in replies:
+                    replies += line.recv(4096) or pytest.fail("Pharos hung up")
+
+    with Node(tmp_path) as node:
+        node.command(f"run msg client where broker=127.0.0.1 and port={port} and {TOPIC}")
+        deliver(3, resumes=False)
+    with Node(tmp_path) as node:
+        node.put("lab.other", {"n": 1})
+    assert len(list(tmp_path.glob("ingest/journal/*.log"))) == 1
+    with Node(tmp_path) as node:
+        deliver(4, resumes=True)
+        assert node.rows("SELECT n FROM lab.t ORDER BY n") == [(0,), (1,), (2,)]
 
 
 def test_a_password_for_another_machine_needs_verified_tls(tmp_path):

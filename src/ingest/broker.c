@@ -125,10 +125,12 @@ static Status write_configuration(Broker *broker, Error *err) {
                   "persistence true\npersistence_location %s/\nautosave_interval 1\n"
                   "max_queued_messages 0\nmax_inflight_messages 8192\n"
                   "log_dest stderr\nlog_type error\nlog_timestamp false\nuser %s\n"
-                  "listener 0 /proc/self/fd/0/socket\nlistener 0 /proc/self/fd/0/devices\n",
+                  "listener 0 /proc/self/fd/0/devices\n",
                   folder, folder, folder, self ? self->pw_name : "root");
     if (broker->certificate)
         buffer_printf(&text, "certfile %s\nkeyfile %s\n", broker->certificate, broker->key);
+    /* It opens them in order, so the last answers only if the certificate was good. */
+    buffer_puts(&text, "listener 0 /proc/self/fd/0/socket\n");
     return store_and_free(broker, "mosquitto.conf", &text, err);
 }
 
@@ -170,7 +172,7 @@ static void serve(Broker *broker, Doorway *doorway) {
     for (int64_t saving = 0; !broker->is_stopping && is_running(broker);) {
         if (!broker->is_up) {
             nap();
-            broker->is_up = doorway_knock(broker->devices_socket);
+            broker->is_up = doorway_knock(broker->login.socket);
             continue;
         }
         if (!doorway_pass(doorway, TICK_NANOS, GATHERING * saving)) continue;

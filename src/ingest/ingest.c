@@ -7,6 +7,7 @@
 #include "base/folder.h"
 #include "base/log.h"
 #include "ingest/command.h"
+#include "ingest/receipts.h"
 #include "ingest/subscription.h"
 
 enum { KEPT_ERRORS = 250 };
@@ -142,9 +143,10 @@ static Status open_journal(Ingest *ingest, Error *err) {
     TRY(make_folder(ingest, "archive", "archive_dir", &folders->archive, err));
     TRY(make_folder(ingest, "error", "err_dir", &folders->error, err));
     TRY(make_folder(ingest, "journal", "prep_dir", &journal, err));
+    TRY(receipts_load(ingest, err));
     Journal *opened;
     Status st = journal_open(journal, ingest->lake->settings->ingest_backlog_mb << 20, deliver,
-                             ingest, &opened, err);
+                             receipts_save, ingest, &opened, err);
     ingest->journal = opened;
     return st;
 }

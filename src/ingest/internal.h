@@ -126,7 +126,7 @@ struct Ingest {
     size_t helper_count, helper_turn;
     struct Aggregation *aggregations;
     json_t *aggregation_options; /* by table or database */
-    Map receipts;                /* see subscription.c */
+    Map receipts;                /* see receipts.h */
     json_t *errors;
     uint64_t error_count, flushed_rows;
     uint64_t summarised_rows, summarised_errors; /* at the last `get operator summary` */

@@ -46,6 +46,7 @@ struct Journal {
     int folder;
     uint64_t identity, limit;
     Delivery *deliver;
+    OnSegment *on_segment;
     void *context;
     _Atomic uint64_t size;
     bool is_broken, needs_segment; /* only the writer uses these */
@@ -118,6 +119,7 @@ static Status begin_segment(Journal *journal, Error *err) {
     char name[NAME_ROOM], header[HEADER_BYTES] = MAGIC;
     memcpy(header + 8, &(uint32_t){FORMAT_VERSION}, 4);
     memcpy(header + 12, &journal->identity, 8);
+    TRY(journal->on_segment(journal->context, err));
     TRY(file_store(journal->path, segment_name(number, name), (Span){header, sizeof header}, err));
     int file = openat(journal->folder, name, O_RDWR | O_CLOEXEC);
     return file < 0 ? error_from_errno(err)
@@ -243,13 +245,14 @@ static Status recover(Journal *journal, Error *err) {
     return st;
 }
 
-Status journal_open(const char *folder, uint64_t limit, Delivery *deliver_to, void *context,
-                    Journal **out, Error *err) {
+Status journal_open(const char *folder, uint64_t limit, Delivery *deliver_to, OnSegment *on_segment,
+                    void *context, Journal **out, Error *err) {
     Journal *journal = *out = malloc(sizeof *journal);
     if (!journal) return error_nomem(err);
     *journal = (Journal){.path = folder,
                          .limit = limit,
                          .deliver = deliver_to,
+                         .on_segment = on_segment,
                          .context = context,
                          .lock = PTHREAD_MUTEX_INITIALIZER,
                          .waiting_end = &journal->waiting};

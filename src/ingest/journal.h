@@ -38,11 +38,13 @@ typedef struct {
 typedef struct Journal Journal;
 /* Called on one thread at a time. A failure leaves the journal refusing all further commits. */
 typedef Status Delivery(void *context, const JournalEntry *entry, Error *err);
+/* Called before a new segment begins, after which the entries so far may be deleted. */
+typedef Status OnSegment(void *context, Error *err);
 
 /* Delivers the entries that are there, which a table may have already. Borrows the folder's name.
  * Close *out also on failure. */
-Status journal_open(const char *folder, uint64_t limit, Delivery *deliver, void *context,
-                    Journal **out, Error *err);
+Status journal_open(const char *folder, uint64_t limit, Delivery *deliver, OnSegment *on_segment,
+                    void *context, Journal **out, Error *err);
 /* Accepts NULL. */
 void journal_close(Journal *journal);
 uint64_t journal_identity(const Journal *journal);

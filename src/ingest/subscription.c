@@ -1,6 +1,3 @@
-/* A feed acknowledges a message only once it is on disk, so after a crash its broker may send one
- * that is there already. Each commit therefore lists its messages' receipts, hashes by which they
- * are known again. */
 #include "ingest/subscription.h"
 
 #include <inttypes.h>
@@ -8,39 +5,10 @@
 #include <stdlib.h>
 
 #include "base/authorities.h"
+#include "ingest/receipts.h"
 #include "remote/login.h"
 
-/* Half of MQTT's 65,535 message numbers, so that no receipt outlives its number. */
-enum { KEPT_RECEIPTS = 32768, MOST_HELD_MESSAGES = 8192, MOST_HELD_BYTES = 8 << 20 };
-
-typedef struct {
-    uint64_t count, items[KEPT_RECEIPTS];
-} Receipts;
-
-Status receipts_add(Ingest *ingest, Span origin, Error *err) {
-    pthread_mutex_lock(&ingest->lock);
-    MapSlot *slot = map_put(&ingest->receipts, &ingest->arena, origin.at, sizeof(uint64_t));
-    if (slot && !slot->value) slot->value = ARENA_NEW(&ingest->arena, Receipts, 1);
-    Receipts *receipts = slot ? slot->value : NULL;
-    for (size_t at = sizeof(uint64_t); receipts && at < origin.size; at += sizeof(uint64_t))
-        memcpy(&receipts->items[receipts->count++ % KEPT_RECEIPTS], origin.at + at,
-               sizeof(uint64_t));
-    pthread_mutex_unlock(&ingest->lock);
-    return receipts ? ST_OK : error_nomem(err);
-}
-
-static bool has_receipt(Subscription *subscription, uint64_t receipt) {
-    Ingest *ingest = subscription->ingest;
-    pthread_mutex_lock(&ingest->lock);
-    const Receipts *receipts =
-        map_get(&ingest->receipts, &subscription->identity, sizeof(uint64_t));
-    bool is_found = false;
-    for (uint64_t age = 1; receipts && !is_found && age <= MIN(receipts->count, KEPT_RECEIPTS);
-         age++)
-        is_found = receipts->items[(receipts->count - age) % KEPT_RECEIPTS] == receipt;
-    pthread_mutex_unlock(&ingest->lock);
-    return is_found;
-}
+enum { MOST_HELD_MESSAGES = 8192, MOST_HELD_BYTES = 8 << 20 };
 
 static void count_message(Subscription *subscription, Status outcome, const Error *err) {
     pthread_mutex_lock(&subscription->ingest->lock);
@@ -118,7 +86,9 @@ bool subscription_take(Subscription *subscription, const char *topic, Span paylo
     const uint64_t parts[] = {hash_bytes(topic, strlen(topic)),
                               hash_bytes(payload.at, payload.size), mark};
     uint64_t receipt = hash_bytes(parts, sizeof parts);
-    if ((*may_repeat = *may_repeat && has_receipt(subscription, receipt))) return true;
+    *may_repeat =
+        *may_repeat && receipts_have(subscription->ingest, subscription->identity, receipt);
+    if (*may_repeat) return true;
     Parcel *parcel = &subscription->parcel;
     Span text = parcel_keep(parcel, payload.at, payload.size);
     Error err;
@@ -145,8 +115,10 @@ bool subscription_commit(Subscription *subscription) {
         subscription_report(subscription, err.text);
         if (!subscription_pause(subscription)) return false;
     }
+    /* Messages without rows leave their receipts to the next commit. */
+    if (subscription->parcel.entries.size || subscription_is_full(subscription))
+        subscription->origin.size = 0;
     parcel_clear(&subscription->parcel);
-    subscription->origin.size = 0;
     return true;
 }
 

@@ -55,8 +55,6 @@ bool subscription_pause(Subscription *subscription);
 Status subscriptions_map_post(Parcel *parcel, const char *topic, Span text, Error *err);
 size_t subscriptions_count(Ingest *ingest, Feed feed);
 void subscriptions_stop(Ingest *ingest);
-/* Notes the messages that an entry's origin lists as stored. */
-Status receipts_add(Ingest *ingest, Span origin, Error *err);
 
 /* mqtt.c and kafka.c */
 Status mqtt_load(Error *err), kafka_load(Error *err);
