@@ -1,4 +1,4 @@
-"""Joins of grids on their coordinates are done by the scan, and give what the engine's join does."""
+"""The scan joins grids on their coordinates, and gives what the engine's join does."""
 
 import netCDF4
 import numpy as np
