@@ -149,6 +149,10 @@ def test_values(saved, content, arguments, expected):
     assert server.query(f"FROM {save(content, arguments)}").to_pydict() == expected
 
 
+# With no time in it, since each worker must give a test the same name.
+GZIPPED = gzip.compress(CLEAN.encode(), mtime=0)
+
+
 @pytest.mark.parametrize(
     ("content", "arguments", "cause"),
     [
@@ -169,9 +173,9 @@ def test_values(saved, content, arguments, expected):
         ("a\n1\n2.7\n", "infer_records := 1", "line 3: column a: '2.7' is not an integer"),
         ("a\n2024-01-01\n2024-01-01 12:00\n", "infer_records := 1", "is not a date"),
         ("a\nx\n°C\n".encode("cp1252"), "", "line 3: the text is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "", "gzip: truncated"),
-        (gzip.compress(CLEAN.encode())[:-1], "", "gzip: truncated"),
-        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "", "gzip: the checksum does not match"),
+        (GZIPPED[:-9], "", "gzip: truncated"),
+        (GZIPPED[:-1], "", "gzip: truncated"),
+        (GZIPPED[:-8] + bytes(8), "", "gzip: the checksum does not match"),
         (SAME_TABLE["zstd"][:-3], "", "zstd: truncated"),
         ("a\n1\n", "types := {'a': 'INT) FROM x --'}", "a column's type must be"),
     ],

@@ -75,7 +75,7 @@ def test_user_defined_types(nc):
     [
         (b"", "it is empty"),
         (b"\n<!DOCTYPE html><title>404</title>", "HTML"),
-        (gzip.compress(b"CDF\x01"), "gzip"),
+        (gzip.compress(b"CDF\x01", mtime=0), "gzip"),
         (b"\x0e\x03\x13\x01\0\0\0\0", "HDF4"),
         (b"netcdf f {\n}", "CDL"),
         (b"CDF", "truncated"),
