@@ -30,16 +30,10 @@ target_include_directories(core PUBLIC include src ${CMAKE_BINARY_DIR}/generated
 target_link_libraries(core PUBLIC libraries)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER CLI_SOURCES EXCLUDE REGEX "/allocator.c$")
 add_executable(pharos ${CLI_SOURCES})
 target_link_libraries(pharos $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)
 
 if(NOT SANITIZE)
-    # Only the program: a library must leave the choice of allocator to its host.
-    pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc>=5.3)
-    target_sources(pharos PRIVATE src/cli/allocator.c)
-    target_link_libraries(pharos PkgConfig::jemalloc)
-
     add_library(libpharos SHARED include/pharos.h)
     set_target_properties(libpharos PROPERTIES PREFIX "" LINKER_LANGUAGE C)
     target_link_libraries(libpharos PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)

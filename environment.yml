@@ -12,7 +12,6 @@ dependencies:
   - cmocka
   - libduckdb=1.5.1
   - duckdb-extension-httpfs=1.5.1
-  - jemalloc
   - libdeflate
   - isa-l
   - zlib

@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "base/pages.h"
+#include <sys/mman.h>
 
 /* Under ASan each allocation is fenced, so that overruns inside a block are caught too. */
 #ifdef __SANITIZE_ADDRESS__
@@ -18,7 +17,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(at, size) ((void)0)
 #endif
 
-enum { FIRST_BLOCK = 4 << 10, LARGEST_STEP = 2 * HUGE_PAGE };
+enum { FIRST_BLOCK = 4 << 10, HUGE_PAGE = 2 << 20, LARGEST_STEP = 2 * HUGE_PAGE };
 
 struct ArenaBlock {
     ArenaBlock *next;
@@ -51,8 +50,14 @@ static ArenaBlock *take_spare(Arena *arena, size_t size) {
 static ArenaBlock *new_block(Arena *arena, size_t size) {
     size_t step = MIN(MAX(arena->reserved, (size_t)FIRST_BLOCK), (size_t)LARGEST_STEP);
     size_t total = MAX(size + sizeof(ArenaBlock), step);
-    ArenaBlock *block = arena->is_sparse ? malloc(total) : pages_allocate(total);
-    if (!block) return NULL;
+    void *memory = NULL;
+    if (total < HUGE_PAGE || arena->is_sparse) {
+        memory = malloc(total);
+    } else if (posix_memalign(&memory, HUGE_PAGE, total) == 0) {
+        madvise(memory, total, MADV_HUGEPAGE); /* one fault instead of 512 */
+    }
+    if (!memory) return NULL;
+    ArenaBlock *block = memory;
     block->capacity = total - sizeof(ArenaBlock);
     arena->reserved += block->capacity;
     return block;

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/pages.h"
-
 void *buffer_extend(Buffer *buffer, size_t size) {
     if (size > SIZE_MAX / 4 - buffer->size) buffer->failed = true;
     if (buffer->failed) return NULL;
@@ -21,14 +19,6 @@ void *buffer_extend(Buffer *buffer, size_t size) {
     }
     buffer->size += size;
     return buffer->data + buffer->size - size;
-}
-
-void buffer_restart(Buffer *buffer, size_t likely_size) {
-    buffer->size = 0;
-    if (buffer->failed || likely_size < buffer->capacity) return;
-    buffer_free(buffer);
-    likely_size += likely_size / 8 + 1; /* so that a slightly larger one fits next time */
-    if ((buffer->data = pages_allocate(likely_size))) buffer->capacity = likely_size;
 }
 
 void buffer_append(Buffer *buffer, const void *bytes, size_t size) {

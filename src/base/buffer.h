@@ -16,8 +16,6 @@ typedef struct {
 
 /* Adds `size` uninitialised bytes and returns them; NULL on failure. */
 void *buffer_extend(Buffer *buffer, size_t size);
-/* Empties it, and makes room at once for what is likely to come. */
-void buffer_restart(Buffer *buffer, size_t likely_size);
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_puts(Buffer *buffer, const char *text);
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "base/pages.h"
 #include "scan/statistics.h"
 
 /* An array of this size is still in the core's cache when a writer takes it. */
@@ -39,7 +38,6 @@ static ArrowArray **children_of(Batch *batch) {
 /* One call brings pages in faster than a fault for each. */
 static void *allocate(size_t size, bool is_filled) {
     enum { PAGE = 4096, POPULATE_WRITE = 23 }; /* older headers lack MADV_POPULATE_WRITE */
-    if (size >= HUGE_PAGE) return pages_allocate(size);
     void *memory = NULL;
     if (!posix_memalign(&memory, PAGE, size) && is_filled) madvise(memory, size, POPULATE_WRITE);
     return memory;

@@ -1,6 +1,7 @@
 #include "server/upkeep.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -35,7 +36,16 @@ static Status execute(Lake *lake, const char *sql, Error *err) {
     return st;
 }
 
+/* The C library keeps the most that each of its heaps has ever held, which only ever rises. */
+static void give_back_memory(Upkeep *upkeep) {
+    enum { SECONDS = 10 };
+    if (clock_steady() - upkeep->trimmed < SECONDS * NANOS_PER_SECOND) return;
+    malloc_trim(0);
+    upkeep->trimmed = clock_steady();
+}
+
 Status upkeep_run(Upkeep *upkeep, Lake *lake, const char *data_dir, Error *err) {
+    give_back_memory(upkeep);
     bool postpones = lacks_room(data_dir), changes = postpones != upkeep->is_postponing;
     if (!changes && clock_steady() - upkeep->probed < NANOS_PER_SECOND) return ST_OK;
     upkeep->probed = clock_steady();

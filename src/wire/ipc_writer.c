@@ -190,11 +190,8 @@ Status ipc_encode(const IpcWriter *writer, const ArrowArray *arrays, size_t coun
                  .codecs = &batch->codecs};
     Piece *pieces = arena_alloc(&body.arena, count, sizeof *pieces);
     if (!pieces) return error_nomem(err);
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        size += body_estimate(writer->schema, pieces[i] = whole(&arrays[i]));
-    batch->dictionaries.size = 0;
-    buffer_restart(&batch->records, body.scratch ? 0 : size);
+    for (size_t i = 0; i < count; i++) pieces[i] = whole(&arrays[i]);
+    batch->dictionaries.size = batch->records.size = 0;
     int64_t next_id = 0;
     Status st = add_dictionaries(writer->schema, count ? arrays : NULL, &next_id, &body,
                                  &batch->dictionaries, err);
