@@ -56,7 +56,7 @@ foreach(source ${UNIT_TESTS})
 endforeach()
 set_tests_properties(test_library test_allocations
                      PROPERTIES ENVIRONMENT PHAROS_EXAMPLES=${CMAKE_SOURCE_DIR}/examples)
-foreach(name malloc calloc realloc posix_memalign arena_alloc arena_zero arena_copy arena_strndup
+foreach(name malloc calloc realloc arena_alloc arena_zero arena_copy arena_strndup
              arena_strdup arena_printf arena_vprintf arena_grow json_loads json_loadb)
     target_link_options(test_allocations PRIVATE LINKER:--wrap=${name})
 endforeach()

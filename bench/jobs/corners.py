@@ -27,7 +27,7 @@ from bench.pharos import PHAROS, Server, environment
 from bench.report import Report, job, same_numbers
 
 SCALES = (1, 10)
-RUNS = 3
+RUNS = 5
 MOST_GROWTH = 15
 # Start-up is taken off each time, which leaves an error of about this size.
 NOISE_SECONDS = 0.001
@@ -146,12 +146,6 @@ def run_command(sql: str, runs: int) -> Timing:
     return Timing(timing.seconds, answer, timing.answer)
 
 
-@cache
-def start_up() -> float:
-    """Measured once, or it would take longer than all the corners."""
-    return run_command("SELECT 1", 20).seconds
-
-
 def ask(
     data: Callable[[int], Any], name: str, question: Question, scale: int
 ) -> tuple[Contender, dict[str, Contender]]:
@@ -161,8 +155,8 @@ def ask(
     peer = timed(lambda: question.answer(store.read(path, question.names)), RUNS)
 
     def ours() -> Timing:
-        timing = run_command(sql, RUNS)
-        return replace(timing, seconds=max(timing.seconds - start_up(), 1e-4))
+        timing, start_up = run_command(sql, RUNS), run_command("SELECT 1", RUNS)
+        return replace(timing, seconds=max(timing.seconds - start_up.seconds, 1e-4))
 
     return ours, {store.peer: peer}
 

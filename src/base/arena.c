@@ -21,6 +21,7 @@ enum { FIRST_BLOCK = 4 << 10, HUGE_PAGE = 2 << 20, LARGEST_STEP = 2 * HUGE_PAGE 
 
 struct ArenaBlock {
     ArenaBlock *next;
+    void *allocation;
     size_t used, capacity;
     _Alignas(16) unsigned char bytes[];
 };
@@ -29,7 +30,7 @@ static void free_blocks(Arena *arena, ArenaBlock *block) {
     while (block) {
         ArenaBlock *next = block->next;
         arena->reserved -= block->capacity;
-        free(block);
+        free(block->allocation);
         block = next;
     }
 }
@@ -50,14 +51,14 @@ static ArenaBlock *take_spare(Arena *arena, size_t size) {
 static ArenaBlock *new_block(Arena *arena, size_t size) {
     size_t step = MIN(MAX(arena->reserved, (size_t)FIRST_BLOCK), (size_t)LARGEST_STEP);
     size_t total = MAX(size + sizeof(ArenaBlock), step);
-    void *memory = NULL;
-    if (total < HUGE_PAGE || arena->is_sparse) {
-        memory = malloc(total);
-    } else if (posix_memalign(&memory, HUGE_PAGE, total) == 0) {
-        madvise(memory, total, MADV_HUGEPAGE); /* one fault instead of 512 */
-    }
+    /* Aligned by hand: posix_memalign cannot reuse the holes that it leaves, so heaps would grow.
+     */
+    bool is_huge = total >= HUGE_PAGE && !arena->is_sparse;
+    char *memory = malloc(total + (is_huge ? HUGE_PAGE : 0));
     if (!memory) return NULL;
-    ArenaBlock *block = memory;
+    ArenaBlock *block = (ArenaBlock *)(memory + (is_huge ? -(uintptr_t)memory % HUGE_PAGE : 0));
+    if (is_huge) madvise(block, total, MADV_HUGEPAGE); /* one fault instead of 512 */
+    block->allocation = memory;
     block->capacity = total - sizeof(ArenaBlock);
     arena->reserved += block->capacity;
     return block;

@@ -38,8 +38,9 @@ static ArrowArray **children_of(Batch *batch) {
 /* One call brings pages in faster than a fault for each. */
 static void *allocate(size_t size, bool is_filled) {
     enum { PAGE = 4096, POPULATE_WRITE = 23 }; /* older headers lack MADV_POPULATE_WRITE */
-    void *memory = NULL;
-    if (!posix_memalign(&memory, PAGE, size) && is_filled) madvise(memory, size, POPULATE_WRITE);
+    char *memory = malloc(size);
+    size_t skipped = -(uintptr_t)memory % PAGE;
+    if (memory && is_filled) madvise(memory + skipped, size - skipped, POPULATE_WRITE);
     return memory;
 }
 

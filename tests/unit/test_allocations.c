@@ -59,7 +59,6 @@ __attribute__((noinline)) static bool fails(void) {
 WRAP(void *, malloc, NULL, (size_t size), (size))
 WRAP(void *, calloc, NULL, (size_t count, size_t size), (count, size))
 WRAP(void *, realloc, NULL, (void *old, size_t size), (old, size))
-WRAP(int, posix_memalign, -1, (void **out, size_t step, size_t size), (out, step, size))
 WRAP(void *, arena_alloc, NULL, (Arena *a, size_t count, size_t size), (a, count, size))
 WRAP(void *, arena_zero, NULL, (Arena *a, size_t count, size_t size), (a, count, size))
 WRAP(void *, arena_copy, NULL, (Arena *a, const void *bytes, size_t size), (a, bytes, size))
