@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -58,7 +59,7 @@ def fuzz(target, seconds):
         _, status, used = os.wait4(process.pid, 0)
     spent = used.ru_utime + used.ru_stime
     lines = log.read_text(errors="replace").splitlines()
-    is_clean = not status or (seconds and spent >= seconds - 1)
+    is_clean = os.waitstatus_to_exitcode(status) in (0, -signal.SIGXCPU)
     progress = [line for line in lines if re.match(r"#\d+\s.*cov:", line)]
     print(f"{target}: {spent:.0f} s,", *(progress[-1].split()[:4] if progress else []), flush=True)
     if not is_clean:
