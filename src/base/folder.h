@@ -7,3 +7,5 @@
 Status folder_make(const char *path, Error *err);
 /* Removes it with all that it holds, as far as it can. */
 void folder_remove(const char *path);
+/* Puts its list of names on disk. The message leaves the path to the caller. */
+Status folder_sync(const char *folder, Error *err);

@@ -29,13 +29,6 @@ const char *source_name(const json_t *source) {
     return function ? json_text(function, "function_name") : json_text(source, "table_name");
 }
 
-bool is_plain_star(const json_t *item) {
-    return json_has(item, "class", "STAR") && !json_is_true(json_member(item, "columns")) &&
-           !json_count(item, "exclude_list") && !json_count(item, "qualified_exclude_list") &&
-           !json_count(item, "replace_list") && !json_count(item, "rename_list") &&
-           !json_member(item, "expr");
-}
-
 json_t *null_constant(void) {
     return json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
                      "value", "type", "id", "NULL", "is_null", 1);

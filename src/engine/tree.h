@@ -44,7 +44,5 @@ bool tree_has(const json_t *node, bool (*test)(const json_t *object));
 bool tree_replace(json_t *node, json_t *with);
 /* What qualifies the columns of an item of FROM; may be "". */
 const char *source_name(const json_t *source);
-/* Whether an item of a select list is a star that leaves out and changes nothing. */
-bool is_plain_star(const json_t *item);
 /* A new node; NULL when out of memory. */
 json_t *null_constant(void);

@@ -26,6 +26,13 @@ static bool holds(const json_t *names, const char *name) {
     return false;
 }
 
+static bool is_plain_star(const json_t *item) {
+    return json_has(item, "class", "STAR") && !json_is_true(json_member(item, "columns")) &&
+           !json_count(item, "exclude_list") && !json_count(item, "qualified_exclude_list") &&
+           !json_count(item, "replace_list") && !json_count(item, "rename_list") &&
+           !json_member(item, "expr");
+}
+
 /* Whether rows and their order are the same whichever columns the node has. */
 static bool ignores_columns(const json_t *node) {
     for (size_t i = 0; i < json_count(node, "modifiers"); i++) {

@@ -30,13 +30,6 @@ Status path_load(const char *path, uint64_t limit, Buffer *out, Error *err) {
     return st;
 }
 
-Status folder_sync(const char *folder, Error *err) {
-    int file = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    Status st = file < 0 || fsync(file) ? error_from_errno(err) : ST_OK;
-    if (file >= 0) close(file);
-    return st;
-}
-
 Status file_store(const char *folder, const char *name, Span contents, Error *err) {
     char draft[PATH_MAX], path[PATH_MAX];
     snprintf(draft, sizeof draft, "%s/.%s.part", folder, name);

@@ -25,7 +25,6 @@ Status file_load(int file, uint64_t limit, Buffer *out, Error *err);
 Status path_load(const char *path, uint64_t limit, Buffer *out, Error *err);
 /* The file appears whole and on disk, or not at all. Only its owner may read it. */
 Status file_store(const char *folder, const char *name, Span contents, Error *err);
-Status folder_sync(const char *folder, Error *err);
 
 /* Stores the text as archive/YY/MM/DD/name, by a time in microseconds, perhaps gzipped. */
 Status archive_store(const char *archive, int64_t time, const char *name, Span text,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/log.h"
 #include "store/service.h"
 
@@ -60,14 +61,6 @@ static void take_back(Store *store, const Buffer *steps) {
     arena_free(&target.arena);
 }
 
-static int sync_folder(const char *path) {
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return -1;
-    int result = fsync(folder);
-    close(folder);
-    return result;
-}
-
 static Status scratch_error(Error *err) {
     return error_set(err, ST_IO, "the temporary folder: %s", strerror(errno));
 }
@@ -81,7 +74,7 @@ static Status write_note(Undo *undo, Error *err) {
         return scratch_error(err);
     }
     Status st = file_write_all(file, undo->steps.data, undo->steps.size, err);
-    if (!st && (fsync(file) || sync_folder(scratch))) st = scratch_error(err);
+    if (!st && (fsync(file) || folder_sync(scratch, err))) st = scratch_error(err);
     close(file);
     return st;
 }
@@ -108,7 +101,8 @@ Status undo_end(Undo *undo, Status outcome, Error *err) {
     bool has_failed = outcome;
     if (has_failed) take_back(undo->store, &undo->steps);
     /* A note that came back after a power cut would take back what was acknowledged. */
-    if (*undo->note && (unlink(undo->note) || sync_folder(undo->store->scratch)) && !has_failed) {
+    if (*undo->note && (unlink(undo->note) || folder_sync(undo->store->scratch, &(Error){""})) &&
+        !has_failed) {
         outcome = scratch_error(err);
         take_back(undo->store, &undo->steps);
     }
