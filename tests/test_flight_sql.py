@@ -5,7 +5,7 @@ import socket
 import ssl
 import struct
 import time
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from datetime import time as time_of_day
 from decimal import Decimal
 
@@ -191,6 +191,8 @@ def test_failures_carry_their_message(admin):
         pa.scalar(time_of_day(23, 59, 1, 5)),
         pa.scalar(datetime(2021, 6, 1, 12, 0, 0, 123456)),
         pa.scalar(datetime(2021, 6, 1, 12, tzinfo=UTC), pa.timestamp("ms", "Europe/Paris")),
+        pa.scalar(["it's", None]),
+        pa.scalar([[0.5], []]),
     ],
     ids=str,
 )
@@ -198,6 +200,51 @@ def test_a_parameter_comes_back_as_it_was(admin, value):
     handle, _, parameters = admin.prepare("SELECT ? AS v, '?' AS mark")
     assert len(parameters) == 1
     assert as_rows(admin.execute(handle, value)) == [(value.as_py(), "?")]
+
+
+def test_parameters_that_are_durations_lists_and_categories(admin):
+    handle = admin.prepare("SELECT TIMESTAMP '2020-01-01' + ?")[0]
+    for unit in "s", "ms", "us", "ns":
+        later = admin.execute(handle, pa.scalar(timedelta(days=-400, seconds=1), pa.duration(unit)))
+        assert as_rows(later) == [(datetime(2018, 11, 27, 0, 0, 1),)]
+    handle = admin.prepare("SELECT id FROM stations WHERE name IN ?")[0]
+    assert as_rows(admin.execute(handle, ["Kiel", "O'Brien"])) == [(2,)]
+    query = command("CommandPreparedStatementQuery", (1, admin.prepare("SELECT ?")[0]))
+    admin.put(query, pa.table({"p": pa.DictionaryArray.from_arrays([1], ["a", "b"])}))
+    assert as_rows(admin.query(query)) == [("b",)]
+    repeated = pa.DictionaryArray.from_arrays([0] * 200, ["x" * 1000000])
+    with pytest.raises(pa.ArrowException, match="more than 128 MiB"):
+        admin.put(query, pa.table({"p": repeated}))
+
+
+def test_a_query_keeps_its_values_and_an_update_does_not(admin):
+    """Arrow's C++ and Go clients send a schema and no rows when they run a statement again."""
+    values = pa.table({"n": [7]})
+    query = command("CommandPreparedStatementQuery", (1, admin.prepare("SELECT ?")[0]))
+    for sent in values, values.schema.empty_table(), None:
+        admin.put(query, sent)
+        assert as_rows(admin.query(query)) == [(7,)]
+    admin.update("CREATE TABLE again (n INTEGER)")
+    handle = admin.prepare("INSERT INTO again VALUES (?)")[0]
+    insert = command("CommandPreparedStatementUpdate", (1, handle))
+    with pytest.raises(pa.ArrowInvalid, match="have no values"):
+        admin.put(insert)
+    admin.execute(handle, 1)
+    assert (admin.put(insert, values), admin.put(insert, values.schema.empty_table())) == (1, 0)
+    assert as_rows(admin.query("FROM again")) == [(1,), (7,)]
+    admin.update("DROP TABLE again")
+
+
+def test_drivers_can_name_the_catalog_and_the_schema(ada):
+    def entry(name, value):
+        return encode((1, encode((1, name), (2, encode((1, value))))))
+
+    current = entry("catalog", "beacon") + entry("schema", "public")
+    assert ada.action("GetSessionOptions", b"") == [current]
+    assert ada.action("SetSessionOptions", current) == [b""]
+    refused = ada.action("SetSessionOptions", entry("catalog", "other") + entry("zone", "CET"))
+    assert refused == [entry("catalog", 2) + entry("zone", 1)]
+    assert ada.action("CloseSession", b"") == [encode((1, 1))]
 
 
 def test_prepared_queries(admin):
@@ -270,6 +317,7 @@ def test_sql_info(admin):
     facts = dict(as_rows(everything))
     assert (facts[0], facts[3], facts[504]) == ("Pharos Flight SQL", False, '"')
     assert "QUALIFY" in facts[508]
+    assert facts[522] and facts[540]  # or JDBC says that there is no GROUP BY and no UNION
     packed = admin.query(command("CommandGetSqlInfo", (1, bytes([0, 3]))))
     assert packed["info_name"].to_pylist() == [0, 3]
 

@@ -184,7 +184,7 @@ static bool asks_for(Bytes asked, uint64_t id) {
 
 static Status list_info(Rpc *rpc, Bytes asked, json_t **rows, Error *err) {
     enum { TEXT, FLAG, BIGINT, INTEGER, TEXTS };
-    /* By the ids of SqlInfo. */
+    /* By the ids of SqlInfo. JDBC takes a feature that is not listed for one that is missing. */
     static const struct {
         int id, member;
         const char *json;
@@ -215,10 +215,20 @@ static Status list_info(Rpc *rpc, Bytes asked, json_t **rows, Error *err) {
         {514, TEXT, "\"\""},     /* further characters of names */
         {515, FLAG, "true"},     /* column aliases */
         {516, FLAG, "true"},     /* NULL plus a value is NULL */
+        {518, FLAG, "true"},     /* table aliases */
+        {520, FLAG, "true"},     /* ORDER BY an expression */
+        {521, FLAG, "true"},     /* or a column that is not selected */
+        {522, INTEGER, "3"},     /* GROUP BY, likewise */
+        {523, FLAG, "true"},     /* LIKE ... ESCAPE */
+        {524, FLAG, "true"},     /* NOT NULL */
+        {528, INTEGER, "6"},     /* outer joins, full ones too; JDBC reads it as bits */
         {529, TEXT, "\"schema\""},
         {530, TEXT, "\"procedure\""},
         {531, TEXT, "\"catalog\""},
         {532, FLAG, "true"},  /* the catalog comes first in a name */
+        {538, INTEGER, "15"}, /* subqueries in comparisons, EXISTS, IN and ANY */
+        {539, FLAG, "true"},  /* correlated ones */
+        {540, INTEGER, "3"},  /* UNION and UNION ALL */
         {563, FLAG, "false"}, /* transactions */
     };
     (void)rpc, (void)err;

@@ -1,7 +1,10 @@
 /* The methods and actions of Flight, and cancellation. */
 #include "server/flight/service.h"
 
+#include "query/output/text.h"
+
 enum { CANCELLED = 1, CANCELLING, NOT_CANCELLABLE };
+enum { ENTRY_KEY = 1, ENTRY_VALUE };
 
 Status flight_open_query(Rpc *rpc, const char *sql, Error *err) {
     Request *request = &rpc->request;
@@ -45,6 +48,56 @@ static Status cancel_info(Rpc *rpc, Bytes request, Buffer *result, Error *err) {
     return ST_OK;
 }
 
+/* There is one catalog and one schema to be in, so a session holds nothing. Drivers still set and
+ * ask for them. */
+static const char *const session_options[][2] = {{"catalog", "beacon"}, {"schema", "public"}};
+
+/* Appends an entry of the map that is a message's first field. Frees the value. */
+static void add_entry(Buffer *out, Bytes key, Buffer *value) {
+    Buffer entry = {0};
+    proto_add_bytes(&entry, ENTRY_KEY, key.data, key.size);
+    proto_add_message(&entry, ENTRY_VALUE, value);
+    proto_add_message(out, FLIGHT_FIRST, &entry);
+}
+
+static Status get_options(Rpc *rpc, Bytes request, Buffer *result, Error *err) {
+    (void)rpc, (void)request;
+    for (size_t i = 0; i < COUNT_OF(session_options); i++) {
+        Buffer value = {0};
+        proto_add_text(&value, FLIGHT_FIRST, session_options[i][1]);
+        add_entry(result, bytes_of(session_options[i][0]), &value);
+    }
+    return buffer_status(result, err);
+}
+
+/* The reply lists those that it refuses. An empty value asks for the default. */
+static Status set_options(Rpc *rpc, Bytes request, Buffer *result, Error *err) {
+    enum { INVALID_NAME = 1, INVALID_VALUE };
+    (void)rpc;
+    Cursor c = cursor_over(request.data, request.size);
+    for (ProtoField entry; proto_next(&c, &entry);) {
+        Bytes name = proto_bytes(entry.bytes, ENTRY_KEY),
+              value = proto_bytes(entry.bytes, ENTRY_VALUE);
+        size_t i = 0;
+        while (i < COUNT_OF(session_options) && !bytes_spell(name, session_options[i][0])) i++;
+        bool is_known = i < COUNT_OF(session_options);
+        if (is_known &&
+            (!value.size || bytes_spell(proto_bytes(value, FLIGHT_FIRST), session_options[i][1])))
+            continue;
+        Buffer refusal = {0};
+        proto_add_number(&refusal, FLIGHT_FIRST, is_known ? INVALID_VALUE : INVALID_NAME);
+        add_entry(result, name, &refusal);
+    }
+    return buffer_status(result, err);
+}
+
+static Status close_session(Rpc *rpc, Bytes request, Buffer *result, Error *err) {
+    enum { CLOSED = 1 };
+    (void)rpc, (void)request;
+    proto_add_number(result, FLIGHT_FIRST, CLOSED);
+    return buffer_status(result, err);
+}
+
 static const struct {
     const char *type, *meaning;
     Action *run;
@@ -56,6 +109,9 @@ static const struct {
     {"ClosePreparedStatement", "Forgets a prepared statement", flight_close_prepared, true, NULL},
     {"CancelFlightInfo", "Cancels a query", cancel_info, false, NULL},
     {"CancelQuery", "Cancels a query", cancel_info, true, "ActionCancelQueryResult"},
+    {"GetSessionOptions", "Gives the catalog and the schema", get_options, false, NULL},
+    {"SetSessionOptions", "Checks a catalog or a schema", set_options, false, NULL},
+    {"CloseSession", "Ends a session", close_session, false, NULL},
 };
 
 static Status do_action(Rpc *rpc, Error *err) {
@@ -69,7 +125,7 @@ static Status do_action(Rpc *rpc, Error *err) {
     if (actions[i].is_packed) TRY(flight_unpack(command.body, &command, err));
     Buffer result = {0}, reply = {0};
     Status st = actions[i].run(rpc, command.body, &result, err);
-    if (st || (!result.size && !result.failed)) {
+    if (st || actions[i].run == flight_close_prepared) { /* the one that has no reply */
         buffer_free(&result);
         return st;
     }

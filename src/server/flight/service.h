@@ -39,8 +39,8 @@ Status flight_metadata(Rpc *rpc, FlightCommand command, Buffer *stream, Error *e
 
 /* parameters.c: a statement's ? or $1 are replaced by literals. */
 size_t parameters_count(const char *sql);
-/* The rows that the client sends in a DoPut, as an array of arrays of literals, to be released also
- * on failure. */
+/* The rows that the client sends in a DoPut, as an array of arrays of literals, for the caller to
+ * release. NULL if it sends no columns. */
 Status parameters_receive(Rpc *rpc, size_t count, json_t **out, Error *err);
 /* Appends the statement for the rows from *next on that it can take at once, and moves *next past
  * them. Without rows, each parameter is NULL. */

@@ -169,18 +169,19 @@ static Status run_update(Rpc *rpc, const char *sql, uint64_t *count, Error *err)
     return ST_OK;
 }
 
+/* Runs once for each of the rows, or with NULL just once. */
 static Status update(Rpc *rpc, const char *sql, const json_t *rows, Error *err) {
-    TRY(check_bound(sql, rows, err));
+    if (!rows) TRY(check_bound(sql, rows, err));
     TRY(flight_open_query(rpc, sql, err));
     Buffer bound = {0}, outcome = {0}, reply = {0};
     uint64_t count = 0;
     size_t next = 0;
-    Status st;
-    do {
+    Status st = ST_OK;
+    while (!st && next < (rows ? json_array_size(rows) : 1)) {
         bound.size = 0;
         st = parameters_bind(sql, rows, &next, &bound, err);
         if (!st) st = run_update(rpc, buffer_text(&bound), &count, err);
-    } while (!st && next < json_array_size(rows));
+    }
     buffer_free(&bound);
     request_count_query(&rpc->request, st, &(Output){0});
     if (st) return st;
@@ -189,6 +190,9 @@ static Status update(Rpc *rpc, const char *sql, const json_t *rows, Error *err) 
     return rpc_reply(rpc, &reply, err);
 }
 
+/* A client that runs a query again sends the stream of its parameters again, which is spent by
+ * then, so a query keeps its values until others come. An update must not: it would store them
+ * twice. */
 static Status put_prepared(Rpc *rpc, FlightCommand command, bool updates, Error *err) {
     Handle handle;
     json_t *prepared, *rows = NULL;
@@ -197,8 +201,8 @@ static Status put_prepared(Rpc *rpc, FlightCommand command, bool updates, Error 
     size_t count = parameters_count(sql);
     Status st = count ? parameters_receive(rpc, count, &rows, err) : ST_OK;
     if (!st && updates)
-        st = update(rpc, sql, json_array_size(rows) ? rows : json_member(prepared, "rows"), err);
-    else if (!st && rows)
+        st = update(rpc, sql, rows ? rows : json_member(prepared, "rows"), err);
+    else if (!st && json_array_size(rows))
         st = handles_put(rpc->request.server->handles, &handle,
                          json_pack("{sO sO}", "sql", json_member(prepared, "sql"), "rows", rows),
                          strlen(sql) + json_dumpb(rows, NULL, 0, JSON_COMPACT), err);
