@@ -221,14 +221,14 @@ def test_a_query_keeps_its_values_and_an_update_does_not(admin):
     """Arrow's C++ and Go clients send a schema and no rows when they run a statement again."""
     values = pa.table({"n": [7]})
     query = command("CommandPreparedStatementQuery", (1, admin.prepare("SELECT ?")[0]))
-    for sent in values, values.schema.empty_table(), None:
+    for sent in values, values.schema.empty_table(), pa.table({}):
         admin.put(query, sent)
         assert as_rows(admin.query(query)) == [(7,)]
     admin.update("CREATE TABLE again (n INTEGER)")
     handle = admin.prepare("INSERT INTO again VALUES (?)")[0]
     insert = command("CommandPreparedStatementUpdate", (1, handle))
     with pytest.raises(pa.ArrowInvalid, match="have no values"):
-        admin.put(insert)
+        admin.put(insert, pa.table({}))
     admin.execute(handle, 1)
     assert (admin.put(insert, values), admin.put(insert, values.schema.empty_table())) == (1, 0)
     assert as_rows(admin.query("FROM again")) == [(1,), (7,)]
