@@ -4,30 +4,19 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/folder.h"
 
-Status file_load(int file, uint64_t limit, Buffer *out, Error *err) {
-    struct stat status;
-    if (fstat(file, &status)) return error_from_errno(err);
-    size_t size = (size_t)status.st_size;
-    if (size > limit)
-        return error_set(err, ST_INVALID, "it is larger than %" PRIu64 " bytes", limit);
-    if (!size) return ST_OK;
-    void *room = buffer_extend(out, size);
-    return room ? file_read_all(file, room, size, 0, err) : error_nomem(err);
-}
-
-Status path_load(const char *path, uint64_t limit, Buffer *out, Error *err) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return error_set(err, errno == ENOENT ? ST_NOT_FOUND : ST_INVALID, "%s", strerror(errno));
-    Status st = file_load(file, limit, out, err);
-    close(file);
-    return st;
+Status stamp_check(Cursor *c, const char *magic, uint32_t version, const char *what, Error *err) {
+    const uint8_t *word = cursor_take(c, strlen(magic));
+    uint64_t found = cursor_le(c, 4);
+    if (c->failed || memcmp(word, magic, strlen(magic)) != 0)
+        return error_set(err, ST_CORRUPT, "it is not %s", what);
+    return found == version ? ST_OK
+                            : error_set(err, ST_UNSUPPORTED,
+                                        "its format %" PRIu64 " needs a newer Pharos", found);
 }
 
 Status file_store(const char *folder, const char *name, Span contents, Error *err) {

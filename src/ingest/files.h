@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "base/cursor.h"
+#include "base/file.h"
 #include "format/text/records.h"
 #include "query/output/output.h"
 
@@ -20,9 +22,9 @@ static inline Span buffer_span(Buffer *buffer) {
     return (Span){text, buffer->failed ? 0 : buffer->size};
 }
 
-/* Appends all of an open file. ST_INVALID if it has more than `limit` bytes. */
-Status file_load(int file, uint64_t limit, Buffer *out, Error *err);
-Status path_load(const char *path, uint64_t limit, Buffer *out, Error *err);
+/* Takes the magic word and the version (4 bytes) that a stored format begins with. `what` names the
+ * format in the message. */
+Status stamp_check(Cursor *c, const char *magic, uint32_t version, const char *what, Error *err);
 /* The file appears whole and on disk, or not at all. Only its owner may read it. */
 Status file_store(const char *folder, const char *name, Span contents, Error *err);
 

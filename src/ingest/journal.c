@@ -197,13 +197,9 @@ static Status replay(Journal *journal, const char *name, Span bytes, Error *err)
 
 static Status check_header(Journal *journal, Span bytes, Error *err) {
     Cursor header = cursor_over(bytes.at, bytes.size);
-    const uint8_t *magic = cursor_take(&header, strlen(MAGIC));
-    uint64_t version = cursor_le(&header, 4), identity = cursor_le(&header, 8);
-    if (header.failed || memcmp(magic, MAGIC, strlen(MAGIC)) != 0)
-        return error_set(err, ST_CORRUPT, "it is not a Pharos journal");
-    if (version != FORMAT_VERSION)
-        return error_set(err, ST_UNSUPPORTED, "its format %" PRIu64 " needs a newer Pharos",
-                         version);
+    TRY(stamp_check(&header, MAGIC, FORMAT_VERSION, "a Pharos journal", err));
+    uint64_t identity = cursor_le(&header, 8);
+    if (header.failed) return error_set(err, ST_CORRUPT, "its header is cut short");
     if (journal->newest && identity != journal->identity)
         return error_set(err, ST_CORRUPT, "it belongs to another journal");
     journal->identity = identity;

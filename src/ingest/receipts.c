@@ -1,6 +1,5 @@
 #include "ingest/receipts.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/cursor.h"
@@ -40,13 +39,7 @@ bool receipts_have(Ingest *ingest, uint64_t identity, uint64_t receipt) {
 }
 
 static Status decode(Ingest *ingest, Cursor c, Error *err) {
-    const uint8_t *magic = cursor_take(&c, strlen(MAGIC));
-    uint64_t version = cursor_le(&c, 4);
-    if (c.failed || memcmp(magic, MAGIC, strlen(MAGIC)) != 0)
-        return error_set(err, ST_CORRUPT, "it holds no receipts");
-    if (version != FORMAT_VERSION)
-        return error_set(err, ST_UNSUPPORTED, "its format %" PRIu64 " needs a newer Pharos",
-                         version);
+    TRY(stamp_check(&c, MAGIC, FORMAT_VERSION, "a file of receipts", err));
     while (c.left) {
         size_t size = cursor_le(&c, 4);
         Span origin = {(const char *)cursor_take(&c, size), size};

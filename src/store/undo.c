@@ -118,9 +118,7 @@ void undo_noted(void *store, const char *scratch) {
         int file = openat(dirfd(folder), entry->d_name, O_RDONLY | O_CLOEXEC);
         if (file < 0) continue;
         Buffer steps = {0};
-        if (buffer_extend(&steps, (size_t)lseek(file, 0, SEEK_END)) &&
-            !file_read_all(file, steps.data, steps.size, 0, &(Error){""}))
-            take_back(store, &steps);
+        if (!file_load(file, SIZE_MAX, &steps, &(Error){""})) take_back(store, &steps);
         buffer_free(&steps);
         close(file);
     }
