@@ -1,8 +1,9 @@
 """A server as AnyLog's clients see it."""
 
 import json
+import os
 
-from harness import Server
+from harness import Server, eventually
 
 
 class Node(Server):
@@ -59,6 +60,16 @@ class Node(Server):
         return next(
             row["Streaming Cached"] for row in self.status("get streaming") if row["table"] == name
         )
+
+    def drop(self, name, contents):
+        """Puts a file into the watch folder, as if it had been written long ago."""
+        draft = self.folder / "watch" / f".{name}"
+        draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        os.utime(draft, (0, 0))
+        draft.rename(draft.with_name(name))
+
+    def await_files(self):
+        eventually(lambda: [p for p in (self.folder / "watch").rglob("*") if p.is_file()], [])
 
     def set_aside(self, pattern):
         """The contents of each matching file in the error folder, with its reason."""

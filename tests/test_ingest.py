@@ -333,13 +333,6 @@ def test_post_maps_messages(node):
     assert node.publish("Kiln/a", good).status_code == 400
 
 
-def drop(folder, name, contents):
-    draft = folder / f".{name}"
-    draft.write_bytes(contents)
-    os.utime(draft, (time.time() - 5,) * 2)
-    draft.rename(folder / name)
-
-
 def test_watch_folder(node):
     watch, lines = node.folder / "watch", b'{"v":1}\n{"v":2}\n'
     bad = {
@@ -352,11 +345,11 @@ def test_watch_folder(node):
         unfinished.write(b'{"v":1}\n')
         os.utime(unfinished.name, (time.time() - 5,) * 2)
         for name, (contents, _) in bad.items():
-            drop(watch, name, contents)
-        drop(watch, "w.good.json", lines)
-        drop(watch, "w.good.probe7.0.json.gz", gzip.compress(lines) * 2)
+            node.drop(name, contents)
+        node.drop("w.good.json", lines)
+        node.drop("w.good.probe7.0.json.gz", gzip.compress(lines) * 2)
         eventually(lambda: node.count("w.good"), 6)
-        drop(watch, "w.good.json", lines)
+        node.drop("w.good.json", lines)
         eventually(lambda: node.count("w.good"), 8)
         unfinished.write(b'{"v":2}\n')
     eventually(lambda: node.count("w.slow"), 2)

@@ -54,6 +54,7 @@ REFUSALS = {
     "set aggregation thresholds where dbms=a and max=high": "max: expected a number",
     "set ingestion in aggregations where frequency=often": "continuous, time or none",
     "get aggregation by time where function=median": "function: expected min, max",
+    "get aggregation by time where function=min::wide": "function: expected min, max",
     "get aggregations where function=min": "function: expected a table",
     "helper psql 7 get status": "there is no helper psql 7",
     "sql lab select 1; select 2": "expected one SELECT",
@@ -313,6 +314,15 @@ def test_windows_by_time_and_their_thresholds(node):
     assert [list(row.values()) for row in node.status(f"{asked} and limit=1")] == [
         ["hot.a", "value", "2026-03-01 10:00:01.000000", "2026-03-01 10:00:02.000000", 0, 11]
     ]
+    node.put("hot.c", readings(1, 0, 0))
+    asked = "get aggregation by time where dbms=hot and table=c and value_column=*"
+    casts = "function=avg::float(5) and function=count::rjust(2) and function=max::int::str"
+    [row] = node.status(f"{asked} and {casts} and timezone=Europe/Paris")
+    assert row["timestamp"] == "2026-03-01 11:00:00.000000"
+    assert (row["avg"], row["count"], row["max"], "min" in row) == (0.33333, " 3", "1", False)
+    assert node.status(f"{asked.replace('*', 'a')} and value_column=b") == []
+    assert len(node.status("get aggregation configs where dbms=hot and table=a")) == 1
+    assert node.status("get aggregation configs where dbms=ho") == []
     assert "hot" in [row["Scope"] for row in node.status("get aggregation tables")]
 
 

@@ -68,21 +68,27 @@ class Senders:
 
 def test_killing_the_server(tmp_path):
     rng, senders = random.Random(1), Senders("lab")
-    watch = tmp_path / "ingest" / "watch"
     for turn in range(8):
         with Node(tmp_path, PHAROS_INGEST_BACKLOG_MB=1) as node, senders.sending(node):
+            node.command("run operator where update_tsd_info=true and archive_json=false")
             for file in range(10):
-                (watch / ".draft").write_text(json.dumps({"file": 10 * turn + file}))
-                os.utime(watch / ".draft", (0, 0))
-                (watch / ".draft").rename(watch / f"lab.files.{turn}{file}.json")
+                for copy in "ab":
+                    node.drop(
+                        f"lab.files.{copy}{turn}{file}.json", json.dumps({"file": 10 * turn + file})
+                    )
             senders.await_more(10)
             time.sleep(rng.uniform(0, 0.35))
             node.kill()
     count = "SELECT count(*) FROM lab.t0"
     assert "may wait in the journal" in failure(tmp_path, count, BEACON_DATA_DIR=tmp_path)
     with Node(tmp_path) as node:
+        node.await_files()
+        repeats = list((node.folder / "error").glob("lab.files.*.err_86.*.json"))
+        recorded = "SELECT count(*), count(DISTINCT file_id) FROM almgm.tsd_info"
+        assert (len(repeats), node.rows(recorded)) == (80, [(80, 80)])
+        for path in repeats:
+            path.unlink()
         senders.check(node)
-        eventually(lambda: list(watch.rglob("*.json")), [])
         assert node.rows("SELECT file FROM lab.files ORDER BY 1") == [(n,) for n in range(80)]
         node.put("lab.last", {"v": 1})
     assert run("query", "SELECT v FROM lab.last", BEACON_DATA_DIR=tmp_path).stdout == b"v\n1\n"

@@ -165,17 +165,14 @@ void aggregations_count(const Parcel *parcel) {
     }
 }
 
-bool aggregation_is_within(const Aggregation *aggregation, const char *scope, const char *column) {
+bool scope_holds(const char *scope, const char *name) {
     size_t length = strlen(scope);
-    bool has_table =
-        !length || (!strncmp(aggregation->table, scope, length) &&
-                    (!aggregation->table[length] || aggregation->table[length] == '.'));
-    return has_table && (!*column || !strcmp(aggregation->column, column));
+    return !length || (!strncmp(name, scope, length) && (!name[length] || name[length] == '.'));
 }
 
 void aggregations_drop(Ingest *ingest, const char *scope, const char *column) {
     for (Aggregation **link = &ingest->aggregations, *found; (found = *link);) {
-        if (aggregation_is_within(found, scope, column)) {
+        if (scope_holds(scope, found->table) && (!*column || !strcmp(found->column, column))) {
             *link = found->next;
             free(found);
         } else {

@@ -27,7 +27,9 @@ typedef enum { FIGURE_COUNT, FIGURE_MIN, FIGURE_MAX, FIGURE_AVG, FIGURES } Figur
 extern const char *const figure_names[FIGURES];
 double figure_of(const Stretch *run, Figure figure);
 
+/* Whether "", a database or a table takes in that table or database. */
+bool scope_holds(const char *scope, const char *name);
+
 /* These need the lock held. An empty scope or column stands for all. */
 json_t *aggregation_option(const Ingest *ingest, const char *table, const char *key);
-bool aggregation_is_within(const Aggregation *aggregation, const char *scope, const char *column);
 void aggregations_drop(Ingest *ingest, const char *scope, const char *column);

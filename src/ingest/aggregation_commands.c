@@ -4,7 +4,7 @@
 
 #include "format/text/number.h"
 #include "ingest/aggregation.h"
-#include "ingest/command.h"
+#include "ingest/sql.h"
 
 enum { MOST_INTERVALS = 10000 };
 
@@ -144,14 +144,32 @@ typedef struct {
     Window window;
 } Shown;
 
+/* The names that `value_column` gives, as keys; none for all. */
+static json_t *wanted_columns(Command *command) {
+    const json_t *given = option_values(command, command->options, "value_column");
+    json_t *names = command_keep(command, json_object());
+    for (size_t i = 0; !command->status && i < json_array_size(given); i++) {
+        const char *text = string_text(json_array_get(given, i));
+        char name[LONGEST_NAME + 1];
+        if (!strcmp(text, "*")) return NULL;
+        command->status = name_normalize(span_of(text), name, command->err);
+        if (!command->status && json_object_set(names, name, json_true()))
+            command->status = error_nomem(command->err);
+    }
+    return names;
+}
+
 /* In the command's arena. */
 static Shown *list_windows(Command *command, size_t *count) {
-    const char *scope = option_scope(command), *column = option_name(command, "value_column", "");
+    const char *scope = option_scope(command);
+    const json_t *columns = wanted_columns(command);
     Arena *arena = &command->arena;
     Buffer list = {0};
     pthread_mutex_lock(&command->ingest->lock);
     for (const Aggregation *from = command->ingest->aggregations; from; from = from->next) {
-        if (!aggregation_is_within(from, scope, column)) continue;
+        if (!scope_holds(scope, from->table) ||
+            (json_object_size(columns) && !json_object_get(columns, from->column)))
+            continue;
         Shown shown = {arena_strdup(arena, from->table), arena_strdup(arena, from->column),
                        arena_strdup(arena, from->target), .micros = from->micros};
         list.failed |= !shown.table || !shown.column || !shown.target;
@@ -180,9 +198,9 @@ static json_t *figure_cell(Command *command, const Shown *shown, Figure figure) 
                                   : number_cell(command, figure_of(&shown->window.run, figure));
 }
 
-static Figure figure_named(Command *command, const char *name) {
+static Figure figure_named(Command *command, Span name) {
     for (Figure figure = 0; figure < FIGURES; figure++)
-        if (!strcasecmp(name, figure_names[figure])) return figure;
+        if (span_is(name, figure_names[figure])) return figure;
     option_fail(command, "function", "min, max, avg or count");
     return FIGURE_COUNT;
 }
@@ -205,7 +223,7 @@ Status get_aggregations(Command *command, Error *err) {
     const Shown *windows = list_windows(command, &count);
     const char *function = option_text(command, command->options, "function", "");
     if (*function) {
-        Figure figure = figure_named(command, function);
+        Figure figure = figure_named(command, span_of(function));
         if (!strchr(option_scope(command), '.'))
             option_fail(command, "function", "a table as well");
         json_t *latest = count ? figure_cell(command, &windows[count - 1], figure) : json_null();
@@ -227,51 +245,85 @@ static int compare_times(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+/* Sets the casts of each figure that `function` asks for, and leaves the others NULL. */
+static void read_functions(Command *command, json_t *casts[FIGURES]) {
+    const json_t *functions = option_values(command, command->options, "function");
+    for (Figure figure = 0; figure < FIGURES; figure++)
+        casts[figure] = json_array_size(functions) ? NULL : command_keep(command, json_array());
+    for (size_t i = 0; i < json_array_size(functions); i++) {
+        json_t *own = command_keep(command, json_array());
+        Span alias, name = split_casts(command, span_of(string_text(json_array_get(functions, i))),
+                                       own, &alias);
+        if (span_trim(alias).size) option_fail(command, "function", "no alias");
+        casts[figure_named(command, name)] = own;
+    }
+}
+
+/* A figure that is cast is not rounded first. */
+static json_t *timed_row(Command *command, const Shown *shown, json_t *const casts[FIGURES]) {
+    char earliest[TIME_ROOM], latest[TIME_ROOM];
+    const Stretch *run = &shown->window.run;
+    json_t *row = json_pack("[ssss]", shown->table, shown->column,
+                            time_text(run->earliest, earliest), time_text(run->latest, latest));
+    for (Figure figure = 0; figure < FIGURES; figure++) {
+        double value = figure_of(run, figure);
+        bool is_exact = json_array_size(casts[figure]) && figure != FIGURE_COUNT && isfinite(value);
+        if (casts[figure])
+            reply_add(command, row,
+                      is_exact ? json_real(value) : figure_cell(command, shown, figure));
+    }
+    return row;
+}
+
 /* `limit` keeps the latest. */
 Status get_aggregation_by_time(Command *command, Error *err) {
     size_t count;
     Shown *windows = list_windows(command, &count);
     if (count) qsort(windows, count, sizeof *windows, compare_times);
     size_t limit = option_number(command, "limit", 0, 0, INT32_MAX);
-    const json_t *functions = option_values(command, command->options, "function");
-    unsigned wanted = json_array_size(functions) ? 0 : UINT_MAX;
-    for (size_t i = 0; i < json_array_size(functions); i++)
-        wanted |= 1U << figure_named(command, string_text(json_array_get(functions, i)));
+    Sql sql = {command, .zone = option_text(command, command->options, "timezone", "utc"),
+               .casts = command_keep(command, json_pack("[[][][][]]"))};
+    json_t *casts[FIGURES], *rows = command_keep(command, json_array());
+    read_functions(command, casts);
     char headings[128] = "Table|Value Column|timestamp|end_interval", *end = strchr(headings, '\0');
-    for (Figure figure = 0; figure < FIGURES; figure++)
-        if (wanted & 1U << figure) end = stpcpy(stpcpy(end, "|"), figure_names[figure]);
-    json_t *rows = command_keep(command, json_array());
-    for (size_t i = limit && limit < count ? count - limit : 0; i < count; i++) {
-        char earliest[TIME_ROOM], latest[TIME_ROOM];
-        json_t *row = json_pack("[ssss]", windows[i].table, windows[i].column,
-                                time_text(windows[i].window.run.earliest, earliest),
-                                time_text(windows[i].window.run.latest, latest));
-        for (Figure figure = 0; figure < FIGURES; figure++)
-            if (wanted & 1U << figure)
-                reply_add(command, row, figure_cell(command, &windows[i], figure));
-        reply_add(command, rows, row);
+    for (Figure figure = 0; figure < FIGURES; figure++) {
+        if (!casts[figure]) continue;
+        end = stpcpy(stpcpy(end, "|"), figure_names[figure]);
+        reply_add(command, sql.casts, json_incref(casts[figure]));
     }
+    reply_add(command, rows,
+              json_incref(sql.casts)); /* in the place of the names, for their count */
+    for (size_t i = limit && limit < count ? count - limit : 0; i < count; i++)
+        reply_add(command, rows, timed_row(command, &windows[i], casts));
+    TRY(command->status);
+    TRY(command_open_query(command, &sql.query, err));
+    TRY(casts_apply(&sql, rows, err));
+    json_array_remove(rows, 0);
     return reply_rows(command, rows, headings, err);
+}
+
+static json_t *config_row(const Ingest *ingest, const char *scope, const char *column,
+                          const json_t *declared) {
+    bool is_arle =
+        json_integer_value(aggregation_option(ingest, scope, "encoding")) == ENCODING_ARLE;
+    return json_pack(
+        "[ssOOobbsf]", scope, column, json_array_get(declared, 2), json_array_get(declared, 0),
+        json_duration(json_integer_value(json_array_get(declared, 1)), false),
+        !json_is_false(aggregation_option(ingest, scope, "source")),
+        json_is_true(aggregation_option(ingest, scope, "derived")), is_arle ? "arle" : "bounds",
+        json_real_value(aggregation_option(ingest, scope, "tolerance")));
 }
 
 Status get_aggregation_configs(Command *command, Error *err) {
     Ingest *ingest = command->ingest;
     json_t *rows = command_keep(command, json_array()), *options, *declared;
-    const char *scope, *column;
+    const char *asked = option_scope(command), *scope, *column;
     pthread_mutex_lock(&ingest->lock);
-    json_object_foreach(ingest->aggregation_options, scope, options)
-        json_object_foreach(json_object_get(options, "columns"), column, declared) reply_add(
-            command, rows,
-            json_pack("[ssOOobbsf]", scope, column, json_array_get(declared, 2),
-                      json_array_get(declared, 0),
-                      json_duration(json_integer_value(json_array_get(declared, 1)), false),
-                      !json_is_false(aggregation_option(ingest, scope, "source")),
-                      json_is_true(aggregation_option(ingest, scope, "derived")),
-                      json_integer_value(aggregation_option(ingest, scope, "encoding")) ==
-                              ENCODING_ARLE
-                          ? "arle"
-                          : "bounds",
-                      json_real_value(aggregation_option(ingest, scope, "tolerance"))));
+    json_object_foreach(ingest->aggregation_options, scope, options) {
+        if (!scope_holds(asked, scope) && !scope_holds(scope, asked)) continue;
+        json_object_foreach(json_object_get(options, "columns"), column, declared)
+            reply_add(command, rows, config_row(ingest, scope, column, declared));
+    }
     pthread_mutex_unlock(&ingest->lock);
     return reply_rows(
         command, rows,

@@ -150,6 +150,10 @@ Action run_sql, get_queries_time, reset_query_timer, set_query_log, get_query_lo
     query_status, query_explain;
 /* subscription.c and broker.c */
 Action run_msg_client, run_kafka_consumer, exit_msg_client, get_msg_client, run_broker, exit_broker;
+/* policy.c */
+Action check_policy, insert_policy, drop_policy, get_policies;
+/* tsd_info.c */
+Action create_tsd_info;
 /* helper.c */
 Action run_helpers, get_helpers, command_helpers;
 /* profiler.c */

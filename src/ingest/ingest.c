@@ -34,6 +34,7 @@ Ingest *ingest_create(void) {
                        .partitions = json_object(),
                        .tasks = json_object(),
                        .ports = json_object(),
+                       .policies = json_object(),
                        .thresholds = json_object(),
                        .aggregation_options = json_object(),
                        .errors = json_array(),
@@ -225,7 +226,7 @@ void ingest_stop(Ingest *ingest) {
     json_t *owned[] = {
         ingest->remembered, ingest->variables,    ingest->partitions,          ingest->tasks,
         ingest->ports,      ingest->thresholds,   ingest->aggregation_options, ingest->errors,
-        ingest->query_log,  ingest->last_queries, ingest->options.tables};
+        ingest->query_log,  ingest->last_queries, ingest->options.tables,      ingest->policies};
     for (size_t i = 0; i < COUNT_OF(owned); i++) json_decref(owned[i]);
     for (size_t i = 0; i < PROFILED_TARGETS; i++) json_decref(ingest->profiles[i]);
     buffer_free(&ingest->spare);
@@ -255,13 +256,14 @@ static Status finish_request(Parcel *parcel, Rules *rules, Profiled target, int6
     return st;
 }
 
-Status ingest_put(Ingest *ingest, const Caller *caller, const char *database, const char *table,
-                  bool is_streaming, Span text, Error *err) {
+Status ingest_put(Ingest *ingest, const Caller *caller, RowsLabel *label, bool is_streaming,
+                  Span text, Error *err) {
     Parcel parcel = {ingest, .sending = is_streaming ? SENT_STREAMING : SENT_AS_FILE};
     Rules rules = {0};
     int64_t began = clock_steady();
     Status st = load_rules(ingest, caller, &rules, &parcel, err);
-    if (!st) st = parcel_add(&parcel, database, table, text, NULL, err);
+    if (!st) st = parcel_add_labelled(&parcel, label, text, err);
+    if (!st && !is_streaming) st = tsd_info_add(&parcel, label, text, err);
     return finish_request(&parcel, &rules, PROFILED_PUT, began, st, err);
 }
 

@@ -23,10 +23,18 @@ Status ingest_start(Lake *lake, const IngestHost *host, Ingest **out, Error *err
 /* Loads what it can, and leaves the rest in the journal. Accepts NULL. */
 void ingest_stop(Ingest *ingest);
 
+enum { HASH_DIGITS = 32 };
+
+/* What a request's headers or a file's name say of its rows. "" stands for what they leave out. */
+typedef struct {
+    const char *database, *table, *source, *policy;
+    char hash[HASH_DIGITS + 1]; /* is filled in if the rows are recorded as a file */
+} RowsLabel;
+
 /* These two store all of the rows, or none. A NUL follows the text. ST_LIMIT and ST_IO mean that
  * the same request may succeed later. */
-Status ingest_put(Ingest *ingest, const Caller *caller, const char *database, const char *table,
-                  bool is_streaming, Span text, Error *err);
+Status ingest_put(Ingest *ingest, const Caller *caller, RowsLabel *label, bool is_streaming,
+                  Span text, Error *err);
 Status ingest_post(Ingest *ingest, const Caller *caller, const char *topic, Span text, Error *err);
 /* Whether the caller may send rows to any database, for refusing a large body before it comes. */
 Status ingest_admit(Ingest *ingest, const Caller *caller, Error *err);

@@ -47,14 +47,16 @@ typedef struct Stream {
     uint64_t files, file_rows, calls, streamed_rows, immediate_rows;
     int64_t last_arrival, first_load, last_load, last_failure;
     json_t *failure;
-    LoadTally total, recent; /* the second since `reset dynamic stats` */
+    LoadTally total, recent;         /* the second since `reset dynamic stats` */
+    LoadTally total_sql, recent_sql; /* likewise, of .sql files on their way to the journal */
+    int64_t last_sql;
 } Stream;
 
 typedef enum { ARCHIVE_IF_UNLOGGED, ARCHIVE_ALWAYS, ARCHIVE_NEVER } Archiving;
 
 typedef struct {
     size_t threads; /* 0 while it is stopped */
-    bool may_create, compresses;
+    bool may_create, compresses, records_files;
     Archiving archiving;
     json_t *tables; /* the only ones that take rows, as keys; NULL for all */
 } OperatorOptions;
@@ -63,6 +65,9 @@ typedef struct {
 
 /* AnyLog's, in the names of files in the error folder. */
 #define REFUSED_MARK "err_16"
+#define REPEATED_MARK "err_86"
+
+#define TSD_INFO "almgm.tsd_info"
 
 typedef struct {
     const char *watch, *archive, *error;
@@ -89,7 +94,8 @@ struct Ingest {
     Journal *journal;
     int64_t started;
     atomic_bool is_stopping, is_profiled[PROFILED_TARGETS];
-    SecretKeys own_keys; /* see state.c */
+    _Atomic int64_t next_file_id; /* in tsd_info; 0 until that has been read */
+    SecretKeys own_keys;          /* see state.c */
 
     pthread_mutex_t
         commanding; /* recursive; held by commands that change something, and guards these */
@@ -126,6 +132,7 @@ struct Ingest {
     size_t helper_count, helper_turn;
     struct Aggregation *aggregations;
     json_t *aggregation_options; /* by table or database */
+    json_t *policies;            /* by id: mappings, which are replaced and never changed */
     Map receipts;                /* see receipts.h */
     json_t *errors;
     uint64_t error_count, flushed_rows;
@@ -167,6 +174,9 @@ Threshold threshold_of(const Ingest *ingest, const char *name);
 void stream_review(Ingest *ingest, Stream *stream);
 void stream_note_load(Stream *stream, Status outcome, uint64_t rows, int64_t began,
                       const Error *err);
+/* Counts a .sql file, if its table has a stream. Takes the lock. */
+void stream_note_sql(Ingest *ingest, const char *name, Status outcome, uint64_t rows,
+                     int64_t began);
 /* At the start: drops entries up to each table's position in `loaded`. */
 void streams_skip_loaded(Ingest *ingest, const json_t *loaded);
 Status stream_add(Ingest *ingest, const JournalEntry *entry, Error *err);

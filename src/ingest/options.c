@@ -30,16 +30,23 @@ bool parse_period(const char *text, int64_t *count, TimeUnit *unit) {
     return digits <= MOST_DIGITS && *unit < UNIT_COUNT;
 }
 
+/* The quote that closes this one, or else the last character. Only JSON has escapes. */
+static const char *closing_quote(const char *at, bool is_json) {
+    while (*++at && *at != '"') at += is_json && *at == '\\' && at[1];
+    return *at ? at : at - 1;
+}
+
 /* Stops at the word, at a bracket that closes none, or at the end. */
 static const char *scan_to(const char *text, const char *word) {
     size_t length = strlen(word), depth = 0;
     const char *at = text;
-    for (; *at && (*at != ')' || depth); at++) {
+    for (bool is_json = false; *at && (*at != ')' || depth); at++) {
         bool starts = at == text || at[-1] == ' ' || at[-1] == ')';
         if (!depth && starts && !strncasecmp(at, word, length) &&
             (!at[length] || at[length] == ' '))
             break;
-        if (*at == '"' && strchr(at + 1, '"')) at = strchr(at + 1, '"');
+        is_json |= at[0] == '{' && at[1] == '"';
+        if (*at == '"' && strchr(at + 1, '"')) at = closing_quote(at, is_json);
         depth = depth + (*at == '(') - (*at == ')');
     }
     return at;

@@ -31,18 +31,14 @@ static void mark_texts(Buffer *shape, const json_t *texts) {
             shape->data[column.name - 1 - (char *)shape->data] = SEEN_TEXT;
 }
 
-Status parcel_add(Parcel *parcel, const char *database, const char *table, Span text,
-                  const json_t *texts, Error *err) {
-    char name[TABLE_NAME_ROOM];
+static Status add_entry(Parcel *parcel, const char *name, EntryKind kind, Span text,
+                        const json_t *texts, Error *err) {
     uint64_t rows;
-    TRY(table_name(database, table, name, err));
-    TRY(check_table(parcel, name, err));
     parcel->shape.size = 0;
     TRY(rows_survey(text, &parcel->shape, &rows, err));
     if (!rows) return ST_OK;
     mark_texts(&parcel->shape, texts);
-    JournalEntry entry = {.kind = parcel->sending == SENT_ARCHIVED_FILE ? ENTRY_ARCHIVED_ROWS
-                                                                        : ENTRY_ROWS,
+    JournalEntry entry = {.kind = kind,
                           .rows = (uint32_t)rows,
                           .arrived = micros_now(),
                           .table = parcel_keep(parcel, name, strlen(name)),
@@ -53,6 +49,28 @@ Status parcel_add(Parcel *parcel, const char *database, const char *table, Span 
     buffer_append(&parcel->entries, &entry, sizeof entry);
     parcel->bytes += text.size;
     return buffer_status(&parcel->entries, err);
+}
+
+Status parcel_add(Parcel *parcel, const char *database, const char *table, Span text,
+                  const json_t *texts, Error *err) {
+    char name[TABLE_NAME_ROOM];
+    TRY(table_name(database, table, name, err));
+    TRY(check_table(parcel, name, err));
+    EntryKind kind = parcel->sending == SENT_ARCHIVED_FILE ? ENTRY_ARCHIVED_ROWS : ENTRY_ROWS;
+    return add_entry(parcel, name, kind, text, texts, err);
+}
+
+Status parcel_add_own(Parcel *parcel, const char *name, Span text, const json_t *texts,
+                      Error *err) {
+    return add_entry(parcel, name, ENTRY_ARCHIVED_ROWS, text, texts, err);
+}
+
+uint64_t parcel_rows(const Parcel *parcel) {
+    const JournalEntry *entries = (const JournalEntry *)parcel->entries.data;
+    uint64_t rows = 0;
+    for (size_t i = 0; i < parcel->entries.size / sizeof *entries; i++)
+        rows += entries[i].kind == ENTRY_SUMMARY ? 0 : entries[i].rows;
+    return rows;
 }
 
 /* Says whether the entry is to be loaded before its sender is answered. */

@@ -281,25 +281,24 @@ static Status rewrite(Rewriter *r, Span text, bool is_query, const char **out) {
 }
 
 /* Takes ::name or ::name(argument) if it is one of AnyLog's. */
-static bool take_cast(Rewriter *r, Span *text, json_t *casts) {
+static bool take_cast(Command *command, Span *text, json_t *casts) {
     Span ahead = *text, arguments[MOST_ARGUMENTS] = {{"", 0}};
     bool has_colons = accept_word(&ahead, ":");
     if (!has_colons || !accept_word(&ahead, ":") || !is_among(peek(ahead), CASTS)) return false;
     Token name = take(&ahead);
     if (token_is(peek(ahead), "(") && take_arguments(&ahead, arguments) != 1) return false;
     Span argument = span_bare(arguments[0], '\'');
-    reply_add(r->sql->command, casts,
+    reply_add(command, casts,
               json_pack("[s%s%]", name.start, name.length, argument.at, argument.size));
     *text = ahead;
     return true;
 }
 
-/* Output casts end an item, but for its alias. Any other cast is SQL's. */
-static Span split_casts(Rewriter *r, Span item, json_t *casts, Span *alias) {
+Span split_casts(Command *command, Span item, json_t *casts, Span *alias) {
     for (*alias = item;; take(alias)) {
         take_until(alias, ":");
         Span rest = *alias, expression = {item.at, (size_t)(alias->at - item.at)};
-        while (take_cast(r, &rest, casts)) continue;
+        while (take_cast(command, &rest, casts)) continue;
         if (peek(rest).kind == TOKEN_END ||
             (json_array_size(casts) && token_is(peek(rest), "as"))) {
             *alias = rest;
@@ -311,7 +310,7 @@ static Span split_casts(Rewriter *r, Span item, json_t *casts, Span *alias) {
 
 static Status rewrite_item(Rewriter *r, Span item, Buffer *list) {
     json_t *casts = command_keep(r->sql->command, json_array());
-    Span alias, expression = split_casts(r, item, casts, &alias), call = expression;
+    Span alias, expression = split_casts(r->sql->command, item, casts, &alias), call = expression;
     const char *text;
     if (!expression.size)
         return error_set(r->err, ST_INVALID, "an item of the select list is empty");

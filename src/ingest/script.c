@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ingest/command.h"
+#include "query/output/text.h"
 
 enum { MOST_SCRIPT_BYTES = 16 << 20 };
 
@@ -14,31 +15,47 @@ static size_t name_length(const char *text) {
     return length;
 }
 
-/* `!name` must be set, but for a test. `$NAME` is the environment's, and may be empty. */
-static Status append_variable(Command *command, const char *at, bool may_be_unset, Buffer *out,
-                              Error *err) {
+/* `!name` must be set, but for a test. `$NAME` is the environment's, and may be empty.
+ * Within JSON, a value that is no object or array becomes a string. */
+static Status append_variable(Command *command, const char *at, bool may_be_unset, bool is_in_json,
+                              Buffer *out, Error *err) {
     const char *name = arena_strndup(&command->arena, at + 1, name_length(at + 1));
     if (!name) return error_nomem(err);
     pthread_mutex_lock(&command->ingest->commanding);
     const char *value = *at == '$'
                             ? getenv(name)
                             : json_string_value(json_object_get(command->ingest->variables, name));
-    if (value) buffer_puts(out, value);
+    if (is_in_json && !(value && *value && strchr("{[", *value)))
+        text_append_json(out, bytes_of(value ? value : ""));
+    else if (value)
+        buffer_puts(out, value);
     pthread_mutex_unlock(&command->ingest->commanding);
     return value || may_be_unset || *at == '$'
                ? ST_OK
                : error_set(err, ST_INVALID, "the variable %s is not set", name);
 }
 
+/* How deep in JSON the text is after this character. JSON begins with a brace and a key. */
+static size_t json_depth_after(const char *at, size_t depth) {
+    if (*at == '{') return depth + (depth || at[1 + strspn(at + 1, " \t\r\n")] == '"');
+    return depth - (*at == '}' && depth);
+}
+
 static Status expand_into(Command *command, Span text, Buffer *out, Error *err) {
-    bool is_test = span_starts_with(text, "if "), is_quoted = false;
+    /* What a policy's command says of AnyLog's ledger has no use here. */
+    bool is_test = span_starts_with(text, "if "),
+         is_lax = span_starts_with(text, "blockchain insert"), is_quoted = false;
     char last = ' '; /* other than a space */
+    size_t depth = 0;
     for (const char *at = text.at; at < text.at + text.size; at++) {
-        bool starts_word = at == text.at || strchr(" \t\r\n=(", at[-1]);
+        bool starts_word = at == text.at || strchr(depth ? " \t\r\n:,[" : " \t\r\n=(", at[-1]);
         bool is_sign = *at == '!' || (*at == '$' && command->source == FROM_SCRIPT);
         is_quoted ^= *at == '"';
-        if (!is_quoted && starts_word && is_sign && name_length(at + 1)) {
-            TRY(append_variable(command, at, is_test, out, err));
+        if (!is_quoted) depth = json_depth_after(at, depth);
+        if (is_quoted && depth && *at == '\\' && at[1]) {
+            buffer_append(out, at++, 2);
+        } else if (!is_quoted && starts_word && is_sign && name_length(at + 1)) {
+            TRY(append_variable(command, at, is_test || (is_lax && !depth), depth, out, err));
             at += name_length(at + 1);
         } else if (!is_quoted && *at == '#' && starts_word && last != '=') {
             at += strcspn(at, "\n") - 1;
@@ -76,14 +93,25 @@ bool is_assignment(const char *text) {
     return rest > name && rest[strspn(rest, " ")] == '=';
 }
 
+/* Scripts ask whether a policy is there by `name = blockchain get ...`, which is empty if none is.
+ */
 Status assign_variable(Command *command, Error *err) {
-    const char *name = assigned_name(command->text);
-    Span value = span_bare(span_of(strchr(name, '=') + 1), '"');
+    const char *name = assigned_name(command->text), *given = strchr(name, '=') + 1;
+    Span value = span_bare(span_of(given), '"');
+    Buffer answer = {0};
+    Status st = ST_OK;
+    if (span_starts_with(span_trim(span_of(given)), "blockchain get ")) {
+        st = command_run(command->ingest, FROM_EXPANDED, given, &answer, err);
+        value = span_trim(buffer_span(&answer));
+        if (span_is(value, "[]")) value.size = 0;
+    }
     pthread_mutex_lock(&command->ingest->commanding);
-    bool failed = json_object_setn_new(command->ingest->variables, name, name_length(name),
-                                       json_stringn(value.at, value.size));
+    if (!st && json_object_setn_new(command->ingest->variables, name, name_length(name),
+                                    json_stringn(value.at, value.size)))
+        st = error_set(err, ST_INVALID, "the value is not UTF-8");
     pthread_mutex_unlock(&command->ingest->commanding);
-    return failed ? error_set(err, ST_INVALID, "the value is not UTF-8") : ST_OK;
+    buffer_free(&answer);
+    return st;
 }
 
 static const char *shown_value(const char *name, const json_t *value) {
@@ -121,7 +149,7 @@ Status run_if(Command *command, Error *err) {
     Span test = span_trim((Span){command->subject, (size_t)(then - command->subject)});
     bool negates = span_is(test, "not") || span_starts_with(test, "not ");
     if (negates) test = span_trim(span_skip(test, strlen("not")));
-    const char *sign = memchr(test.at, '=', test.size);
+    const char *sign = span_starts_with(test, "[{") ? NULL : memchr(test.at, '=', test.size);
     bool holds = test.size && !span_is(test, "false");
     if (sign) {
         bool differs = sign > test.at && sign[-1] == '!';

@@ -57,6 +57,7 @@ Status run_operator(Command *command, Error *err) {
         option_number(command, "threads", DEFAULT_OPERATOR.threads, 1, MOST_OPERATORS),
         option_switch(command, command->options, "create_table", true),
         option_switch(command, command->options, "compress_json", true),
+        option_switch(command, command->options, "update_tsd_info", false),
         option_switch(command, command->options, "archive_json", true) ? ARCHIVE_ALWAYS
                                                                        : ARCHIVE_NEVER,
         NULL};

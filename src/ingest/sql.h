@@ -21,6 +21,9 @@ Status sql_execute(Sql *sql, const char *text, json_t **rows, Error *err);
 
 /* rewrite.c. Sets `rewritten` and `casts`. */
 Status sql_rewrite(Sql *sql, Error *err);
+/* Gives an item's expression, and adds its output casts, which end it but for its alias. Any other
+ * cast is SQL's. */
+Span split_casts(Command *command, Span item, json_t *casts, Span *alias);
 
 /* casts.c */
 #define CASTS "int str float ljust rjust format datetime timezone timediff"

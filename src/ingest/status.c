@@ -104,11 +104,19 @@ Status get_streaming_config(Command *command, Error *err) {
 #define INSERTS "DBMS|Table|First insert|Last insert|Batch inserts|Immediate inserts|DBMS Seconds"
 #define ERRORS "Type|Counter|Timestamp|Elapsed time|Dbms name|Table name|Last error text"
 
+static json_t *files_row(const Stream *stream, uint64_t files, uint64_t immediate, int64_t last,
+                         int64_t now) {
+    if (!files) return NULL;
+    return json_pack("[s%sIIoo]", DBMS_AND_TABLE(stream), COUNT(files), COUNT(immediate),
+                     json_moment(last), json_duration(now - last, false));
+}
+
 static json_t *loads_row(const Stream *stream, int64_t now) {
-    if (!stream->total.loads) return NULL;
-    return json_pack("[s%sIIoo]", DBMS_AND_TABLE(stream), COUNT(stream->total.loads),
-                     COUNT(stream->immediate_rows), json_moment(stream->last_load),
-                     json_duration(now - stream->last_load, false));
+    return files_row(stream, stream->total.loads, stream->immediate_rows, stream->last_load, now);
+}
+
+static json_t *sql_row(const Stream *stream, int64_t now) {
+    return files_row(stream, stream->total_sql.loads, 0, stream->last_sql, now);
 }
 
 static json_t *inserts_row(const Stream *stream, int64_t now) {
@@ -138,6 +146,7 @@ Status get_operator(Command *command, Error *err) {
         const char *title, *headings;
         StreamRow *describe;
     } parts[] = {{"JSON", LOADS, loads_row},
+                 {"SQL", LOADS, sql_row},
                  {"INSERTS", INSERTS, inserts_row},
                  {"ERROR", ERRORS, errors_row}};
     json_t *whole = command_keep(command, json_object());
@@ -251,8 +260,7 @@ static json_t *tally_row(const char *name, LoadTally tally) {
                      COUNT(tally.errors), COUNT(tally.loads));
 }
 
-/* Rows go from JSON straight into their table, so AnyLog's two ways name the same loads, and there
- * are no SQL files. */
+/* Rows go from JSON straight into their table, so AnyLog's two ways name the same loads. */
 Status get_dynamic_stats(Command *command, Error *err) {
     const char *name = option_text(command, command->options, "name", "operator.json");
     if (!words_have("operator.json operator.jql operator.jsql operator.sql", name))
@@ -260,9 +268,8 @@ Status get_dynamic_stats(Command *command, Error *err) {
     json_t *rows = command_keep(command, json_array());
     LoadTally sum = {0};
     pthread_mutex_lock(&command->ingest->lock);
-    for (const Stream *stream = command->ingest->first_stream;
-         stream && strcasecmp(name, "operator.sql"); stream = stream->next) {
-        LoadTally own = stream->recent;
+    for (const Stream *stream = command->ingest->first_stream; stream; stream = stream->next) {
+        LoadTally own = strcasecmp(name, "operator.sql") ? stream->recent : stream->recent_sql;
         if (own.loads || own.errors) reply_add(command, rows, tally_row(stream->name, own));
         sum = (LoadTally){sum.loads + own.loads, sum.rows + own.rows, sum.errors + own.errors,
                           sum.micros + own.micros};
@@ -276,7 +283,7 @@ Status reset_dynamic_stats(Command *command, Error *err) {
     (void)err;
     pthread_mutex_lock(&command->ingest->lock);
     for (Stream *stream = command->ingest->first_stream; stream; stream = stream->next)
-        stream->recent = (LoadTally){0};
+        stream->recent = stream->recent_sql = (LoadTally){0};
     pthread_mutex_unlock(&command->ingest->lock);
     return ST_OK;
 }

@@ -109,16 +109,31 @@ Status stream_add(Ingest *ingest, const JournalEntry *entry, Error *err) {
     return st;
 }
 
+static void tally_add(LoadTally *tally, Status outcome, uint64_t rows, int64_t micros) {
+    tally->micros += micros;
+    tally->errors += outcome != ST_OK;
+    tally->loads += !outcome;
+    tally->rows += outcome ? 0 : rows;
+}
+
+void stream_note_sql(Ingest *ingest, const char *name, Status outcome, uint64_t rows,
+                     int64_t began) {
+    int64_t now = micros_now();
+    pthread_mutex_lock(&ingest->lock);
+    Stream *stream = map_get(&ingest->streams, name, strlen(name));
+    if (stream) {
+        tally_add(&stream->total_sql, outcome, rows, now - began);
+        tally_add(&stream->recent_sql, outcome, rows, now - began);
+        if (!outcome) stream->last_sql = now;
+    }
+    pthread_mutex_unlock(&ingest->lock);
+}
+
 void stream_note_load(Stream *stream, Status outcome, uint64_t rows, int64_t began,
                       const Error *err) {
     int64_t now = micros_now();
-    LoadTally *tallies[] = {&stream->total, &stream->recent};
-    for (size_t i = 0; i < COUNT_OF(tallies); i++) {
-        tallies[i]->micros += now - began;
-        tallies[i]->errors += outcome != ST_OK;
-        tallies[i]->loads += !outcome;
-        tallies[i]->rows += outcome ? 0 : rows;
-    }
+    tally_add(&stream->total, outcome, rows, now - began);
+    tally_add(&stream->recent, outcome, rows, now - began);
     if (!outcome && !stream->first_load) stream->first_load = now;
     *(outcome ? &stream->last_failure : &stream->last_load) = now;
     if (!outcome) return;

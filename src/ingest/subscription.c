@@ -303,12 +303,15 @@ static void describe_topics(Command *command, const Subscription *subscription, 
         for (size_t c = 0; c < MAX(count, 1); c++) {
             const json_t *column = json_item(mapping, "columns", c);
             reply_add(command, rows,
-                      json_pack("[isbsssssb]", subscription->id, json_text(mapping, "name"),
-                                !count || json_is_true(json_object_get(mapping, "is_dynamic")),
+                      json_pack("[isbssssssbO]", subscription->id, json_text(mapping, "name"),
+                                (!count && !json_count(mapping, "policies")) ||
+                                    json_count(mapping, "spread"),
+                                subscription->feed == FEED_MQTT ? "1" : "",
                                 json_text(topic, "dbms"), json_text(topic, "table"),
                                 json_text(column, "name"), json_text(column, "type"),
                                 json_text(column, "source"),
-                                json_is_true(json_object_get(column, "is_optional"))));
+                                json_is_true(json_object_get(column, "is_optional")),
+                                json_object_get(mapping, "policies")));
         }
     }
 }
@@ -334,8 +337,9 @@ Status get_msg_client(Command *command, Error *err) {
                    err));
     if (reply_wants_json(command)) return ST_OK;
     buffer_puts(command->out, "\n");
-    return reply_rows(command, topics,
-                      "Subscription ID|Topic|Dynamic|DBMS|Table|Column name|Column Type|Mapping "
-                      "Function|Optional",
-                      err);
+    return reply_rows(
+        command, topics,
+        "Subscription ID|Topic|Dynamic|QOS|DBMS|Table|Column name|Column Type|Mapping "
+        "Function|Optional|Policies",
+        err);
 }

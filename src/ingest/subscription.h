@@ -34,9 +34,19 @@ typedef struct Subscription {
 /* mapping.c */
 /* Checks a `topic = (...)`, and gives its mapping, which the command keeps. */
 Status mapping_compile(Command *command, json_t *topic, json_t **out, Error *err);
+/* Both fail as options do. The first gives a new value, and the second lends a new column, or NULL.
+ */
+json_t *mapping_compile_value(Command *command, const char *key, const char *text);
+json_t *mapping_add_column(Command *command, json_t *mapping, Span name, const char *type,
+                           const char *source);
 bool mapping_matches(const json_t *mapping, const char *topic);
 /* Adds the rows of a message, or of an array of them, and borrows the text. */
 Status mapping_apply(json_t *mapping, const char *topic, Span text, Parcel *parcel, Error *err);
+
+/* policy.c. As mapping_apply, by a stored policy. What `names` says of the table comes first. */
+Status policy_apply(const char *id, json_t *names, const char *topic, Span text, Parcel *parcel,
+                    Error *err);
+#define policy_missing(id, err) error_set(err, ST_INVALID, "there is no mapping policy '%s'", id)
 
 /* subscription.c. The first five are for a feed's thread. */
 /* Holds a message until the next commit. One that cannot be mapped goes to the error folder. `mark`

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/folder.h"
+#include "ingest/inserts.h"
 #include "ingest/parcel.h"
 
 #define CLAIMED ".loading"
@@ -44,30 +45,57 @@ static const char *stamped_name(const char *claimed, const char *mark, bool drop
     return out;
 }
 
-/* dbms.table[.anything].json[.gz] */
-static Status read_rows(Parcel *parcel, const char *path, const char *name, Buffer *contents,
-                        Error *err) {
-    char database[NAME_MAX + 1], table[NAME_MAX + 1], extension[NAME_MAX + 1];
-    bool is_packed = ends_with(name, ".gz");
-    snprintf(extension, sizeof extension, "%.*s", (int)strlen(name) - (is_packed ? 3 : 0), name);
-    int used = 0;
-    if (sscanf(extension, "%255[^.].%255[^.].%n", database, table, &used) != 2 || !used ||
-        !words_have(".json .jsonl .ndjson", strrchr(extension, '.')))
-        return error_set(err, ST_INVALID, "its name is not DBMS.TABLE.json");
-    TRY(path_load(path, MOST_TEXT_BYTES, contents, err));
-    if (is_packed) TRY(buffer_gunzip(contents, MOST_TEXT_BYTES, err));
-    Span text = buffer_span(contents);
-    TRY(buffer_status(contents, err));
-    if (span_starts_with(text, "\xFF\xFE") || span_starts_with(text, "\xFE\xFF"))
-        return error_set(err, ST_INVALID, "it is in UTF-16, and JSON must be UTF-8");
-    return parcel_add(parcel, database, table, text, NULL, err);
+typedef struct {
+    RowsLabel label;
+    char name[NAME_MAX + 1], table[TABLE_NAME_ROOM]; /* the label borrows from the first */
+    bool is_packed, is_sql;
+    Buffer contents, converted; /* the second has the rows of SQL as JSON */
+} Watched;
+
+/* dbms.table[.source[.hash[.policy]]][.anything].json|sql[.gz], of which the hash and the policy
+ * count only if they are one. */
+static Status read_name(Ingest *ingest, const char *name, Watched *file, Error *err) {
+    enum { DATABASE, TABLE, SOURCE, HASH, POLICY, PARTS };
+    file->is_packed = ends_with(name, ".gz");
+    snprintf(file->name, sizeof file->name, "%.*s", (int)strlen(name) - (file->is_packed ? 3 : 0),
+             name);
+    char *extension = strrchr(file->name, '.'), *rest = file->name;
+    if (extension) *extension++ = '\0';
+    const char *parts[PARTS];
+    for (size_t i = 0; i < PARTS; i++) parts[i] = rest ? strsep(&rest, ".") : "";
+    if (!*parts[DATABASE] || !*parts[TABLE] || !extension ||
+        !words_have("json jsonl ndjson sql", extension))
+        return error_set(err, ST_INVALID, "its name is not DBMS.TABLE.json or DBMS.TABLE.sql");
+    file->is_sql = !strcasecmp(extension, "sql");
+    bool is_mapped = !file->is_sql && policy_exists(ingest, parts[POLICY]);
+    file->label = (RowsLabel){parts[DATABASE], parts[TABLE], parts[SOURCE],
+                              is_mapped ? parts[POLICY] : "", ""};
+    if (strlen(parts[HASH]) == HASH_DIGITS &&
+        strspn(parts[HASH], "0123456789abcdef") == HASH_DIGITS)
+        memcpy(file->label.hash, parts[HASH], HASH_DIGITS);
+    return table_name(parts[DATABASE], parts[TABLE], file->table, err);
 }
 
-static Status refuse_file(Ingest *ingest, const char *path, const char *claimed, const char *reason,
-                          Error *err) {
+static Status read_rows(Parcel *parcel, const char *path, Watched *file, Error *err) {
+    TRY(path_load(path, MOST_TEXT_BYTES, &file->contents, err));
+    if (file->is_packed) TRY(buffer_gunzip(&file->contents, MOST_TEXT_BYTES, err));
+    Span text = buffer_span(&file->contents), rows = text;
+    TRY(buffer_status(&file->contents, err));
+    if (span_starts_with(text, "\xFF\xFE") || span_starts_with(text, "\xFE\xFF"))
+        return error_set(err, ST_INVALID, "it is in UTF-16, and must be UTF-8");
+    if (file->is_sql) {
+        TRY(inserts_to_rows(text, file->table, &file->converted, err));
+        rows = buffer_span(&file->converted);
+        TRY(buffer_status(&file->converted, err));
+    }
+    return parcel_add_labelled(parcel, &file->label, rows, err);
+}
+
+static Status refuse_file(Ingest *ingest, const char *path, const char *claimed, const char *mark,
+                          const char *reason, Error *err) {
     const char *folder = ingest_folders(ingest).error;
     Path name, target;
-    stamped_name(claimed, REFUSED_MARK ".", false, name);
+    stamped_name(claimed, mark, false, name);
     TRY(reason_store(folder, name, reason, err));
     if (rename(path, path_in(folder, name, target))) {
         Buffer contents = {0}; /* the error folder is on another file system */
@@ -100,16 +128,25 @@ static Status take_file(Ingest *ingest, const char *folder, const char *claimed,
     if (strspn(claimed, "0123456789") != STAMP_LENGTH - 1 || strlen(claimed) <= STAMP_LENGTH)
         return ST_OK;
     Parcel parcel = {ingest, .sending = SENT_ARCHIVED_FILE};
-    Buffer contents = {0};
-    Path path;
-    Status st =
-        read_rows(&parcel, path_in(folder, claimed, path), claimed + STAMP_LENGTH, &contents, err);
-    if (!st) st = archive_and_commit(&parcel, path, claimed, buffer_span(&contents), err);
-    if (st == ST_INVALID)
-        st = refuse_file(
-            ingest, path, claimed, (Error[]) { *err } -> text, err);
+    Watched file = {0};
+    Path room;
+    const char *path = path_in(folder, claimed, room);
+    int64_t began = micros_now();
+    Status st = read_name(ingest, claimed + STAMP_LENGTH, &file, err);
+    if (!st) st = read_rows(&parcel, path, &file, err);
+    uint64_t rows = parcel_rows(&parcel);
+    Span text = buffer_span(&file.contents);
+    if (!st) st = tsd_info_add(&parcel, &file.label, text, err);
+    if (!st) st = archive_and_commit(&parcel, path, claimed, text, err);
+    if (file.is_sql) stream_note_sql(ingest, file.table, st, rows, began);
+    if (st == ST_INVALID || st == ST_EXISTS) {
+        Error reason = *err;
+        st = refuse_file(ingest, path, claimed,
+                         st == ST_EXISTS ? REPEATED_MARK "." : REFUSED_MARK ".", reason.text, err);
+    }
     parcel_free(&parcel);
-    buffer_free(&contents);
+    buffer_free(&file.contents);
+    buffer_free(&file.converted);
     return st ? error_wrap(err, st, "%s waits", claimed + STAMP_LENGTH) : ST_OK;
 }
 

@@ -1,4 +1,5 @@
 /* AnyLog's requests, which all come to / and say in their headers what they want. */
+#include <stdio.h>
 #include <strings.h>
 
 #include "ingest/ingest.h"
@@ -62,13 +63,16 @@ Status handle_rows(Request *request, Error *err) {
     TRY(take_body(request, &text, err));
     if (*field(request, "type") && strcasecmp(field(request, "type"), "json") != 0)
         return error_set(err, ST_INVALID, "type: expected json");
-    if (field(request, "instructions")[strspn(field(request, "instructions"), "0")])
-        return error_set(err, ST_UNSUPPORTED, "instructions: mapping policies are not supported");
+    const char *policy = field(request, "instructions");
+    RowsLabel label = {field(request, "dbms"), field(request, "table"), field(request, "source"),
+                       policy[strspn(policy, "0")] ? policy : "", ""};
     bool is_streaming = !strcasecmp(field(request, "mode"), "streaming");
-    TRY(with_status(request,
-                    ingest_put(request->server->ingest, &request->caller, field(request, "dbms"),
-                               field(request, "table"), is_streaming, text, err)));
-    reply_text(request, "text/json", "{\"AnyLog.status\":\"Success\", \"AnyLog.hash\": \"0\" }");
+    TRY(with_status(request, ingest_put(request->server->ingest, &request->caller, &label,
+                                        is_streaming, text, err)));
+    char reply[128];
+    snprintf(reply, sizeof reply, "{\"AnyLog.status\":\"Success\", \"AnyLog.hash\": \"%s\" }",
+             *label.hash ? label.hash : "0");
+    reply_text(request, "text/json", reply);
     return ST_OK;
 }
 
@@ -80,9 +84,21 @@ Status handle_message(Request *request, Error *err) {
                                             field(request, "topic"), text, err));
 }
 
+/* A policy comes as the body <name = {...}>, for the command's !name. It takes that place at once,
+ * since two requests at a time would overwrite a variable. NULL when out of memory. */
+static const char *with_policy(Request *request, const char *text) {
+    const char *variable = strchr(text, '!'), *policy = strchr(buffer_text(&request->body), '{');
+    return variable && policy
+               ? arena_printf(&request->arena, "%.*s%s", (int)(variable - text), text, policy)
+               : text;
+}
+
 static Status run_command(Request *request, bool is_post, Error *err) {
     const char *text = field(request, "command"), *destination = field(request, "destination");
-    if (!*text) {
+    if (span_starts_with((Span){text, strlen(text)}, "blockchain ")) {
+        destination = ""; /* AnyLog's ledger, whose part this server plays */
+        if (!(text = with_policy(request, text))) return error_nomem(err);
+    } else if (!*text) {
         request->json = json_loads(buffer_text(&request->body), 0, NULL);
         text = json_text(request->json, "command");
         destination = json_text(request->json, "destination");

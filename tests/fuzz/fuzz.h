@@ -18,6 +18,7 @@ typedef struct {
 extern const Target array_targets[], table_targets[], request_targets[];
 
 void run_json_rows(const char *name, Bytes input);
+void run_sql_rows(const char *name, Bytes input);
 
 /* main.c. All that a run writes lies in one scratch folder. */
 extern Settings fuzz_settings;

@@ -1,5 +1,6 @@
 /* The rows of ingestion. */
 #include "fuzz.h"
+#include "ingest/inserts.h"
 #include "ingest/rows.h"
 
 static size_t count_stored(const Slice *slice) {
@@ -48,4 +49,20 @@ void run_json_rows(const char *name, Bytes input) {
     if (!rows_survey(text, &shape, &(uint64_t){0}, &err))
         read_rows(text, (Span){buffer_text(&shape), shape.size});
     buffer_free(&shape);
+}
+
+/* Whatever is taken from a .sql file must be JSON. */
+void run_sql_rows(const char *name, Bytes input) {
+    Buffer rows = {0};
+    Error err;
+    if (!inserts_to_rows((Span){(const char *)input.data, input.size}, "lab.t", &rows, &err)) {
+        Scanner scanner = scanner_over((Span){buffer_text(&rows), rows.size});
+        while (scanner_next_row(&scanner))
+            for (bool is_first = true;
+                 scanner_next_member(&scanner, is_first, &(Span){0}, &(Value){0});)
+                is_first = false;
+        fuzz_require(scanner_status(&scanner, &err), &err);
+        run_json_rows(name, (Bytes){rows.data ? rows.data : (const uint8_t *)"", rows.size});
+    }
+    buffer_free(&rows);
 }

@@ -58,7 +58,8 @@ static Ingest *start_ingestion(void) {
     Error err;
     fuzz_require(
         ingest_start(fuzz_lake(), &(IngestHost){"127.0.0.1:1", refuse_port}, &ingest, &err), &err);
-    fuzz_require(ingest_put(ingest, &(Caller){CALLER_ADMIN}, "lab", "oven", true,
+    fuzz_require(ingest_put(ingest, &(Caller){CALLER_ADMIN},
+                            &(RowsLabel){"lab", "oven", "", "", ""}, true,
                             (Span){rows, strlen(rows)}, &err),
                  &err);
     return ingest;

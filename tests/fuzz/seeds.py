@@ -35,7 +35,8 @@ TEXTS = {
     "statements": r"(SELECT|WITH|FROM|CREATE|DROP|INSERT|UPDATE|DELETE|ALTER|GRANT|DENY|REVOKE|"
     r"SHOW|COPY|EXPLAIN|DESCRIBE|SUMMARIZE|ANALYZE|ATTACH|DETACH|REFRESH|RUN) ",
     "commands": r"(get|set|run|sql|drop|partition|schedule|task|connect|disconnect|flush|reset|"
-    r"exit|if|query|helper|\w+ =) ",
+    r"exit|if|query|helper|blockchain|\w+ =) ",
+    "sql_rows": r"INSERT INTO t ",
     "time_units": r"\w+ (since|after|from) \S",
 }
 

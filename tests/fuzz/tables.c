@@ -87,8 +87,6 @@ static void run_parquet(const char *name, Bytes input) {
     parse_file(name, input, parse_parquet);
 }
 
-const Target table_targets[] = {{"arrow", run_arrow},
-                                {"csv", run_csv},
-                                {"parquet", run_parquet},
-                                {"json_rows", run_json_rows},
-                                {0}};
+const Target table_targets[] = {{"arrow", run_arrow},       {"csv", run_csv},
+                                {"parquet", run_parquet},   {"json_rows", run_json_rows},
+                                {"sql_rows", run_sql_rows}, {0}};
