@@ -1,7 +1,6 @@
 #include "base/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -15,11 +14,6 @@ struct Pool {
     bool stopping;
     pthread_t threads[];
 };
-
-size_t cpu_count(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (size_t)CPU_COUNT(&allowed);
-}
 
 static void unlink_job(Pool *pool, Job **link) {
     if (!(*link = (*link)->next)) pool->tail = link;

@@ -14,9 +14,6 @@ typedef struct Job {
     struct Job *next;
 } Job;
 
-/* The processors that this process may use. */
-size_t cpu_count(void);
-
 /* NULL when out of memory. */
 Pool *pool_create(size_t threads);
 /* Runs the queued jobs first. Accepts NULL. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/pool.h"
+#include "base/machine.h"
 
 #define AS_ROW(kind, field, variable, fallback, meaning) \
     {KIND_##kind, offsetof(Settings, field), #field, variable, fallback, meaning},
@@ -20,7 +20,7 @@ static const struct {
     {offsetof(Settings, worker_threads), 0, 4096},
     {offsetof(Settings, api_threads), 1, 256},
     {offsetof(Settings, max_queries), 1, 4096},
-    {offsetof(Settings, vm_memory_size), 1, INT32_MAX},
+    {offsetof(Settings, vm_memory_size), 0, INT32_MAX},
     {offsetof(Settings, batch_size), 1, INT32_MAX},
     {offsetof(Settings, query_timeout_secs), 0, INT32_MAX},
     {offsetof(Settings, remote_timeout_secs), 1, 1000000},
@@ -98,6 +98,7 @@ Status settings_load_with(const char *const *overrides, Settings *out, Error *er
         TRY_IN(assign(out, setting, text && *text ? text : setting->fallback, err), err, "%s",
                setting->variable);
     }
+    if (!out->vm_memory_size) out->vm_memory_size = MIN((memory_size() >> 20) / 2, 8192);
     if (!out->worker_threads) out->worker_threads = cpu_count();
     return refuse_unsupported(err);
 }

@@ -26,7 +26,7 @@
     X(TEXT, log_level, "BEACON_LOG_LEVEL", "info", "trace, debug, info, warn, error or off") \
     X(NUMBER, worker_threads, "BEACON_WORKER_THREADS", "0", "Threads for queries; 0 is one per processor") \
     X(NUMBER, api_threads, "BEACON_API_THREADS", "4", "Threads that serve connections") \
-    X(NUMBER, vm_memory_size, "BEACON_VM_MEMORY_SIZE", "8192", "Query memory in MB; the excess spills to disk") \
+    X(NUMBER, vm_memory_size, "BEACON_VM_MEMORY_SIZE", "0", "Query memory in MB; the excess spills to disk. 0 is 8192, or half of the machine's if that is less") \
     X(NUMBER, batch_size, "BEACON_BATCH_SIZE", "64000", "Most rows in a result batch") \
     X(TEXT, base_path, "BEACON_BASE_PATH", "", "Prefix of every URL") \
     X(TEXT, web_ui_dir, "BEACON_WEB_UI_DIR", "", "Folder of static files to serve at /admin/ instead of the built-in page") \

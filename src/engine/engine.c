@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/budget.h"
 #include "engine/foreign_call.h"
 #include "scan/header_cache.h"
 
@@ -60,6 +61,7 @@ static Status confine(Engine *engine, Error *err) {
 }
 
 static Status start(Engine *engine, Error *err) {
+    if (engine->options.is_server) budget_start(engine->options.settings->vm_memory_size << 20);
     TRY(open_database(engine, err));
     TRY(engine_connect(engine, &engine->installer, err));
     /* In the machine's zone, answers would differ between machines and casts be far slower. */

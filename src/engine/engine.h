@@ -18,7 +18,7 @@ typedef struct {
     const char *tables;    /* an absolute folder whose databases may be attached, or NULL */
     const char *temporary; /* an absolute folder for spills and staging, made on first need */
     /* A server: the engine itself reaches only the root and these two folders, its configuration is
-     * locked, and parsed headers are kept between queries. */
+     * locked, all of its memory is bounded, and parsed headers are kept between queries. */
     bool is_server;
 } EngineOptions;
 

@@ -134,6 +134,8 @@ static Status compute(Expression *expression, const Values *inputs, uint32_t *ou
         st = read_answers(evaluator, duckdb_column_type(&result, 0), chunk, out, err);
         out += duckdb_data_chunk_get_size(chunk);
     }
+    if (!st && duckdb_result_error(&result))
+        st = session_failure(evaluator->session, duckdb_result_error(&result), err);
     duckdb_destroy_result(&result);
     return st;
 }

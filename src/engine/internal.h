@@ -77,12 +77,16 @@ Status session_begin(Session *session, const char *sql, Error *err);
 Status session_hold(Session *session, Error *err);
 /* Commits the transaction that held a plan and its run together, if there is one. */
 Status session_end(Session *session, Error *err);
+/* Fails if the engine's message tells of an allocation that was refused. */
+Status blame_memory(const char *message, Error *err);
 /* Turns the engine's message into ours. */
 Status session_failure(Session *session, const char *message, Error *err);
 
 /* *out is the caller's to destroy, also on failure. */
 Status session_prepare(Session *session, const char *sql, duckdb_prepared_statement *out,
                        Error *err);
+/* The same, with the engine's own message left in *out. */
+bool session_try_prepare(Session *session, const char *sql, duckdb_prepared_statement *out);
 /* Unless it streams, it runs to the end and commits. The caller destroys *out, also on failure. */
 Status session_run(Session *session, duckdb_prepared_statement statement, bool streams,
                    duckdb_result *out, Error *err);

@@ -32,13 +32,18 @@ static bool can_lend(duckdb_type id) {
            id == DUCKDB_TYPE_TIMESTAMP_TZ || id == DUCKDB_TYPE_VARCHAR;
 }
 
+static size_t text_bytes(const Text *cells, const uint64_t *validity, size_t rows) {
+    size_t total = 0;
+    for (size_t i = 0; i < rows; i++)
+        total += !validity || validity[i / 64] >> i % 64 & 1 ? cells[i].size : 0;
+    return total;
+}
+
 /* False if there is no memory, or more text than an array can hold. */
 static bool gather_text(LentColumn *column) {
     const uint64_t *validity = column->array.null_count ? column->buffers[0] : NULL;
     const Text *cells = column->buffers[1];
-    size_t rows = (size_t)column->array.length, total = 0;
-    for (size_t i = 0; i < rows; i++)
-        total += !validity || validity[i / 64] >> i % 64 & 1 ? cells[i].size : 0;
+    size_t rows = (size_t)column->array.length, total = text_bytes(cells, validity, rows);
     if (total > INT32_MAX) return false;
     int32_t *offsets = column->text = malloc((rows + 1) * sizeof *offsets + total + TEXT_INLINE);
     if (!offsets) return false;
@@ -113,4 +118,31 @@ bool chunk_lend(duckdb_data_chunk chunk, ArrowArray *out) {
                         .release = release_loan,
                         .private_data = loan};
     return true;
+}
+
+static size_t vector_bytes(duckdb_vector vector, idx_t rows) {
+    duckdb_logical_type type = duckdb_vector_get_column_type(vector);
+    duckdb_type id = duckdb_get_type_id(type);
+    size_t bytes = rows * sizeof(double);
+    if (id == DUCKDB_TYPE_VARCHAR || id == DUCKDB_TYPE_BLOB || id == DUCKDB_TYPE_BIT)
+        bytes +=
+            text_bytes(duckdb_vector_get_data(vector), duckdb_vector_get_validity(vector), rows);
+    if (id == DUCKDB_TYPE_LIST || id == DUCKDB_TYPE_MAP)
+        bytes +=
+            vector_bytes(duckdb_list_vector_get_child(vector), duckdb_list_vector_get_size(vector));
+    if (id == DUCKDB_TYPE_ARRAY)
+        bytes += vector_bytes(duckdb_array_vector_get_child(vector),
+                              rows * duckdb_array_type_array_size(type));
+    for (idx_t i = 0; i < duckdb_struct_type_child_count(type); i++)
+        bytes += vector_bytes(duckdb_struct_vector_get_child(vector, i), rows);
+    duckdb_destroy_logical_type(&type);
+    return bytes;
+}
+
+size_t chunk_bytes(duckdb_data_chunk chunk) {
+    size_t bytes = 0;
+    for (idx_t i = 0; i < duckdb_data_chunk_get_column_count(chunk); i++)
+        bytes +=
+            vector_bytes(duckdb_data_chunk_get_vector(chunk, i), duckdb_data_chunk_get_size(chunk));
+    return bytes;
 }

@@ -9,3 +9,5 @@
 /* Takes a flat chunk if each of its columns is text or is laid out alike in both; otherwise false,
  * and it is untouched. */
 bool chunk_lend(duckdb_data_chunk chunk, ArrowArray *out);
+/* About what its rows take as Arrow. */
+size_t chunk_bytes(duckdb_data_chunk chunk);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "engine/budget.h"
 #include "engine/direct.h"
 #include "engine/foreign_call.h"
 #include "engine/lend.h"
@@ -13,6 +14,7 @@ struct Result {
     ArrowSchema schema;
     ArrowSchema parameters; /* only of a statement that is described and not run */
     Direct *direct;         /* in place of `rows` */
+    int64_t reserved;       /* of the budget, for the copies that writers make of its rows */
     bool is_streaming;
 };
 
@@ -167,14 +169,28 @@ static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     return access_check_cancelled(result->session->access, err);
 }
 
+/* A chunk has 2,048 rows however large they are, and is copied to Arrow, encoded and compressed. */
+static Status reserve_copies(Result *result, duckdb_data_chunk chunk, Error *err) {
+    enum { COPIES = 3, LARGE = 64 << 20 };
+    if (budget_used() < LARGE) return ST_OK;
+    int64_t more = COPIES * (int64_t)chunk_bytes(chunk) - result->reserved;
+    if (more <= 0) return ST_OK;
+    if (!budget_allows((size_t)more)) return error_budget(err);
+    budget_count(more);
+    result->reserved += more;
+    return ST_OK;
+}
+
 Status result_next(Result *result, ArrowArray *out, Error *err) {
     duckdb_data_chunk chunk;
     *out = (ArrowArray){0};
     TRY(access_check_cancelled(result->session->access, err));
     if (result->direct) return direct_next(result->direct, out, err);
     TRY(next_chunk(result, &chunk, err));
-    if (!chunk || chunk_lend(chunk, out)) return ST_OK;
-    Status st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
+    if (!chunk) return ST_OK;
+    Status st = reserve_copies(result, chunk, err);
+    if (!st && chunk_lend(chunk, out)) return ST_OK;
+    if (!st) st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);
     if (st && strstr(err->text, "arrow_large_buffer_size"))
         return error_set(err, ST_LIMIT, "more than 2 GB of one column in a batch");
@@ -193,5 +209,6 @@ void result_close(Result *result) {
     if (result->is_streaming && !result->session->has_own_transaction)
         (void)connection_run(result->session->connection, "SELECT 1", &ignored);
     (void)session_end(result->session, &ignored);
+    if (result->reserved) budget_count(-result->reserved);
     free(result);
 }

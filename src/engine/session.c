@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/budget.h"
 #include "engine/internal.h"
 #include "engine/tabular.h"
 #include "engine/token.h"
@@ -43,6 +44,7 @@ void session_close(Session *session) {
     arena_free(&session->statement_arena);
     arena_free(&session->arena);
     free(session);
+    budget_tidy();
 }
 
 Session *engine_session(Engine *engine, duckdb_client_context context) {
@@ -168,6 +170,14 @@ void session_hide_root(const Session *session, const char *text, Buffer *out) {
     buffer_puts(out, text);
 }
 
+Status blame_memory(const char *message, Error *err) {
+    static const char whole[] = "Out of Memory Error: Allocation failure";
+    if (strncmp(message, whole, strlen(whole)) != 0 && strcmp(message, "std::bad_alloc") != 0 &&
+        strcmp(message, "Allocation failure") != 0)
+        return ST_OK;
+    return error_budget(err);
+}
+
 Status session_failure(Session *session, const char *message, Error *err) {
     TRY(access_check_cancelled(session->access, err));
     pthread_mutex_lock(&session->lock);
@@ -176,6 +186,7 @@ Status session_failure(Session *session, const char *message, Error *err) {
     session->failure = ST_OK;
     pthread_mutex_unlock(&session->lock);
     if (st) return st;
+    if (message) TRY(blame_memory(message, err));
     if (message) TRY(tabular_blame_page(session, message, err));
     Buffer text = {0};
     session_hide_root(session, message ? message : "the statement failed", &text);
@@ -186,9 +197,17 @@ Status session_failure(Session *session, const char *message, Error *err) {
     return ST_INVALID;
 }
 
+/* The engine does not look at its interrupt while it plans. */
+bool session_try_prepare(Session *session, const char *sql, duckdb_prepared_statement *out) {
+    const atomic_bool *outer = budget_watch(&session->access->cancelled);
+    bool is_prepared = duckdb_prepare(session->connection, sql, out) == DuckDBSuccess;
+    budget_watch(outer);
+    return is_prepared;
+}
+
 Status session_prepare(Session *session, const char *sql, duckdb_prepared_statement *out,
                        Error *err) {
-    if (duckdb_prepare(session->connection, sql, out) == DuckDBSuccess) return ST_OK;
+    if (session_try_prepare(session, sql, out)) return ST_OK;
     return session_failure(session, duckdb_prepare_error(*out), err);
 }
 

@@ -105,6 +105,7 @@ static Status call_function(Session *session, const char *function, const char *
 static Status take_first(json_t *reply, const char *member, json_t **out, Error *err) {
     const char *message = json_string_value(json_object_get(reply, "error_message"));
     const char *kind = json_string_value(json_object_get(reply, "error_type"));
+    if (message) TRY(blame_memory(message, err));
     if (message && kind && !strcmp(kind, "parser"))
         return error_set(err, ST_INVALID, "Parser Error: %s", message);
     if (message) return error_set(err, ST_UNSUPPORTED, "%s", message);
@@ -118,6 +119,11 @@ static Status take_first(json_t *reply, const char *member, json_t **out, Error 
 
 /* Takes the text. */
 static Status read_reply(char *text, const char *member, json_t **out, Error *err) {
+    enum { MOST_BYTES = 256 << 20 }; /* its tree takes ten times as much */
+    if (strlen(text) > MOST_BYTES) {
+        duckdb_free(text);
+        return error_set(err, ST_LIMIT, "the statement is too complex");
+    }
     Buffer boxed = {0};
     box_numbers(text, &boxed);
     duckdb_free(text);

@@ -331,7 +331,7 @@ Status twins_prepare(Session *session, const char **sql, duckdb_prepared_stateme
             duckdb_destroy_prepare(out);
             if (!(*sql = rename_mentions(original, mentions, count, arena)))
                 return error_nomem(err);
-            if (duckdb_prepare(session->connection, *sql, out) == DuckDBSuccess) return ST_OK;
+            if (session_try_prepare(session, *sql, out)) return ST_OK;
         } while (revert_rejected(duckdb_prepare_error(*out), mentions, count, arena));
     }
 }

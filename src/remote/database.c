@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/pool.h"
+#include "base/machine.h"
 #include "remote/feed.h"
 #include "remote/login.h"
 

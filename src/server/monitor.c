@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "server/handlers.h"
 
 /* Clients choose their calls by this: it is the Beacon whose interface we serve. */

@@ -5,7 +5,7 @@
 #include "wire/ipc_writer.h"
 
 /* Together these bound the memory of a result, whatever its size and the number of workers. */
-enum { BATCH_BYTES = 6 << 20, MOST_SLOTS = 6 };
+enum { BATCH_BYTES = 6 << 20, HUGE_BYTES = 64 << 20, MOST_SLOTS = 6 };
 /* What the engine allocates for a column of an array, however few rows it has. */
 enum { COLUMN_OVERHEAD = 1024 };
 
@@ -16,6 +16,7 @@ typedef struct {
     Ring *ring;
     Batch batch;
     Buffer parts;
+    bool is_huge; /* its rows are so large that no other batch is made beside it */
 } Slot;
 
 struct Ring {
@@ -62,6 +63,7 @@ static Status gather(Ring *ring, Slot *slot, Error *err) {
         *part = take_rows(&ring->rest, most_rows - batch->rows);
         bytes += ipc_encoded_size(ring->gauge, part) + (size_t)part->n_children * COLUMN_OVERHEAD;
         batch->rows += (uint64_t)part->length;
+        slot->is_huge = bytes > HUGE_BYTES;
     }
     batch->parts = (ArrowArray *)slot->parts.data;
     batch->part_count = slot->parts.size / sizeof *batch->parts;
@@ -94,6 +96,7 @@ static Status emit_oldest(Ring *ring, Error *err) {
                                : output_send(ring->output, &slot->batch.bytes, err);
     if (!st) ring->output->rows += slot->batch.rows;
     release_parts(slot);
+    if (slot->is_huge) buffer_free(&slot->batch.bytes);
     return st;
 }
 
@@ -111,7 +114,8 @@ static Status turn(Ring *ring, Error *err) {
         bool is_worth_a_worker = ring->steps->encode && !ring->has_ended;
         errand_start(&slot->encoding, is_worth_a_worker ? output_workers(ring->output) : NULL,
                      encode);
-        while (ring->gathered - ring->emitted == ring->size || oldest_is_encoded(ring))
+        while (ring->gathered - ring->emitted >= (slot->is_huge ? 1 : ring->size) ||
+               oldest_is_encoded(ring))
             TRY(emit_oldest(ring, err));
     }
     while (ring->emitted < ring->gathered) TRY(emit_oldest(ring, err));
