@@ -66,6 +66,11 @@ async function submit(within, fields, verb) {
 
 const logIn = (User, Password) => submit(page, { User, Password }, "Log in");
 
+async function awaitNoQuery() {
+  while (!/^pharos_queries_running 0$/m.test(await (await fetch(`${URL}/metrics`)).text()))
+    await page.waitForTimeout(20);
+}
+
 async function seeColours(least) {
   await page.waitForFunction((least) => {
     const canvas = document.querySelector(".chart canvas");
@@ -155,6 +160,27 @@ test("cells are exact", async () => {
   await run("SELECT 1 AS a WHERE false", /^0 rows/);
 });
 
+test("a result is cut at 300 columns, 1,000 characters and 512 MiB", async () => {
+  const numbers = Array.from({ length: 301 }, (_, i) => `${i} AS c${i}`);
+  await run(`SELECT repeat('x', 1001) AS long, ${numbers}`, /^1 row/);
+  const cells = await firstRow();
+  assert.deepEqual([cells.length, cells[0].length, cells.at(-1)], [300, 1000, "298"]);
+  await see(".grid th", "and 2 more");
+  await run("SELECT repeat('x', 4096) FROM range(1000000000000)", /^Only the first 1[3-6]\d,\d+ /);
+  await awaitNoQuery();
+});
+
+test("ranges that do not come unasked are offered", async () => {
+  const holdRanges = (route) => /min\(/.test(route.request().postData()) || route.continue();
+  await page.route("**/api/query", holdRanges);
+  await page.getByLabel("Filter").fill("sst/sst_2023.nc");
+  await page.locator(".rows button").first().click();
+  await see(".source button", "Find ranges");
+  await page.unroute("**/api/query", holdRanges);
+  await press("Find ranges (reads all the data)");
+  await see(".picks", / to -?\d/);
+});
+
 test("an error stands beside its place", async () => {
   const cases = [
     ["SELECT lat,\n  7 / 2, nope\nFROM 'sst/*.nc'", "nope", 2],
@@ -191,8 +217,7 @@ test("progress and cancelling", async () => {
   await run(ENDLESS, /Running · /);
   await press("Cancel");
   await see("[role=status]", "Cancelled");
-  while (!/^pharos_queries_running 0$/m.test(await (await fetch(`${URL}/metrics`)).text()))
-    await page.waitForTimeout(20);
+  await awaitNoQuery();
   await run(
     "SELECT CASE WHEN range < 900000 THEN hash(range) ELSE error('late') END FROM range(1000000)",
     "Failed",
