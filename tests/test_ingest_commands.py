@@ -360,3 +360,17 @@ def test_open_windows_and_unstored_rows_outlast_a_crash(tmp_path):
         assert "not found" in node.failure("FROM lab.runs")
         [archived] = (node.folder / "archive").rglob("lab.runs.*")
         assert json.loads(gzip.decompress(archived.read_bytes())) == readings(100, 110, 111, 0, 0)
+
+
+def test_the_limit_on_tables_holds_within_one_request():
+    """Nothing is loaded, since making that many tables takes minutes."""
+    with Node() as node:
+        node.command("exit operator")
+        node.command(
+            'run msg client where broker=rest and topic=(name=a and dbms=b and table="bring [t]")'
+        )
+        messages = [{"t": n} for n in range(100_001)]
+        assert "at most 100000 tables" in node.publish("a", messages).text
+        assert node.publish("a", messages[1:] + messages[1:2]).status_code == 200
+        assert [node.try_put(f"b._{n}", {"t": n}).status_code for n in (0, 1)] == [400, 200]
+        node.kill()

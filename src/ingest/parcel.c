@@ -15,13 +15,17 @@ static Status check_table(Parcel *parcel, const char *name, Error *err) {
                          "permission denied: you have no grant of INSERT ON DATABASE %s", database);
     pthread_mutex_lock(&ingest->lock);
     bool is_allowed = !ingest->options.tables || scoped_member(ingest->options.tables, name);
-    bool has_room =
-        ingest->streams.count < MOST_TABLES || map_get(&ingest->streams, name, strlen(name));
+    size_t known = ingest->streams.count;
+    bool is_new = !map_get(&ingest->streams, name, strlen(name));
     pthread_mutex_unlock(&ingest->lock);
     if (!is_allowed)
         return error_set(err, ST_INVALID, "%s is not among the operator's limit_tables", name);
-    return has_room ? ST_OK
-                    : error_set(err, ST_INVALID, "at most %d tables can take rows", MOST_TABLES);
+    if (!is_new || map_get(&parcel->new_tables, name, strlen(name))) return ST_OK;
+    if (known + parcel->new_tables.count >= MOST_TABLES)
+        return error_set(err, ST_INVALID, "at most %d tables can take rows", MOST_TABLES);
+    MapSlot *slot = map_put(&parcel->new_tables, &parcel->arena, name, strlen(name));
+    if (slot) slot->value = parcel;
+    return slot ? ST_OK : error_nomem(err);
 }
 
 static void mark_texts(Buffer *shape, const json_t *texts) {
@@ -110,6 +114,7 @@ Status parcel_commit(Parcel *parcel, Span origin, Error *err) {
 
 void parcel_clear(Parcel *parcel) {
     parcel->entries.size = parcel->readings.size = parcel->bytes = 0;
+    map_free(&parcel->new_tables);
     arena_reset(&parcel->arena);
 }
 
@@ -117,5 +122,6 @@ void parcel_free(Parcel *parcel) {
     buffer_free(&parcel->entries);
     buffer_free(&parcel->readings);
     buffer_free(&parcel->shape);
+    map_free(&parcel->new_tables);
     arena_free(&parcel->arena);
 }

@@ -14,6 +14,7 @@ typedef struct {
     Buffer entries;  /* of JournalEntry */
     Buffer readings; /* see aggregation.c */
     Buffer shape;
+    Map new_tables; /* which have no stream until the parcel is in the journal */
     size_t bytes;
 } Parcel;
 
