@@ -3,7 +3,7 @@
 import netCDF4
 import numpy as np
 import pytest
-from harness import failure, query, rows, run, scan_figures
+from harness import as_rows, failure, query, rows, run, scan_figures
 
 DAYS, LATS, LONS = 6, 60, 400
 LAT = np.linspace(29.5, -29.5, LATS, dtype=np.float32)
@@ -224,6 +224,8 @@ def test_long_text_and_gaps_are_the_same_without_the_engine(tmp_path):
         ("FROM {0} WHERE n < 9 ORDER BY v2 % (SELECT max(n) // 1000 FROM {0}), n", 9, None),
         ("FROM {0} WHERE v1 = (SELECT max(v1) FROM {0})", 1, None),
         ("FROM (FROM {} LIMIT 4000) WHERE n > 3990", 9, None),
+        ("FROM {} WHERE n < 9 ORDER BY ALL DESC", 9, None),
+        ("FROM {} WHERE false", 0, None),
         ("SELECT * EXCLUDE (v1) FROM {} WHERE n = 1", 1, 1),
     ],
 )
@@ -238,6 +240,23 @@ def test_a_wide_star_is_planned_like_any_other(tmp_path, sql, count, chunks):
     assert len(found) == count
     if chunks:
         assert int(figures(tmp_path, sql)["chunks_read"]) // 40 == chunks
+
+
+@pytest.mark.parametrize("has_values", ["110", "011", "010", "101"])
+def test_a_star_gives_null_for_the_files_that_lack_a_column(tmp_path, has_values):
+    expected = []
+    for number, has in enumerate(has_values):
+        with netCDF4.Dataset(tmp_path / f"{number}.nc", "w") as file:
+            file.createDimension("n", 3000)
+            file.createVariable("a", "i4", "n")[:] = np.arange(3000)
+            if has == "1":
+                file.createVariable("b", "i4", "n")[:] = np.arange(3000) + number
+                file.title = f"cruise number {number}" * number
+        title = f"cruise number {number}" * number
+        expected += [(n, n + number, title) if has == "1" else (n, None, None) for n in range(3000)]
+    found = query(tmp_path, "FROM read_netcdf('*.nc')")
+    found.validate(full=True)
+    assert as_rows(found.select(["a", "b", ".title"])) == expected
 
 
 def test_text_of_every_length_is_found(tmp_path):

@@ -164,6 +164,18 @@ Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err
                                                               : error_nomem(err);
 }
 
+bool call_shows(const Call *call, const Offer *offer) {
+    return offer == call->offers || wanted_has(call->session->probed, offer->name);
+}
+
+const Offer *call_offer(const Call *call, size_t position) {
+    if (!call->session->probed)
+        return position < call->offer_count ? &call->offers[position] : NULL;
+    for (const Offer *offer = call->offers; offer < call->offers + call->offer_count; offer++)
+        if (call_shows(call, offer) && !position--) return offer;
+    return NULL;
+}
+
 static bool is_units_of(const char *name, const char *variable) {
     size_t length = strlen(variable);
     return !strncasecmp(name, variable, length) && !strcasecmp(name + length, ".units");

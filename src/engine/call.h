@@ -44,6 +44,10 @@ Call *call_find(const Session *session, const char *arguments);
 Call *call_create(Session *session, const char *arguments, bool is_join);
 /* Takes the collection, also on failure. */
 Status call_adopt(Call *call, Collection *collection, Error *err);
+/* Whether the engine sees one of its offers. */
+bool call_shows(const Call *call, const Offer *offer);
+/* By its position among those; NULL past the last. */
+const Offer *call_offer(const Call *call, size_t position);
 /* The call that a bind is for, opened if it is new. */
 Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err);
 /* Fails if the column's numbers mean different things in different files, unless its units are

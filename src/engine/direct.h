@@ -1,7 +1,5 @@
 /* direct.h: results that the scan makes alone. The engine would copy each vector of them, on one
- * thread, so they go straight into Arrow arrays. It still binds the statement and names its
- * columns.
- */
+ * thread, so they go straight into Arrow arrays. */
 #pragma once
 
 #include "engine/plan.h"
@@ -10,12 +8,15 @@
 typedef struct Direct {
     size_t count;
     const Type *types; /* none is TYPE_BOOL */
-    /* Writes up to `limit` rows at the start of the vectors, and none at the end. Long text lasts
-     * until the next call. */
-    Status (*next)(struct Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err);
-    Arena *arena;    /* the statement's */
-    Vector *vectors; /* made for the first array; those of text have room of their own */
-    bool is_long;    /* its last array filled its memory */
+    /* Moves on to the next rows, at most `limit` of them, and none at the end. */
+    Status (*advance)(struct Direct *direct, size_t limit, size_t *rows, Error *err);
+    /* Writes a column of those at the start of the vector. Long text lasts until the next advance.
+     */
+    void (*write)(struct Direct *direct, size_t column, Vector *out);
+    /* The one cell that they all have in a column, or NULL. May be NULL. */
+    const Values *(*constant)(struct Direct *direct, size_t column);
+    const char **names; /* NULL where the engine has bound the statement */
+    size_t filled;      /* the bytes of its last array, if that had no room for more rows */
 } Direct;
 
 /* As result_next. */

@@ -14,7 +14,7 @@ typedef struct {
     Direct direct;
     Partials *partials;
     GroupCursor cursor;
-    size_t row_number;
+    size_t row_number, next_row_number, count; /* of the current groups */
     Plain *columns;
     Vector *vectors; /* as groups_append fills them */
 } Finishing;
@@ -24,8 +24,11 @@ KERNEL static void divide(const double *sums, const int64_t *counts, size_t coun
     for (size_t i = 0; i < count; i++) out[i] = sums[i] / (double)MAX(counts[i], 1);
 }
 
-static void write_column(const Finishing *f, const Plain *column, Type type, size_t count,
-                         Vector *out) {
+static void write_column(Direct *direct, size_t index, Vector *out) {
+    const Finishing *f = (Finishing *)direct;
+    const Plain *column = &f->columns[index];
+    Type type = direct->types[index];
+    size_t count = f->count;
     const Vector *source = column->source;
     if (!source) {
         vector_append(out, 0, &column->of_rows, f->row_number, 0, NULL, count);
@@ -41,13 +44,11 @@ static void write_column(const Finishing *f, const Plain *column, Type type, siz
     if ((out->has_nulls = source->has_nulls)) memcpy(out->valid, source->valid, count);
 }
 
-static Status next_groups(Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err) {
+static Status next_groups(Direct *direct, size_t limit, size_t *rows, Error *err) {
     Finishing *f = (Finishing *)direct;
-    const Reduction *reduction = &f->partials->reduction;
-    for (*rows = 0; !*rows && f->cursor.row; f->row_number += !f->cursor.position) {
-        *rows = groups_append(reduction, &f->cursor, 0, limit, f->vectors);
-        for (size_t i = 0; *rows && i < direct->count; i++)
-            write_column(f, &f->columns[i], direct->types[i], *rows, &vectors[i]);
+    for (*rows = 0; !*rows && f->cursor.row; f->next_row_number += !f->cursor.position) {
+        f->row_number = f->next_row_number;
+        f->count = *rows = groups_append(&f->partials->reduction, &f->cursor, 0, limit, f->vectors);
     }
     f->partials->call->counters.rows += *rows;
     return access_check_cancelled(f->partials->call->session->access, err);
@@ -117,7 +118,7 @@ Status direct_groups(Partials *partials, const Finish *finishes, size_t count, D
     Finishing *f = ARENA_NEW(arena, Finishing, 1);
     Type *types = ARENA_NEW(arena, Type, count);
     if (!f || !types) return error_nomem(err);
-    *f = (Finishing){{count, types, next_groups, .arena = arena},
+    *f = (Finishing){{count, types, next_groups, .write = write_column},
                      partials,
                      partials->groups.first,
                      .columns = ARENA_NEW(arena, Plain, count),

@@ -46,6 +46,7 @@ struct Session {
     Arena statement_arena;
     struct Cleanup *cleanups;
     const Wanted *wanted;     /* the only columns that calls need offer; NULL for all */
+    const Wanted *probed;     /* the only ones of those that the engine is shown; NULL for all */
     const char **table_twins; /* of the sources that are no arrays; see twins.h */
     size_t table_twin_count;
     json_t *rival_aliases;       /* that a column in another case would be taken for; may be NULL */

@@ -31,7 +31,8 @@ static size_t index_at(const json_t *node, const char *key) {
 
 static bool is_column(const PlannedScan *scan, size_t index) {
     if (scan->group) return index && index <= scan->group->files[0]->shape->count;
-    return index < (scan->call ? scan->call->offer_count : scan->foreign->table->column_count);
+    return scan->call ? call_offer(scan->call, index) != NULL
+                      : index < scan->foreign->table->column_count;
 }
 
 static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t *get,
@@ -39,7 +40,7 @@ static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t
     Call *call = scan->call;
     size_t index = index_at(reference, "index");
     if (!json_is_integer(json_member(reference, "index")) || !is_column(scan, index)) return NULL;
-    uint32_t column = call ? call->offers[index].column : (uint32_t)index;
+    uint32_t column = call ? call_offer(call, index)->column : (uint32_t)index;
     if (column == NO_COLUMN) return NULL;
     Term *term = term_create(TERM_COLUMN, 0, walk->arena);
     if (!term) return NULL;
@@ -156,6 +157,7 @@ static Stream read_operator(Walk *walk, const json_t *node) {
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err) {
     *out = (Plan){0};
     Status st = session_serialize_plan(session, sql, optimizes, &out->tree, err);
+    if (st && session->failure) return session_failure(session, NULL, err);
     session->failure = ST_OK;
     TRY(st);
     if (!session_keep_json(session, out->tree)) return error_nomem(err);

@@ -38,6 +38,7 @@ static void bind(duckdb_bind_info info) {
         return;
     }
     for (const Offer *offer = call->offers; offer < call->offers + call->offer_count; offer++) {
+        if (!call_shows(call, offer)) continue;
         const Column *column =
             offer->column == NO_COLUMN ? NULL : &call->collection->columns[offer->column];
         if (column)
@@ -199,7 +200,7 @@ typedef struct {
     Position *at;
 } Picking;
 
-static Status pick_rows(Direct *direct, size_t limit, Vector *vectors, size_t *rows, Error *err) {
+static Status pick_rows(Direct *direct, size_t limit, size_t *rows, Error *err) {
     Picking *picking = (Picking *)direct;
     Reading *reading = &picking->reading;
     Call *call = picking->call;
@@ -208,10 +209,22 @@ static Status pick_rows(Direct *direct, size_t limit, Vector *vectors, size_t *r
     if (!reading->scan) TRY(scan_open(&options, &reading->scan, err));
     Position *at = picking->at;
     TRY(advance(reading, at, 0, limit, 0, err));
-    for (size_t i = 0; at->rows.count && i < reading->count; i++)
-        rows_write(&at->rows, output_cells(at->block, reading->outputs[i]), 0, &vectors[i]);
     call->counters.rows += *rows = at->rows.count;
     return ST_OK;
+}
+
+static const Cells *picked_cells(const Direct *direct, size_t column) {
+    const Picking *picking = (const Picking *)direct;
+    return output_cells(picking->at->block, picking->reading.outputs[column]);
+}
+
+static void pick_column(Direct *direct, size_t column, Vector *out) {
+    rows_write(&((Picking *)direct)->at->rows, picked_cells(direct, column), 0, out);
+}
+
+static const Values *pick_constant(Direct *direct, size_t column) {
+    const Values *values = &picked_cells(direct, column)->values;
+    return values->count == 1 ? values : NULL;
 }
 
 static void end_picking(void *picking) {
@@ -233,8 +246,10 @@ Status direct_rows(const Plan *plan, Direct **out, Error *err) {
         const Column *column = &call->collection->columns[outputs[i] = term->column];
         if (column->is_list || (types[i] = column->type) == TYPE_BOOL) return ST_OK;
     }
-    *picking = (Picking){
-        {count, types, pick_rows, .arena = arena}, call, {.count = count, .outputs = outputs}, at};
+    *picking = (Picking){{count, types, pick_rows, pick_column, .constant = pick_constant},
+                         call,
+                         {.count = count, .outputs = outputs},
+                         at};
     if (!session_defer(call->session, end_picking, picking)) return error_nomem(err);
     *out = &picking->direct;
     return ST_OK;

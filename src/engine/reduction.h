@@ -18,3 +18,5 @@ Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out
  * need not. */
 Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, Reduced *out,
                               Error *err);
+/* The direct result, if there is one, for the simple plan of a `SELECT *` that is not bound. */
+Status reduction_of_star(const Plan *plan, Direct **out, Error *err);

@@ -45,8 +45,10 @@ static duckdb_logical_type known_or_text(duckdb_logical_type type) {
 
 static const char *column_of_statement(Result *result, idx_t index, Arena *arena,
                                        duckdb_logical_type *type) {
-    char *name = (char *)duckdb_prepared_statement_column_name(result->statement, index);
-    const char *copy = arena_strdup(arena, name ? name : "");
+    const char **names = result->direct ? result->direct->names : NULL;
+    char *name =
+        names ? NULL : (char *)duckdb_prepared_statement_column_name(result->statement, index);
+    const char *copy = names ? names[index] : arena_strdup(arena, name ? name : "");
     duckdb_free(name);
     /* The engine copies all of a statement's types to give one. */
     *type = result->direct ? duckdb_create_logical_type(engine_type(result->direct->types[index]))
@@ -88,9 +90,9 @@ static Status run(Result *result, Error *err) {
 }
 
 static Status describe_columns(Result *result, Error *err) {
-    return describe(result, column_of_statement,
-                    duckdb_prepared_statement_column_count(result->statement), &result->schema,
-                    err);
+    idx_t count = result->direct ? result->direct->count
+                                 : duckdb_prepared_statement_column_count(result->statement);
+    return describe(result, column_of_statement, count, &result->schema, err);
 }
 
 static Status only_describe(Result *result, Error *err) {

@@ -24,6 +24,7 @@ typedef struct {
     duckdb_prepared_statement prepared;
     const char *no_plan;
     bool only_binds;
+    Plan star; /* see usage_plan_star; its tree is NULL if there is none */
     Reduced reduced;
 } Statement;
 
@@ -169,21 +170,35 @@ static const char *with_names(const Statement *s, const char *query) {
     return copy;
 }
 
+/* The rewriting has names of its own, which the user's must not be mistaken for. */
+static bool may_rewrite(const Statement *s) {
+    return s->tree && !strcasestr(s->query, "pharos#") && !strcasestr(s->query, JOINED_PREFIX);
+}
+
+/* Sets s->reduced.direct if the engine need not see the statement at all. */
+static Status plan_star(Statement *s, Error *err) {
+    Session *session = s->session;
+    if (!s->tree) TRY(parse_query(s, err));
+    if (s->only_binds || !may_rewrite(s)) return ST_OK;
+    Status st = usage_plan_star(session, s->tree, &s->star, err);
+    if (st || twins_are_offered(session)) s->star = (Plan){0};
+    if (st != ST_UNSUPPORTED) TRY(st);
+    if (!s->star.is_simple || *s->head || !session->engine->options.settings->enable_reductions)
+        return ST_OK;
+    TRY(pushdown_plan(&s->star, err));
+    return reduction_of_star(&s->star, &s->reduced.direct, err);
+}
+
 static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
-    /* The rewriting has names of its own, which the user's must not be mistaken for. */
-    bool may_rewrite =
-        s->tree && !strcasestr(s->query, "pharos#") && !strcasestr(s->query, JOINED_PREFIX);
-    Plan plan;
+    Plan plan = s->star;
     bool has_restarted = false;
-    if (may_rewrite) TRY(joins_push_down(session, s->tree, &has_restarted, err));
+    if (!plan.tree && may_rewrite(s)) TRY(joins_push_down(session, s->tree, &has_restarted, err));
     if (has_restarted) {
         duckdb_destroy_prepare(&s->prepared);
         TRY(session_prepare(session, s->query, &s->prepared, err));
     }
-    Status st = may_rewrite ? usage_plan_star(session, s->tree, &plan, err) : ST_UNSUPPORTED;
-    if (st == ST_UNSUPPORTED || st == ST_INVALID)
-        st = plan_read(session, s->query, true, &plan, err);
+    Status st = plan.tree ? ST_OK : plan_read(session, s->query, true, &plan, err);
     if (st == ST_CANCELLED || st == ST_NOMEM) return st;
     if (st)
         return (s->no_plan = arena_strdup(&session->statement_arena, err->text)) ? ST_OK
@@ -191,7 +206,7 @@ static Status optimize(Statement *s, Error *err) {
     TRY(pushdown_plan(&plan, err));
     TRY(foreign_pushdown(session, &plan, err));
     TRY(tabular_pushdown(session, &plan, err));
-    if (!may_rewrite || !plan.scans || !session->engine->options.settings->enable_reductions)
+    if (!may_rewrite(s) || !plan.scans || !session->engine->options.settings->enable_reductions)
         return ST_OK;
     TRY(aligned_joins_rewrite(session, &s->tree, &plan, &s->reduced.sql, err));
     s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
@@ -229,6 +244,8 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
         duckdb_destroy_prepare(&s->prepared);
     }
     TRY(session_hold(session, err));
+    TRY(plan_star(s, err));
+    if (s->reduced.direct) return ST_OK;
     Status st = bind_query(s, err);
     /* What follows an INSERT's query, such as RETURNING, makes it no query by itself. */
     if (st && *s->head && strstr(err->text, "Parser Error"))

@@ -147,37 +147,27 @@ bool usage_is_source(const json_t *table) {
             shows_source(json_member(json_member(table, "subquery"), "node")));
 }
 
-/* The probe selects nothing, and the source offers it only the columns that it still names. */
-static Status plan_narrowly(Session *session, Call *call, json_t *probe, Plan *out, Error *err) {
+/* The probe selects nothing, and sources offer it only the columns that it still names. */
+static Status plan_narrowly(Session *session, json_t *probe, Plan *out, Error *err) {
     TRY(usage_narrow(session, probe, err));
-    const Wanted *wanted = session->wanted;
+    session->probed = session->wanted;
     session->wanted = NULL;
-    Offer *all = call->offers,
-          *few = ARENA_NEW(&session->statement_arena, Offer, call->offer_count);
-    size_t count = call->offer_count;
-    if (!few) return error_nomem(err);
-    call->offers = few;
-    call->offer_count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!i || wanted_has(wanted, all[i].name)) few[call->offer_count++] = all[i];
     Status st = plan_of_tree(session, probe, out, err);
-    call->offers = all;
-    call->offer_count = count;
+    session->probed = NULL;
     return st;
 }
 
 Status usage_plan_star(Session *session, const json_t *statement, Plan *out, Error *err) {
-    enum { MANY_COLUMNS = 16 };
-    Call *call = session->calls;
-    if (!call || call->next || call->offer_count < MANY_COLUMNS || session->wanted ||
-        !shows_source(json_member(statement, "node")))
-        return ST_UNSUPPORTED;
+    if (!shows_source(json_member(statement, "node"))) return ST_UNSUPPORTED;
     json_t *probe = json_deep_copy(statement);
     if (!session_keep_json(session, probe) ||
         json_object_set_new(json_member(probe, "node"), "select_list",
                             json_pack("[o]", null_constant())))
         return error_nomem(err);
-    TRY(plan_narrowly(session, call, probe, out, err));
+    Status st = plan_narrowly(session, probe, out, err);
+    Call *call = session->calls;
+    if (st == ST_NOMEM || st == ST_CANCELLED || (st && call && !call->collection)) return st;
+    if (st || !call || call->next) return ST_UNSUPPORTED;
     Term *terms = ARENA_NEW(&session->statement_arena, Term, call->offer_count);
     const Term **items = ARENA_NEW(&session->statement_arena, const Term *, call->offer_count);
     if (!terms || !items) return error_nomem(err);

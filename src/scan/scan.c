@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "scan/prune.h"
 
-enum { TASKS_AHEAD_PER_THREAD = 32, BYTES_AHEAD_PER_THREAD = 8 << 20 };
+enum { TASKS_AHEAD_PER_THREAD = 32, BYTES_AHEAD_PER_THREAD = 8 << 20, FIRST_LEAD_SHARE = 8 };
 
 typedef struct {
     Status status;
@@ -62,6 +62,7 @@ struct Scan {
     size_t next_member;
     File *first, **tail; /* with blocks still to pass, in order */
     File *frontier;      /* none before it has unclaimed blocks */
+    size_t lead;         /* the bytes that may be ahead for now */
     size_t tasks, bytes; /* files and blocks that hold memory, and how much */
     size_t busy, waiting;
     bool is_stopped, is_paused;
@@ -147,7 +148,7 @@ static bool has_member(Scan *scan) {
 }
 
 static bool has_room(const Scan *scan, size_t share) {
-    return scan->tasks <= scan->most_tasks / share && scan->bytes <= scan->most_bytes / share;
+    return scan->tasks <= scan->most_tasks / share && scan->bytes <= scan->lead / share;
 }
 
 static void help(Job *job);
@@ -362,6 +363,12 @@ Status scan_next(Scan *scan, Block **block, int64_t deadline, Error *err) {
         if (deadline && clock_steady() > deadline) break;
         if (work(scan)) continue;
         if (deadline) break;
+        /* Fresh memory is slow to touch, so the lead grows only once it has proved too short. */
+        if (!has_room(scan, 1) && scan->lead < scan->most_bytes) {
+            scan->lead = MIN(2 * scan->lead, scan->most_bytes);
+            call_helper(scan);
+            continue;
+        }
         await_change(scan);
     }
     if (scan->waiting) pthread_cond_broadcast(&scan->changed);
@@ -423,6 +430,7 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err) {
         .tail = &scan->first,
         .helper_count = threads - 1,
     };
+    scan->lead = scan->most_bytes / (c->is_remote || options->sink.take ? 1 : FIRST_LEAD_SHARE);
     scan->helpers = ARENA_NEW(&scan->arena, Helper, threads);
     Status st =
         scan->helpers ? plan_assign_slots(&scan->plan, &scan->arena, err) : error_nomem(err);

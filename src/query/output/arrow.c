@@ -54,7 +54,8 @@ static Status send_empty_batch(Ipc *ipc, const ArrowSchema *schema, Error *err) 
 
 static Status write_ipc(Output *output, IpcOptions options, Error *err) {
     static const ArrowSchema no_columns = {.format = "+s", .name = ""};
-    static const BatchSteps steps = {encode_batch, send_batch, sizeof(IpcBatch), free_batch};
+    BatchSteps steps = {encode_batch, send_batch, sizeof(IpcBatch), free_batch,
+                        !options.is_compressed};
     const ArrowSchema *schema = output->result ? result_schema(output->result) : &no_columns;
     Ipc ipc = {.output = output};
     TRY(ipc_writer_create(schema, options, &ipc.writer, err));

@@ -6,6 +6,9 @@
 
 /* Together these bound the memory of a result, whatever its size and the number of workers. */
 enum { BATCH_BYTES = 6 << 20, HUGE_BYTES = 64 << 20, MOST_SLOTS = 6 };
+/* A batch this small is still in the core's cache when it is sent. Many gRPC clients also refuse
+ * messages above 4 MiB. */
+enum { CACHED_BYTES = 640 << 10 };
 /* What the engine allocates for a column of an array, however few rows it has. */
 enum { COLUMN_OVERHEAD = 1024 };
 
@@ -52,7 +55,7 @@ static ArrowArray take_rows(ArrowArray *from, uint64_t most) {
 static Status gather(Ring *ring, Slot *slot, Error *err) {
     Batch *batch = &slot->batch;
     uint64_t most_rows = ring->output->settings->batch_size;
-    size_t most_bytes = ring->output->batch_bytes ? ring->output->batch_bytes : BATCH_BYTES;
+    size_t most_bytes = ring->steps->is_a_copy ? CACHED_BYTES : BATCH_BYTES;
     batch->first_row = ring->rows_gathered;
     batch->rows = batch->bytes.size = 0;
     for (size_t bytes = 0; batch->rows < most_rows && bytes < most_bytes;) {
@@ -111,7 +114,7 @@ static Status turn(Ring *ring, Error *err) {
         TRY(gather(ring, slot, err));
         if (!slot->batch.rows) break;
         ring->gathered++;
-        bool is_worth_a_worker = ring->steps->encode && !ring->has_ended;
+        bool is_worth_a_worker = ring->steps->encode && !ring->has_ended && ring->size > 1;
         errand_start(&slot->encoding, is_worth_a_worker ? output_workers(ring->output) : NULL,
                      encode);
         while (ring->gathered - ring->emitted >= (slot->is_huge ? 1 : ring->size) ||
@@ -138,7 +141,7 @@ static void ring_free(Ring *ring) {
 Status output_batches(Output *output, const BatchSteps *steps, void *context, Error *err) {
     if (!output->result) return ST_OK;
     Ring ring = {.output = output, .steps = steps, .context = context};
-    ring.size = MIN(output->settings->worker_threads + 2, MOST_SLOTS);
+    ring.size = steps->is_a_copy ? 1 : MIN(output->settings->worker_threads + 2, MOST_SLOTS);
     Status st = ipc_writer_create(result_schema(output->result), (IpcOptions){0}, &ring.gauge, err);
     for (Slot *slot = ring.slots; slot < ring.slots + ring.size; slot++) {
         slot->ring = &ring;

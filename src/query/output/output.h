@@ -45,7 +45,6 @@ struct Output {
     const Settings *settings;
     const char *temporary; /* a folder for scratch files, made on first need */
     Sink *sink;
-    size_t batch_bytes; /* a batch ends once it is this large; 0 for the usual size */
 
     /* output_query sets these three. */
     Access *access;

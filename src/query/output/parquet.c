@@ -138,7 +138,8 @@ static void append_footer(const Parquet *parquet, const ParquetOptions *options,
 }
 
 Status parquet_write(Output *output, const ParquetOptions *options, Error *err) {
-    static const BatchSteps steps = {encode_pages, add_pages, sizeof(BatchState), free_state};
+    static const BatchSteps steps = {encode_pages, add_pages, sizeof(BatchState),
+                                     .free_state = free_state};
     TRY(output_require_distinct_names(output, err));
     buffer_puts(&output->preamble, "PAR1");
     Parquet parquet = {.output = output, .size = output->preamble.size};

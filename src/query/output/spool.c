@@ -153,7 +153,8 @@ static void free_scratch(void *state) {
 }
 
 Status spool_open(Output *output, Spool *out, Error *err) {
-    static const BatchSteps steps = {store_batch, list_batch, sizeof(Scratch), free_scratch};
+    static const BatchSteps steps = {store_batch, list_batch, sizeof(Scratch),
+                                     .free_state = free_scratch};
     *out = (Spool){.output = output, .file = -1};
     if (!(out->columns = ARENA_NEW(&output->arena, SpooledColumn, output->column_count)))
         return error_nomem(err);

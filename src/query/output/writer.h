@@ -21,6 +21,7 @@ typedef struct {
     BatchStep *emit;   /* in order, on the caller's thread; NULL sends batch->bytes */
     size_t state_size;
     void (*free_state)(void *state); /* may be NULL */
+    bool is_a_copy;                  /* encoding is too little work to hand to a worker */
 } BatchSteps;
 
 static inline Pool *output_workers(const Output *output) {

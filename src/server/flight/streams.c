@@ -3,9 +3,6 @@
 #include "wire/arrow_type.h"
 #include "wire/ipc_writer.h"
 
-/* Many gRPC clients refuse messages above 4 MiB, and read smaller ones faster. */
-enum { BATCH_BYTES = 1 << 20 };
-
 Status flight_send_stream(Rpc *rpc, Buffer *stream, Error *err) {
     TRY(buffer_status(stream, err));
     Cursor c = cursor_over(stream->data, stream->size);
@@ -37,9 +34,9 @@ static Status write_to(Sink *base, Buffer *bytes, Error *err) {
 Status flight_write_result(Rpc *rpc, Result *result, Buffer *collected, Output *output,
                            Error *err) {
     FlightSink sink = {{.write = write_to}, rpc, collected};
-    *output = (Output){
-        &plain_arrow_stream,        .settings = rpc->request.server->settings,  .sink = &sink.sink,
-        .batch_bytes = BATCH_BYTES, .access = query_access(rpc->request.query), .result = result};
+    *output =
+        (Output){&plain_arrow_stream, .settings = rpc->request.server->settings, .sink = &sink.sink,
+                 .access = query_access(rpc->request.query), .result = result};
     Status st = output_write(output, err);
     output->sink = NULL;
     return st;
