@@ -30,10 +30,11 @@ static Status compile_column(Command *command, const char *name, json_t *given, 
     const char *type = type_named(option_text(command, given, "type", NULL)),
                *apply = option_text(command, given, "apply", ""),
                *bring = option_text(command, given, "bring", ""),
-               *source = *bring ? arena_printf(&command->arena, "bring %s", bring)
-                         : json_object_get(given, "value")
-                             ? option_text(command, given, "value", NULL)
-                             : arena_printf(&command->arena, "bring [%s]", name);
+               *value = option_text(command, given, "value", "");
+    const char *source = !*bring && *value
+                             ? value
+                             : arena_printf(&command->arena, *bring ? "bring %s" : "bring [%s]",
+                                            *bring ? bring : name);
     json_t *fallback = json_object_get(given, "default");
     const json_t *root = json_object_get(given, "root");
     bool is_root =
@@ -83,11 +84,10 @@ static Status compile(Command *command, json_t *policy, json_t **out, Error *err
     if (!body) return error_set(err, ST_UNSUPPORTED, "only mapping policies are kept");
     if (!*json_text(body, "id") || !json_object_size(schema))
         return error_set(err, ST_INVALID, "a mapping policy needs an id and a schema");
-    json_object_foreach(
-        body, name,
-        given) if (words_have("condition code script params import*",
-                              name)) return error_set(err, ST_UNSUPPORTED,
-                                                      "'%s' in a policy is not supported", name);
+    json_object_foreach(body, name, given) {
+        if (words_have("condition code script params import", name))
+            return error_set(err, ST_UNSUPPORTED, "'%s' in a policy is not supported", name);
+    }
     *out = command_keep(command,
                         json_pack("{sO so* so* so* s[] s{}}", "policy", policy, "dbms",
                                   compile_member(command, body, "dbms"), "table",
@@ -95,10 +95,11 @@ static Status compile(Command *command, json_t *policy, json_t **out, Error *err
                                   compile_member(command, body, "readings"), "columns", "texts"));
     if (!*out) return error_nomem(err);
     TRY(command->status);
-    json_object_foreach(schema, name, given)
-        TRY_IN(strcmp(name, "*") ? compile_column(command, name, given, *out, err)
-                                 : compile_spread(command, given, *out, err),
-               err, "column %s", name);
+    json_object_foreach(schema, name, given) {
+        Status st = strcmp(name, "*") ? compile_column(command, name, given, *out, err)
+                                      : compile_spread(command, given, *out, err);
+        TRY_IN(st, err, "column %s", name);
+    }
     return ST_OK;
 }
 
@@ -164,9 +165,10 @@ Status get_policies(Command *command, Error *err) {
     bool asks_for_mappings = strstr(command->subject, "mapping") || strchr(command->subject, '*');
     json_t *found = command_keep(command, json_array()), *mapping;
     pthread_mutex_lock(&ingest->lock);
-    json_object_foreach(ingest->policies, id,
-                        mapping) if (asks_for_mappings && (!*wanted || !strcmp(id, wanted)))
-        reply_add(command, found, json_incref(json_object_get(mapping, "policy")));
+    json_object_foreach(ingest->policies, id, mapping) {
+        if (asks_for_mappings && (!*wanted || !strcmp(id, wanted)))
+            reply_add(command, found, json_incref(json_object_get(mapping, "policy")));
+    }
     pthread_mutex_unlock(&ingest->lock);
     return reply_json_value(command, found, err);
 }
@@ -193,9 +195,11 @@ Status policy_apply(const char *id, json_t *names, const char *topic, Span text,
     json_t *mapping = json_copy(stored);
     const char *key;
     Status st = mapping ? ST_OK : error_nomem(err);
-    json_object_foreach(names, key,
-                        value) if (words_have("dbms table prefix is_named_by_topic", key) &&
-                                   json_object_set(mapping, key, value)) st = error_nomem(err);
+    json_object_foreach(names, key, value) {
+        if (words_have("dbms table prefix is_named_by_topic", key) &&
+            json_object_set(mapping, key, value))
+            st = error_nomem(err);
+    }
     if (!st) st = mapping_apply(mapping, topic, text, parcel, err);
     json_decref(mapping);
     json_decref(stored);
