@@ -195,12 +195,16 @@ void change_lock(Change *change) {
 
 Status change_put(Change *change, RecordKind kind, const char *name, json_t *record, Error *err) {
     change_lock(change);
+    /* Deleting reads every record, and ingestion may make 100,000. */
+    bool is_new =
+        !json_array_size(change->staged) && !json_object_get(change->catalog->records[kind], name);
     json_t *entry = json_pack("[i,s,O?]", kind, name, record);
     if (json_array_append_new(change->staged, entry)) return error_nomem(err);
     const char *row[3] = {kind_names[kind], name};
-    TRY(session_execute(change->session,
-                        "DELETE FROM beacon.pharos.records WHERE kind = $1 AND name = $2", row, 2,
-                        NULL, err));
+    if (!is_new)
+        TRY(session_execute(change->session,
+                            "DELETE FROM beacon.pharos.records WHERE kind = $1 AND name = $2", row,
+                            2, NULL, err));
     if (!record || json_is_false(json_object_get(record, "persistent"))) return ST_OK;
     char *body = json_dumps(record, JSON_COMPACT);
     if (!(row[2] = body)) return error_nomem(err);
