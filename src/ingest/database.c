@@ -47,8 +47,9 @@ static Status link_open(Database *database, Link **out, Error *err) {
     if (!st)
         st = link_run(link, NULL, err,
                       "CREATE TABLE IF NOT EXISTS %s (journal BIGINT, name TEXT, loaded BIGINT, "
-                      "row_count BIGINT)",
-                      link->driver->ledger);
+                      "row_count BIGINT%s)",
+                      link->driver->ledger,
+                      link->driver == &driver_embedded ? "" : ", UNIQUE (name, journal)");
     pthread_mutex_unlock(&database->lock);
     if (st) link_close(link);
     return st ? ST_IO : ST_OK;

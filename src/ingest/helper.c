@@ -79,7 +79,8 @@ static Status serve_load(Ingest *ingest, const json_t *head, Span rest, Error *e
                  json_is_true(json_object_get(head, "may_create")),
                  count,
                  positions,
-                 span_skip(rest, count * sizeof *positions)};
+                 span_skip(rest, count * sizeof *positions),
+                 NULL};
     Stream *stream = stream_named(ingest, span_of(load.name));
     int64_t began = micros_now();
     Status st = database && positions && stream ? ST_OK : error_nomem(err);

@@ -37,6 +37,7 @@ typedef struct Stream {
     Buffer pending;             /* of Pending */
     uint64_t bytes, rows;       /* of those */
     uint64_t loaded;            /* the position of the last entry that has left it */
+    int64_t ledger_row;         /* see load.h; only for the thread that loads it */
     uint64_t urgent;            /* entries up to this position do not wait for a threshold */
     Threshold threshold;
     bool is_loading, is_queued;

@@ -20,7 +20,7 @@ typedef struct {
     JournalEntry *entries; /* those that the table lacks */
     size_t count, reading; /* the second is the index of the entry that the reader is in */
     bool is_in_ledger;
-    int64_t row_count;
+    int64_t row_count, ledger_row;
     json_t *declared; /* each column's type by its name */
     Map planned;
     Planned *columns, **end;
@@ -41,20 +41,42 @@ static FieldType type_declared(const char *declared) {
     return *declared ? FIELD_TEXT : FIELD_NONE;
 }
 
+/* When out of memory it is empty, which fails its statement. */
+static const char *ledger_filter(Link *link, int64_t row) {
+    const char *filter =
+        row ? arena_printf(&link->arena, "rowid = %" PRId64, row - 1)
+            : arena_printf(&link->arena, "name = %s", link_quote(link, '\'', link->name));
+    return filter ? filter : "";
+}
+
+/* With a hint, it looks at that row alone, and finds nothing if that is another table's by now. */
+static Status read_ledger(Loader *loader, int64_t hint, uint64_t *loaded, Error *err) {
+    Link *link = loader->link;
+    const char *name = link_quote(link, '\'', link->name);
+    json_t *rows;
+    Status st = link_run(
+        link, &rows, err,
+        "SELECT max(CASE WHEN own THEN loaded END), max(row_count), "
+        "max(CASE WHEN own THEN place END) FROM (SELECT loaded, row_count, "
+        "journal = %" PRId64 " AND name = %s AS own, %s AS place FROM %s WHERE %s) AS found",
+        (int64_t)loader->load->journal, name, link->driver == &driver_embedded ? "rowid + 1" : "0",
+        link->driver->ledger, ledger_filter(link, hint));
+    *loaded = (uint64_t)cell_integer(first_cell(rows, 0));
+    loader->row_count = cell_integer(first_cell(rows, 1));
+    loader->ledger_row = cell_integer(first_cell(rows, 2));
+    json_decref(rows);
+    return st ? ST_IO : ST_OK;
+}
+
 static Status find_new_entries(Loader *loader, Error *err) {
     Link *link = loader->link;
     const Load *load = loader->load;
-    json_t *rows;
-    Status st =
-        link_run(link, &rows, err,
-                 "SELECT max(CASE WHEN journal = %" PRId64
-                 " THEN loaded END), max(row_count) FROM %s WHERE name = %s",
-                 (int64_t)load->journal, link->driver->ledger, link_quote(link, '\'', link->name));
-    uint64_t loaded = (uint64_t)cell_integer(first_cell(rows, 0));
-    loader->row_count = cell_integer(first_cell(rows, 1));
+    uint64_t loaded = 0;
+    if (link->driver == &driver_embedded && *load->ledger_row)
+        TRY(read_ledger(loader, *load->ledger_row, &loaded, err));
+    if (!loaded) TRY(read_ledger(loader, 0, &loaded, err));
+    if (loader->ledger_row) *load->ledger_row = loader->ledger_row;
     loader->is_in_ledger = loaded;
-    json_decref(rows);
-    if (st) return ST_IO;
     if (!(loader->entries = ARENA_NEW(&link->arena, JournalEntry, load->count)))
         return error_nomem(err);
     Span bytes = load->bytes;
@@ -219,8 +241,9 @@ static Status note_position(Loader *loader, Error *err) {
                         journal, name, position, loader->row_count);
     return link_run(link, NULL, err,
                     "UPDATE %s SET loaded = %" PRId64 ", row_count = %" PRId64
-                    " WHERE journal = %" PRId64 " AND name = %s",
-                    ledger, position, loader->row_count, journal, name);
+                    " WHERE journal = %" PRId64 " AND %s",
+                    ledger, position, loader->row_count, journal,
+                    ledger_filter(link, loader->ledger_row));
 }
 
 /* Puts one entry of rows in the place of the summaries. */

@@ -13,6 +13,9 @@ typedef struct {
     size_t count;
     const uint64_t *positions;
     Span bytes; /* as journal_read gives them */
+    /* For the embedded store, whose ledger has no index: the table's row there, counted from 1, or
+     * 0. It is only a hint, which a load checks and updates. */
+    int64_t *ledger_row;
 } Load;
 
 /* ST_INVALID if the table refuses them. After any failure it is safe to try again. */

@@ -278,7 +278,7 @@ static Status load_front(Ingest *ingest, Stream *stream, Error *err) {
         ingest->options,
         ingest->folders.archive,
         .load = {journal_identity(ingest->journal), stream->name, ingest->options.may_create,
-                 .count = count},
+                 .count = count, .ledger_row = &stream->ledger_row},
         .entries = malloc(count * (sizeof(Pending) + sizeof(uint64_t))),
     };
     if (!batch.entries) return error_nomem(err);
