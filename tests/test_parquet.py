@@ -253,6 +253,68 @@ def test_filters_skip_row_groups_in_a_bucket(tmp_path, writer):
             assert expected[0][0] and moved < share * path.stat().st_size, source
 
 
+def every_kind(count):
+    generator = np.random.default_rng(6)
+    n, gaps = generator.integers(0, 9, count) + np.arange(count) // 50, generator.random(count) < 0.2
+    return pa.table(
+        {
+            "row": np.arange(count),
+            "n": pa.array(n, mask=gaps),
+            "v": pa.array(generator.random(count, np.float32), mask=np.arange(count) % 90 < 40),
+            "flag": pa.array(n % 3 == 0, mask=gaps),
+            "name": pa.array([f"a long name of station {i}" for i in n], mask=gaps),
+            "time": n.astype("datetime64[us]"),
+            "list": [[f"cast number {i}"] * (i % 4) if i % 5 else None for i in n],
+            "pair": pa.StructArray.from_arrays([n, pa.array(n / 2, mask=gaps)], ["a", "b"]),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"compression": "zstd", "data_page_version": "2.0", "write_page_index": True},
+        {"compression": "none", "dictionary_pagesize_limit": 40, "write_batch_size": 4},
+        {"use_dictionary": False, "column_encoding": {"n": "DELTA_BINARY_PACKED"}},
+    ],
+)
+def test_tiny_row_groups_are_read_like_large_ones(tmp_path, options):
+    table, generator = every_kind(20_000), random.Random(7)
+    with pq.ParquetWriter(tmp_path / "tiny.parquet", table.schema, **options) as writer:
+        start = 0
+        while start < len(table):
+            size = generator.choice([0, 1, 7, 30, 64, 100])
+            writer.write_table(table.slice(start, size))
+            start += size
+    pq.write_table(table, tmp_path / "large.parquet")
+    for sql in [
+        "FROM {}",
+        "SELECT name, list FROM {} WHERE n % 7 = 1 AND name LIKE '%3'",
+        "SELECT count(*), count(v), sum(pair.a), max(name) FROM {} WHERE row BETWEEN 900 AND 15000",
+        "SELECT count(*) FROM {}",
+    ]:
+        found = query(tmp_path, sql.format("'tiny.parquet'"))
+        assert found == query(tmp_path, sql.format("'large.parquet'")) and len(found)
+    assert query(tmp_path, "SELECT name, v FROM 'tiny.parquet'") == table.select(["name", "v"])
+
+
+def test_damage_in_tiny_row_groups_never_shifts_rows(root, server):
+    """Without compression or a dictionary, one changed byte spoils at most its own group."""
+    table = pa.table({"a": np.arange(1200), "b": np.arange(1200)})
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    pq.write_table(table, root / "groups.parquet", row_group_size=10, **options)
+    whole, generator, refused = (root / "groups.parquet").read_bytes(), random.Random(8), 0
+    for number in range(150):
+        content = bytearray(whole)
+        content[generator.randrange(len(whole))] = generator.randrange(256)
+        (root / f"groups-{number}.parquet").write_bytes(content)
+        response = server.post(f"SELECT count_if(#1 != #2) FROM 'groups-{number}.parquet'")
+        refused += not response.ok
+        assert not response.ok or pa.ipc.open_stream(response.content).read_all()[0][0].as_py() <= 10
+    assert refused > 10
+
+
 def test_damaged_files_never_crash(root, server):
     generator = random.Random(4)
     save(root / "whole.parquet", {"n": [1, None, 3], "s": [["a"], [], None]})

@@ -52,7 +52,8 @@ static Status confine(Engine *engine, Error *err) {
         buffer_quote(&sql, '\'', folders[i]);
         buffer_puts(&sql, ",");
     }
-    buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold', 'memory_limit'];"
+    buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold', 'memory_limit',"
+                      "'prefetch_all_parquet_files'];"
                       "SET enable_external_access = false; SET lock_configuration = true");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(engine->installer, buffer_text(&sql), err);

@@ -1,6 +1,5 @@
-/* read_parquet and read_geoparquet. The engine reads local files by itself. Of a remote one, it is
- * given temporary files with a few row groups each, which hold just the columns that it asks for.
- */
+/* read_parquet and read_geoparquet. The engine reads local files by itself. Of a remote one, or one
+ * in tiny row groups, it is given temporary files that hold just the columns that it asks for. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,9 +7,11 @@
 #include "base/folder.h"
 #include "engine/datasets.h"
 #include "engine/tabular_scan.h"
-#include "format/parquet/footer.h"
+#include "format/parquet/part.h"
 
 enum { PART_PLAIN_BYTES = 16 << 20, PROBED_PLAIN_BYTES = 2 << 20 };
+/* However small a chunk is, it takes the engine as long as one of this size. */
+enum { LEAST_CHUNK_BYTES = 12 << 10 };
 
 static Status configure(TabularCall *call, Error *err) {
     bool *is_binary_text = ARENA_NEW(&call->arena, bool, 1);
@@ -24,6 +25,12 @@ static void write_options(const TabularCall *call, Buffer *sql) {
                   *(const bool *)call->options ? "true" : "false");
 }
 
+/* As streaming writers leave them. The engine would spend most of its time on their metadata. */
+static bool has_tiny_groups(const ParquetFooter *footer) {
+    enum { MANY_GROUPS = 100, FEW_ROWS = 2000 };
+    return footer->group_count >= MANY_GROUPS && footer->rows / footer->group_count <= FEW_ROWS;
+}
+
 static Status inspect(const TabularCall *call, TabularFile *file, Source *source, Arena *arena,
                       Error *err) {
     Arena scratch = {0};
@@ -35,7 +42,7 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     file->key =
         (Bytes){arena_copy(arena, footer.schema.data, footer.schema.size), footer.schema.size};
     if (!file->key.data) return error_nomem(err);
-    if (source_is_remote(source)) return ST_OK;
+    if (source_is_remote(source) || has_tiny_groups(&footer)) return ST_OK;
     const char *path;
     TRY(store_local_path(session_access(call->session), &file->entry, arena, &path, err));
     /* The engine would expand these, and might read other files. */
@@ -43,18 +50,10 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     return ST_OK;
 }
 
-/* Row groups, and the columns that are wanted of them. */
-typedef struct {
-    const ParquetFooter *footer;
-    RowGroup *groups;
-    size_t count;
-    bool *wanted;
-} Part;
-
 /* A query over one file, on a connection of its own. Zero-initialise to start. */
 typedef struct {
     const char *path;
-    bool is_staged;
+    bool is_staged, is_joined;
     duckdb_connection connection;
     duckdb_prepared_statement statement;
     duckdb_result rows;
@@ -68,7 +67,7 @@ static void reading_close(Reading *reading) {
     *reading = (Reading){0};
 }
 
-static Status stage(const TabularCall *call, Source *source, const Part *part, Arena *arena,
+static Status stage(const TabularCall *call, Source *source, const ParquetPart *part, Arena *arena,
                     Reading *reading, Error *err) {
     const char *folder = engine_options(session_engine(call->session))->temporary;
     char *name = folder ? arena_printf(arena, "%s/parquet-XXXXXX", folder) : NULL;
@@ -77,8 +76,9 @@ static Status stage(const TabularCall *call, Source *source, const Part *part, A
     int file = mkstemp(name);
     if (file < 0) return error_set(err, ST_IO, "cannot make a temporary file: %s", strerror(errno));
     *reading = (Reading){.path = name, .is_staged = true};
+    reading->is_joined = part->wanted && has_tiny_groups(part->footer);
     Status st =
-        parquet_copy_part(source, part->footer, part->groups, part->count, part->wanted, file, err);
+        (reading->is_joined ? parquet_join_part : parquet_copy_part)(source, part, file, err);
     close(file);
     return st;
 }
@@ -115,6 +115,10 @@ static Status reading_prepare(const TabularCall *call, const Projected *projecte
     if (!count) buffer_puts(&sql, " \"pharos#row\" WHERE false");
     Status st = buffer_status(&sql, err);
     if (!st) st = engine_connect(session_engine(call->session), &reading->connection, err);
+    /* Otherwise each page takes two system calls. */
+    if (!st && reading->is_joined)
+        st = connection_run(reading->connection, "SET SESSION prefetch_all_parquet_files = true",
+                            err);
     if (!st && duckdb_prepare(reading->connection, buffer_text(&sql), &reading->statement))
         st = reading_failure(reading, duckdb_prepare_error(reading->statement), err);
     buffer_free(&sql);
@@ -127,9 +131,9 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
     Reading reading = {.path = file->local_path};
     TRY((reading.path ? parquet_read_schema : parquet_read_footer)(source, &call->arena, &footer,
                                                                    err));
-    Status st = reading.path
-                    ? ST_OK
-                    : stage(call, source, &(Part){.footer = &footer}, &call->arena, &reading, err);
+    Status st = reading.path ? ST_OK
+                             : stage(call, source, &(ParquetPart){.footer = &footer}, &call->arena,
+                                     &reading, err);
     if (!st) st = reading_prepare(call, NULL, 0, &reading, err);
     duckdb_logical_type row =
         st ? NULL : duckdb_prepared_statement_column_logical_type(reading.statement, 0);
@@ -148,11 +152,11 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
 
 typedef struct {
     ParquetFooter footer;
-    Part rest;
+    ParquetPart rest;
 } ParquetFile;
 
 typedef struct {
-    Part part;
+    ParquetPart part;
     uint64_t rows;
     Reading reading;
 } ParquetUnit;
@@ -162,8 +166,9 @@ static Status open_file(OpenFile *file, Error *err) {
     TRY(parquet_read_footer(file->source, &file->arena, &parquet->footer, err));
     if (parquet->footer.column_count != file->file->shape->count)
         return error_set(err, ST_IO, "the file has changed");
-    parquet->rest = (Part){&parquet->footer, parquet->footer.groups, parquet->footer.group_count,
-                           ARENA_NEW(&file->arena, bool, parquet->footer.column_count)};
+    parquet->rest =
+        (ParquetPart){&parquet->footer, parquet->footer.groups, parquet->footer.group_count,
+                      ARENA_NEW(&file->arena, bool, parquet->footer.column_count)};
     if (!parquet->rest.wanted) return error_nomem(err);
     for (size_t i = 0; i < file->projected_count; i++)
         parquet->rest.wanted[file->projected[i].column] = true;
@@ -172,12 +177,13 @@ static Status open_file(OpenFile *file, Error *err) {
 
 /* Takes row groups from the start of `rest` until they hold this much once decoded, which no footer
  * gives. */
-static Part take_part(const OpenFile *file, Part *rest, uint64_t size) {
-    Part part = {rest->footer, rest->groups, 0, rest->wanted};
+static ParquetPart take_part(const OpenFile *file, ParquetPart *rest, uint64_t size) {
+    ParquetPart part = {rest->footer, rest->groups, 0, rest->wanted};
     for (uint64_t bytes = 0; rest->count && bytes < size; rest->count--, part.count++) {
         const RowGroup *group = rest->groups++;
-        bytes += MAX(group->rows * sizeof(double), group->plain_size / rest->footer->column_count) *
-                 file->projected_count;
+        uint64_t each =
+            MAX(group->rows * sizeof(double), group->plain_size / rest->footer->column_count);
+        bytes += MAX(each, LEAST_CHUNK_BYTES) * file->projected_count;
     }
     return part;
 }
@@ -195,7 +201,7 @@ static Status cut(Unit *unit, bool *found, Error *err) {
 /* Runs the condition over a part's footer alone. The engine finds no row only if the statistics
  * rule all out, as it would in a local file; otherwise it fails at the first page, which is a hole.
  */
-static Status probe(Unit *unit, Part part, bool *may_match, Error *err) {
+static Status probe(Unit *unit, ParquetPart part, bool *may_match, Error *err) {
     const OpenFile *file = unit->file;
     Reading reading = {0};
     Buffer sql = {0};
@@ -217,25 +223,16 @@ static Status probe(Unit *unit, Part part, bool *may_match, Error *err) {
     return st;
 }
 
-static Status prune(Unit *unit, Part *part, Error *err) {
-    Part rest = *part;
+static Status prune(Unit *unit, ParquetPart *part, Error *err) {
+    ParquetPart rest = *part;
     for (part->count = 0; rest.count;) {
-        Part probed = take_part(unit->file, &rest, PROBED_PLAIN_BYTES);
+        ParquetPart probed = take_part(unit->file, &rest, PROBED_PLAIN_BYTES);
         bool may_match;
         TRY(probe(unit, probed, &may_match, err));
         for (size_t i = 0; may_match && i < probed.count; i++)
             part->groups[part->count++] = probed.groups[i];
     }
     return ST_OK;
-}
-
-static Status load(Unit *unit, Error *err) {
-    const OpenFile *file = unit->file;
-    ParquetUnit *parquet = unit->state;
-    if (!file->projected_count) return ST_OK;
-    if (file->condition) TRY(prune(unit, &parquet->part, err));
-    if (!parquet->part.count) return ST_OK;
-    return stage(file->call, file->source, &parquet->part, &unit->arena, &parquet->reading, err);
 }
 
 /* The rows are streamed, since one row group may hold gigabytes. */
@@ -254,6 +251,19 @@ static Status start_rows(const OpenFile *file, Reading *reading, Error *err) {
             st = error_set(err, ST_UNSUPPORTED,
                            "its geometry columns differ from those of the other files");
     return st;
+}
+
+static Status load(Unit *unit, Error *err) {
+    const OpenFile *file = unit->file;
+    ParquetUnit *parquet = unit->state;
+    if (!file->projected_count) return ST_OK;
+    /* On a disk, tiny groups are read sooner than their statistics. */
+    bool prunes = source_is_remote(file->source) || !has_tiny_groups(parquet->part.footer);
+    if (file->condition && prunes) TRY(prune(unit, &parquet->part, err));
+    if (!parquet->part.count) return ST_OK;
+    TRY(stage(file->call, file->source, &parquet->part, &unit->arena, &parquet->reading, err));
+    /* Such a part is small enough to be decoded ahead. */
+    return parquet->reading.is_joined ? start_rows(file, &parquet->reading, err) : ST_OK;
 }
 
 static Status emit(Unit *unit, duckdb_data_chunk output, size_t *rows, Error *err) {

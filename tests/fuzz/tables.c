@@ -1,6 +1,9 @@
 /* The parsers of tables: Arrow IPC, CSV and Parquet's footer. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "format/csv/csv.h"
-#include "format/parquet/footer.h"
+#include "format/parquet/part.h"
 #include "fuzz.h"
 #include "wire/ipc_reader.h"
 
@@ -78,8 +81,14 @@ static bool parse_parquet(Source *source, Arena *arena) {
     if (parquet_read_footer(source, arena, &footer, &err)) return false;
     for (size_t i = 0; i < footer.group_count; i++) {
         fuzz_touch(footer.groups[i].encoded.data, footer.groups[i].encoded.size);
-        fuzz_touch(footer.groups[i].chunks, footer.leaf_count * sizeof(Extent));
+        fuzz_touch(footer.groups[i].chunks, footer.leaf_count * sizeof(Chunk));
     }
+    ParquetPart part = {&footer, footer.groups, footer.group_count,
+                        arena_alloc(arena, footer.column_count, 1)};
+    int file = memfd_create("part", 0);
+    if (part.count && part.wanted && memset(part.wanted, true, footer.column_count))
+        (void)parquet_join_part(source, &part, file, &err);
+    close(file);
     return true;
 }
 

@@ -8,13 +8,20 @@
 typedef struct {
     const char *name;
     size_t first_leaf, leaf_count; /* its chunks in a row group */
+    bool is_nested;                /* a row may have any number of values */
     bool is_null;                  /* it has no type, since it holds no value */
 } ParquetColumn;
 
 typedef struct {
+    Extent extent;
+    uint64_t values;
+    uint8_t type, codec;
+} Chunk;
+
+typedef struct {
     Bytes encoded;
     uint64_t rows, plain_size;
-    Extent *chunks; /* for each leaf */
+    Chunk *chunks; /* for each leaf */
 } RowGroup;
 
 /* Borrows from the source until source_close, and dies with the arena. */
@@ -28,7 +35,7 @@ typedef struct {
     Bytes before_rows, after_groups; /* the rest of the encoded footer */
 } ParquetFooter;
 
-/* Reads the schema and the number of rows, which lie at the footer's start. */
+/* Reads the schema and the numbers of rows and groups, which lie at the footer's start. */
 Status parquet_read_schema(Source *source, Arena *arena, ParquetFooter *out, Error *err);
 /* Also reads the row groups. */
 Status parquet_read_footer(Source *source, Arena *arena, ParquetFooter *out, Error *err);
@@ -37,7 +44,5 @@ Status parquet_read_footer(Source *source, Arena *arena, ParquetFooter *out, Err
  * which is of clock_steady. Damage ends the search. */
 uint64_t parquet_largest_page(Source *source, int64_t deadline);
 
-/* Writes to an empty file a Parquet file with some of the row groups. The chunks of wanted columns
- * are copied to the offsets that they had, and the rest is holes. `wanted` is NULL for none. */
-Status parquet_copy_part(Source *source, const ParquetFooter *footer, const RowGroup *groups,
-                         size_t count, const bool *wanted, int file, Error *err);
+/* Whether the bytes are whole pages that hold so many values, with any dictionary first. */
+bool parquet_pages_hold(Bytes pages, uint64_t values);

@@ -4,7 +4,11 @@
 #include "base/cursor.h"
 
 enum {
-    THRIFT_I32 = 5,
+    THRIFT_TRUE = 1,
+    THRIFT_FALSE,
+    THRIFT_BYTE,
+    THRIFT_I16,
+    THRIFT_I32,
     THRIFT_I64,
     THRIFT_DOUBLE,
     THRIFT_BINARY,
@@ -20,10 +24,23 @@ typedef struct {
     int type;
 } ThriftField;
 
-int64_t thrift_integer(Cursor *c);
+static inline int64_t thrift_integer(Cursor *c) {
+    uint64_t zigzag = cursor_varint(c);
+    return (int64_t)(zigzag >> 1 ^ -(zigzag & 1));
+}
+
 /* Moves to the next field's value; false at the end of the struct. */
-bool thrift_next(Cursor *c, ThriftField *field);
-/* Starts a list, and gives its length, which is at most the bytes that are left. */
-size_t thrift_list(Cursor *c, int *item_type);
+static inline bool thrift_next(Cursor *c, ThriftField *field) {
+    int header = (int)cursor_le(c, 1);
+    if (!header) return false;
+    field->type = header & 15;
+    field->id = header >> 4 ? field->id + (header >> 4) : (int16_t)thrift_integer(c);
+    return !c->failed;
+}
+
+/* Starts a list, and gives the length that it claims. */
+uint64_t thrift_read_length(Cursor *c, int *item_type);
+/* The same, but fails if that is more than the bytes that are left. */
+size_t thrift_read_list(Cursor *c, int *item_type);
 /* Moves past a field's value. */
 void thrift_skip(Cursor *c, int type);

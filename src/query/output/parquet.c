@@ -2,7 +2,7 @@
  * rows need several batches to fill a group. */
 #include "query/output/parquet.h"
 
-#include "query/output/thrift.h"
+#include "format/parquet/thrift_writer.h"
 
 enum { COMPRESSION_ZSTD = 6, MOST_GROUP_BYTES = 16 << 20 };
 

@@ -1,9 +1,9 @@
 /* Cells as a data page: PLAIN under ZSTD, which finds the repeats of broadcast coordinates as well
  * as a dictionary would, in one pass. */
 
+#include "format/parquet/thrift_writer.h"
 #include "query/output/parquet.h"
 #include "query/output/text.h"
-#include "query/output/thrift.h"
 
 enum { ZSTD_LEVEL = 1 };
 

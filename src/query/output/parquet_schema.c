@@ -1,6 +1,6 @@
 /* Arrow's types as Parquet's. Those that it lacks (intervals, unions) are written as text. */
+#include "format/parquet/thrift_writer.h"
 #include "query/output/parquet.h"
-#include "query/output/thrift.h"
 
 typedef enum { REQUIRED, OPTIONAL, REPEATED } Repetition;
 

@@ -1,12 +1,10 @@
-/* thrift.h: writing Thrift's compact protocol, in which Parquet describes itself. */
+/* thrift_writer.h: writing Thrift's compact protocol, in which Parquet describes itself. */
 #pragma once
 
 #include <string.h>
 
 #include "base/buffer.h"
-
-enum { THRIFT_TRUE = 1, THRIFT_FALSE, THRIFT_I32 = 5, THRIFT_I64, THRIFT_BINARY = 8, THRIFT_LIST };
-enum { THRIFT_STRUCT = 12 };
+#include "format/parquet/thrift.h"
 
 /* One struct that is being written. Its fields come in rising order, at most 15 apart. */
 typedef struct {

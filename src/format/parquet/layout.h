@@ -1,0 +1,30 @@
+/* layout.h: the ids of those fields of parquet.thrift that this folder uses, by struct. */
+#pragma once
+
+#define MAGIC "PAR1"
+
+enum { MAGIC_SIZE = 4, REPEATED = 2 };
+
+enum { FILE_SCHEMA = 2, FILE_ROWS, FILE_GROUPS };
+enum {
+    ELEMENT_REPETITION = 3,
+    ELEMENT_NAME,
+    ELEMENT_CHILDREN,
+    ELEMENT_LOGICAL_TYPE = 10,
+    LOGICAL_UNKNOWN
+};
+enum { GROUP_CHUNKS = 1, GROUP_PLAIN_SIZE, GROUP_ROWS };
+enum { CHUNK_OFFSET = 2, CHUNK_METADATA };
+enum {
+    METADATA_TYPE = 1,
+    METADATA_ENCODINGS,
+    METADATA_PATH,
+    METADATA_CODEC,
+    METADATA_VALUES,
+    METADATA_PLAIN_SIZE,
+    METADATA_STORED_SIZE,
+    METADATA_DATA_PAGE = 9,
+    METADATA_DICTIONARY_PAGE = 11
+};
+enum { PAGE_PLAIN_SIZE = 2, PAGE_STORED_SIZE, PAGE_DATA = 5, PAGE_DICTIONARY = 7, PAGE_DATA_V2 };
+enum { DATA_VALUES = 1 };
