@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.feather
 
 from bench import corner_files as files
 from bench.clients import download
@@ -65,11 +66,18 @@ def at_points(columns: Columns) -> Any:
     return columns["v"][place["y"], place["x"]]
 
 
+def saved(columns: Columns) -> Any:
+    """Writes them to a new Arrow file, which is what the command does with its answer."""
+    path = scratch() / "answer.arrow"
+    pyarrow.feather.write_feather(pa.table(columns), path, compression="uncompressed")
+    return columns["v"]
+
+
 POINTS = "(SELECT range * 3 AS y, range * 3 AS x FROM range(20))"
 MEAN = "SELECT avg(v) AS v FROM {0}"
 QUESTIONS = {
     "mean": Question(MEAN, ["v"], lambda c: np.mean(c["v"], dtype=float)),
-    "*": Question("SELECT * FROM {0}", None, lambda c: c["v"]),
+    "*": Question("SELECT * FROM {0}", None, saved),
     "by name": Question(f"{MEAN} WHERE name = '{NAME}'", ["v", "name"], named_mean),
     "by column": Question(f"{MEAN} GROUP BY x ORDER BY x", ["v"], lambda c: c["v"].mean(0, float)),
     "by station": Question(f"{MEAN} GROUP BY station ORDER BY station", None, station_means),
@@ -219,11 +227,11 @@ def interfaces(report: Report) -> None:
         return timed(lambda: through(f"FROM '{path.name}'"), RUNS), {"netCDF4": peer}
 
     with Server(corners()) as server:
-        client, pharos = Client(server), package()
+        client, connection = Client(server), package().connect(corners())
         ways = {
             "HTTP": server.query,
             "Flight SQL": lambda sql: client.stream(sql).read_all(),
-            "Python": lambda sql: pharos.sql(sql, corners()).to_arrow(),
+            "Python": lambda sql: connection.sql(sql).to_arrow(),
         }
         for data in (files.strings, files.wide):
             for name, through in ways.items():
