@@ -206,6 +206,10 @@ def test_calendar_text_compares_with_a_date(server, prefix):
         "t <= TIMESTAMP '2000-02-30 12:00'": 3,
         "t >= '2000-02-30T12:00:00.000Z'": 2,
         "t >= '2000-02-30T12:00:00+00:00'": 2,
+        "t >= '2000-02-30T14:00:00+02:00'": 2,
+        "t > '2000-02-30T14:00:00+02:00'": 1,
+        "t = TIMESTAMP '2000-02-30 06:30:00-0530'": 1,
+        "t < '2000-02-30T01:00:00+02'": 1,
         f"t < {prefix}'2000-2-30'": 1,
         f"t = {prefix}'2000/3/1'": 1,
         f"t >= {prefix}'2000/02/30'": 3,
@@ -214,6 +218,15 @@ def test_calendar_text_compares_with_a_date(server, prefix):
     filters = ", ".join(f"count(*) FILTER ({test})" for test in counts)
     (answer,) = server.rows(f"SELECT {filters} FROM {CALENDAR}")
     assert dict(zip(counts, answer, strict=True)) == counts
+
+
+def test_a_zone_that_crosses_the_end_of_a_month_needs_a_known_calendar(server):
+    test = "t < '2000-03-01T01:00:00+02:00'"
+    assert "in UTC" in server.failure(f"FROM {CALENDAR} WHERE {test}")
+    zoned = "(VALUES ('2000-03-01T00:30:00+02:00'), ('2000-03-01T01:30:00+02:00')) v(s)"
+    for kind in ("VARCHAR", "TIMESTAMP"):
+        sql = f"SELECT count(*) FROM (SELECT s::{kind} AS t FROM {zoned}) WHERE {test}"
+        assert server.rows(sql) == [(1,)]
 
 
 def test_dates_in_other_text_and_in_timestamps_compare_as_ever(server):

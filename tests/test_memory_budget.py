@@ -27,8 +27,8 @@ GREEDY = {
     "state": "SELECT median(value) FROM range(3000000000)",
     "copies": "SELECT repeat('x', 100000) AS text FROM range(10000)",
     "scan": "SELECT count(*) FROM 'a.nc' WHERE length(lpad('', 2000000000 + x::INT, 'x')) > 0",
-    "keys": """FROM 'a.nc' a JOIN (SELECT length(repeat('x', 3000000000 + value)) AS x FROM range(2))
-        USING (x)""",
+    "keys": """FROM 'a.nc' a
+        JOIN (SELECT length(repeat('x', 3000000000 + value)) AS x FROM range(2)) USING (x)""",
 }
 
 

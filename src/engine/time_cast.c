@@ -17,8 +17,7 @@ static int64_t digits(const char *text, size_t count) {
     return value;
 }
 
-/* The seconds of a +HH, +HHMM or +HH:MM after the time of day, in text that is a valid time. */
-static int64_t zone_offset(const char *text, size_t size) {
+int64_t zone_offset(const char *text, size_t size) {
     const char *end = text + size, *at = memchr(text, ':', size);
     while (at && at < end && *at != '+' && *at != '-') at++;
     if (!at || end - at < 3) return 0;

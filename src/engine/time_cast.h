@@ -6,3 +6,5 @@
 /* The engine's own cast drops the offset. This replaces it with one that moves the time to UTC, for
  * literals, comparisons and inserts alike. */
 Status engine_apply_zones(Engine *engine, Error *err);
+/* The seconds of a +HH, +HHMM or +HH:MM after the time of day, in text that is a valid time. */
+int64_t zone_offset(const char *text, size_t size);

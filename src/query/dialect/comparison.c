@@ -1,9 +1,7 @@
 /* Comparisons that mean more when the column turns out to be text: with a quality flag written as
  * a number, and with a date, where the text is a time in a calendar that no timestamp holds. */
-#include <ctype.h>
-#include <stdio.h>
-
 #include "query/dialect/dialect.h"
+#include "query/dialect/instant.h"
 
 #define LESS "COMPARE_LESSTHAN"
 #define AT_MOST "COMPARE_LESSTHANOREQUALTO"
@@ -12,7 +10,7 @@
 #define EQUAL "COMPARE_EQUAL"
 #define UNEQUAL "COMPARE_NOTEQUAL"
 
-/* A comparison of any shape as tests of one subject, . */
+/* A comparison of any shape as tests of one subject. */
 typedef struct {
     json_t *subject;
     json_t *literals;     /* an array */
@@ -72,59 +70,6 @@ static void quote_digits(const Tests *tests, Edits *edits) {
     }
 }
 
-enum { DATE_LENGTH = sizeof "2000-02-30" - 1, TIME_LENGTH = sizeof "2000-02-30T00:00:00" - 1 };
-
-/* One instant as text. On one day these spellings sort in the order plain, day, full. */
-typedef struct {
-    char plain[40]; /* as it was written */
-    char day[40];   /* 2000-02-30T */
-    char full[40];  /* as calendar columns have it */
-    bool is_typed;
-    bool is_loose; /* as 2000/2/30, which sorts far from the other two */
-} Instant;
-
-/* With the dashes and zeros that a loose spelling lacks. */
-static void tighten(const char *text, char *out, size_t room) {
-    char year[5], month[3], day[3], hour[3] = "";
-    int used = 0;
-    if (sscanf(text, "%4[0-9]%*1[-/]%2[0-9]%*1[-/]%2[0-9]%n%*1[T ]%2[0-9]%n", year, month, day,
-               &used, hour, &used) < 3)
-        snprintf(out, room, "%s", text);
-    else
-        snprintf(out, room, "%s-%s%s-%s%s%s%s%s", year, month[1] ? "" : "0", month,
-                 day[1] ? "" : "0", day,
-                 !*hour    ? ""
-                 : hour[1] ? "T"
-                           : "T0",
-                 hour, text + used);
-}
-
-static bool instant_of(const json_t *literal, Instant *out) {
-    static const char shape[] = "0000-00-00T00:00:00.000000000";
-    out->is_typed = words_have("DATE TIMESTAMP*", cast_type(literal));
-    const char *written =
-        string_text(constant_value(out->is_typed ? json_object_get(literal, "child") : literal));
-    char text[sizeof out->plain];
-    tighten(written, text, sizeof text);
-    size_t length = strlen(text);
-    out->is_loose = length != strlen(written) || strchr(written, '/');
-    if (length > TIME_LENGTH && !strcmp(text + length - 6, "+00:00")) length -= 6;
-    length -= length > DATE_LENGTH && text[length - 1] == 'Z';
-    if (length < DATE_LENGTH || length >= sizeof shape) return false;
-    for (size_t i = 0; i < length; i++)
-        if (shape[i] == '0' ? !isdigit((unsigned char)text[i])
-                            : text[i] != shape[i] && (i != DATE_LENGTH || text[i] != ' '))
-            return false;
-    snprintf(out->plain, sizeof out->plain, "%s", written);
-    snprintf(out->day, sizeof out->day, "%.*sT", DATE_LENGTH, text);
-    if (!strcmp(cast_type(literal), "DATE")) length = DATE_LENGTH;
-    while (length > TIME_LENGTH && strchr("0.", text[length - 1])) length--;
-    snprintf(out->full, sizeof out->full, "%.*s%.*s", (int)length, text,
-             (int)(TIME_LENGTH - MIN(length, TIME_LENGTH)), shape + length);
-    out->full[DATE_LENGTH] = 'T';
-    return true;
-}
-
 /* Whether comparing the text as it was written is already right for a calendar column. */
 static bool is_right_as_written(const char *sign, const Instant *instant) {
     if (instant->is_typed || instant->is_loose) return false;
@@ -136,15 +81,18 @@ static json_t *compare_text(const char *sign, json_t *subject, const char *text)
     return node_compare(sign, node_cast(json_deep_copy(subject), "VARCHAR"), node_text(text));
 }
 
+static json_t *is_calendar_text(json_t *subject) {
+    return node_call("regexp_matches", NODES(node_cast(json_deep_copy(subject), "VARCHAR"),
+                                             node_text("^[0-9]{4}-..-..T[0-9:.]*$")));
+}
+
 /* Text with a T is held against the full spelling, and other text against the plain one, so that
  * ordinary text compares as ever. The first operand alone is a bound that prunes. */
 static json_t *test_order(const char *sign, json_t *subject, const Instant *instant) {
     json_t *full = compare_text(sign, subject, instant->full);
     if (instant->is_loose)
-        return node_case(
-            node_call("regexp_matches", NODES(node_cast(json_deep_copy(subject), "VARCHAR"),
-                                              node_text("^[0-9]{4}-..-..T"))),
-            full, compare_text(sign, subject, instant->plain));
+        return node_case(is_calendar_text(subject), full,
+                         compare_text(sign, subject, instant->plain));
     if (strcmp(instant->plain, instant->full) >= 0) return full;
     bool is_upper = words_have(LESS " " AT_MOST, sign);
     json_t *plain = compare_text(sign, subject, instant->plain);
@@ -155,7 +103,8 @@ static json_t *test_order(const char *sign, json_t *subject, const Instant *inst
 
 /* The tests as they are for text, or NULL unless all are of instants and some need it. */
 static json_t *test_as_text(const Tests *tests, Edits *edits) {
-    bool is_list = words_have(EQUAL " " UNEQUAL, tests->signs[0]), is_needed = false;
+    bool is_list = words_have(EQUAL " " UNEQUAL, tests->signs[0]), is_needed = false,
+         needs_calendar = false;
     json_t *test =
         is_list ? node_operator(strcmp(tests->signs[0], EQUAL) ? "COMPARE_NOT_IN" : "COMPARE_IN",
                                 node_cast(json_deep_copy(tests->subject), "VARCHAR"))
@@ -165,12 +114,20 @@ static json_t *test_as_text(const Tests *tests, Edits *edits) {
     for (Instant instant; instant_of(json_array_get(tests->literals, i), &instant); i++) {
         const char *sign = tests->signs[i > 0];
         is_needed |= !is_right_as_written(sign, &instant);
+        needs_calendar |= instant.needs_calendar;
         edits->failed |=
             is_list
                 ? json_array_append_new(operands, node_text(instant.plain)) ||
                       json_array_append_new(operands, node_text(instant.full))
                 : json_array_append_new(operands, test_order(sign, tests->subject, &instant)) != 0;
     }
+    if (needs_calendar)
+        test = node_case(
+            is_calendar_text(tests->subject),
+            node_call("error",
+                      NODES(node_text("the time is text, whose months may have any length; near "
+                                      "the end of one, write the time in UTC"))),
+            test);
     if (is_needed && i == json_array_size(tests->literals)) return test;
     json_decref(test);
     return NULL;
