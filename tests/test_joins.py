@@ -67,6 +67,19 @@ def test_joins_read_only_what_their_keys_need(servers, joined, chunks):
     assert re.search(r"chunks_read=(\d+)", plans)[1] == str(chunks)
 
 
+@pytest.mark.parametrize(
+    ("first", "chunks"),
+    [("JOIN", 2), ("LEFT JOIN", 2), ("RIGHT JOIN", CHUNKS), ("FULL JOIN", CHUNKS)],
+)
+def test_the_first_table_of_a_chain_prunes_the_later_ones(servers, first, chunks):
+    pruning, plain = servers
+    sql = f"""SELECT count(*), sum(g.v * h.v::BIGINT)
+        FROM stations {first} 'grid.nc' g USING (y, x) JOIN 'grid.n?' h USING (y, x)"""
+    assert pruning.rows(sql) == plain.rows(sql)
+    plans = "\n".join(plan for _, plan in pruning.rows(f"EXPLAIN ANALYZE {sql}"))
+    assert re.findall(r"chunks_read=(\d+)", plans) == [str(chunks)] * 2
+
+
 def test_keys_may_come_from_a_cte(servers):
     sql = "WITH s AS (FROM stations WHERE x < 2) SELECT v FROM 'grid.nc' JOIN s USING (y, x)"
     assert servers[0].rows(sql) == [(SIDE + 15,)]

@@ -62,9 +62,8 @@ static Status find_call(Rewrite *rewrite, json_t *source, Call **out) {
     const char *alias = json_text(source, "alias");
     if ((*out = call_find(rewrite->session, alias)) && (*out)->is_join) return ST_OK;
     if (!usage_is_source(source)) return ST_UNSUPPORTED;
-    json_t *probe = json_pack("{s:{s:s,s:{s:[]},s:[o],s:O,s:s}}", "node", "type", "SELECT_NODE",
-                              "cte_map", "map", "select_list", null_constant(), "from_table",
-                              source, "aggregate_handling", "STANDARD_HANDLING");
+    json_t *probe =
+        json_pack("{s:o}", "node", select_node(json_pack("[o]", null_constant()), source));
     if (!session_keep_json(rewrite->session, probe)) return error_nomem(rewrite->err);
     Plan plan;
     TRY(plan_of_tree(rewrite->session, probe, &plan, rewrite->err));

@@ -131,6 +131,16 @@ static void add_tests(Joins *joins, json_t *join, const char *place, json_t *oth
     if (joins->tests == before) add_test(joins, join, place, right, (Parts){other, left});
 }
 
+/* A name that the first table of such a chain has means that table's column, whatever USING merges.
+ */
+static json_t *first_table(json_t *source) {
+    while (json_has(source, "type", "JOIN") && !*json_text(source, "alias") &&
+           words_have("REGULAR CROSS", json_text(source, "ref_type")) &&
+           words_have("INNER LEFT SEMI ANTI", json_text(source, "join_type")))
+        source = json_member(source, "left");
+    return source;
+}
+
 static void prune_side(Joins *joins, json_t *join, const char *place, json_t *other) {
     json_t *side = json_member(join, place);
     if (json_has(side, "type", "JOIN") || json_has(other, "type", "JOIN") || !reads_arrays(side) ||
@@ -156,7 +166,7 @@ static bool visit(json_t *node, void *context) {
     if (words_have("INNER SEMI RIGHT", kind))
         prune_side(joins, node, "left", json_member(node, "right"));
     if (words_have("INNER SEMI LEFT ANTI", kind))
-        prune_side(joins, node, "right", json_member(node, "left"));
+        prune_side(joins, node, "right", first_table(json_member(node, "left")));
     return true;
 }
 

@@ -67,11 +67,12 @@ static Status plan_node(const Rewrite *rewrite, json_t *node, bool optimizes, Pl
 }
 
 static Status plan_probe(const Rewrite *rewrite, const Select *select, json_t *ctes, Plan *out) {
-    json_t *probe = json_pack("{s:s,s:{s:O},s:o,s:O,s:O,s:s}", "type", "SELECT_NODE", "cte_map",
-                              "map", ctes, "select_list", select_probes(select), "from_table",
-                              json_object_get(select->node, "from_table"), "where_clause",
-                              json_object_get(select->node, "where_clause"), "aggregate_handling",
-                              "STANDARD_HANDLING");
+    json_t *probe = select_node(select_probes(select), json_object_get(select->node, "from_table"));
+    if (json_object_set(json_member(probe, "cte_map"), "map", ctes) ||
+        json_object_set(probe, "where_clause", json_object_get(select->node, "where_clause"))) {
+        json_decref(probe);
+        return error_nomem(rewrite->err);
+    }
     size_t count = json_count(probe, "select_list");
     Status st = plan_node(rewrite, probe, true, out);
     json_decref(probe);

@@ -33,3 +33,9 @@ json_t *null_constant(void) {
     return json_pack("{s:s,s:s,s:{s:{s:s},s:b}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
                      "value", "type", "id", "NULL", "is_null", 1);
 }
+
+json_t *select_node(json_t *items, json_t *from) {
+    return json_pack("{s:s,s:{s:[]},s:o,s:O*,s:s}", "type", "SELECT_NODE", "cte_map", "map",
+                     "select_list", items, "from_table", from, "aggregate_handling",
+                     "STANDARD_HANDLING");
+}

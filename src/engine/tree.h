@@ -46,3 +46,6 @@ bool tree_replace(json_t *node, json_t *with);
 const char *source_name(const json_t *source);
 /* A new node; NULL when out of memory. */
 json_t *null_constant(void);
+/* The same for a bare SELECT, which takes the array of items and shares `from`. That may be NULL.
+ */
+json_t *select_node(json_t *items, json_t *from);

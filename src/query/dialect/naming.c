@@ -126,9 +126,7 @@ static bool expands(json_t *node) {
 
 /* The engine's name for the expression as it was before any rewriting. */
 static Status write_as_sql(Session *session, json_t *item, Buffer *out, Error *err) {
-    json_t *statement =
-        json_pack("{s:{s:s,s:{s:[]},s:[O],s:s}}", "node", "type", "SELECT_NODE", "cte_map", "map",
-                  "select_list", item, "aggregate_handling", "STANDARD_HANDLING");
+    json_t *statement = json_pack("{s:o}", "node", select_node(json_pack("[O]", item), NULL));
     Buffer sql = {0};
     Status st = statement ? session_unparse(session, statement, &sql, err) : error_nomem(err);
     out->size = 0;
