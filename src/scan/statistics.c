@@ -6,7 +6,8 @@
 
 #include "array/chunks.h"
 
-enum { STRIP = 1024 };
+/* Folding in so many lanes lets compilers use any vectors, and gives the same sum with each. */
+enum { STRIP = 1024, LANES = 32 };
 
 typedef struct {
     _Alignas(64) union {
@@ -164,39 +165,69 @@ static void load_strip(const Measure *measure, const Run *run, size_t from, size
         strip->kept[i] ? cell_ : (neutral); \
     })
 
-#define DEFINE_EXTREMES(cells, T, LOWEST, HIGHEST)                                                \
-    KERNEL static void fold_extremes_##cells(const Strip *strip, size_t count, T *min, T *max) {  \
-        T low = HIGHEST, high = LOWEST;                                                           \
-        _Pragma("omp simd reduction(min : low) reduction(max : high)") for (size_t i = 0;         \
-                                                                            i < count; i++) {     \
-            T for_low = KEPT_OR(strip->cells, HIGHEST), for_high = KEPT_OR(strip->cells, LOWEST); \
-            low = MIN(low, for_low);                                                              \
-            high = MAX(high, for_high);                                                           \
-        }                                                                                         \
-        if (min) *min = MIN(*min, low);                                                           \
-        if (max) *max = MAX(*max, high);                                                          \
-    }                                                                                             \
-    KERNEL static void add_extremes_##cells(const Strip *strip, size_t count, T *restrict min,    \
-                                            T *restrict max) {                                    \
-        if (min)                                                                                  \
-            for (size_t i = 0; i < count; i++) {                                                  \
-                T cell = KEPT_OR(strip->cells, HIGHEST);                                          \
-                min[i] = MIN(min[i], cell);                                                       \
-            }                                                                                     \
-        if (max)                                                                                  \
-            for (size_t i = 0; i < count; i++) {                                                  \
-                T cell = KEPT_OR(strip->cells, LOWEST);                                           \
-                max[i] = MAX(max[i], cell);                                                       \
-            }                                                                                     \
+#define FOR_LANES(count)                                 \
+    for (size_t from = 0; from < (count); from += LANES) \
+        for (size_t lane = 0; lane < LANES; lane++)
+
+/* Overwrites the cells that are not kept, and fills the last lanes. */
+KERNEL static void neutralize(Strip *strip, size_t count, size_t kept, Scalar neutral) {
+    if (kept < count)
+        for (size_t i = 0; i < count; i++) strip->integers[i] = KEPT_OR(strip->integers, neutral.i);
+    for (size_t i = count; i % LANES; i++) strip->integers[i] = neutral.i;
+}
+
+static Scalar first_kept(const Strip *strip, size_t count) {
+    return (Scalar){
+        .i = strip->integers[(const uint8_t *)memchr(strip->kept, 1, count) - strip->kept]};
+}
+
+#define DEFINE_EXTREMES(cells, T, LOWEST, HIGHEST)                                               \
+    KERNEL static void fold_extremes_##cells(const Strip *strip, size_t count, T *min, T *max) { \
+        T low[LANES], high[LANES];                                                               \
+        FOR_LANES(1) low[lane] = high[lane] = strip->cells[lane];                                \
+        FOR_LANES(count) {                                                                       \
+            low[lane] = MIN(low[lane], strip->cells[from + lane]);                               \
+            high[lane] = MAX(high[lane], strip->cells[from + lane]);                             \
+        }                                                                                        \
+        for (size_t lane = 0; min && lane < LANES; lane++) *min = MIN(*min, low[lane]);          \
+        for (size_t lane = 0; max && lane < LANES; lane++) *max = MAX(*max, high[lane]);         \
+    }                                                                                            \
+    KERNEL static void add_extremes_##cells(const Strip *strip, size_t count, T *restrict min,   \
+                                            T *restrict max) {                                   \
+        if (min)                                                                                 \
+            for (size_t i = 0; i < count; i++) {                                                 \
+                T cell = KEPT_OR(strip->cells, HIGHEST);                                         \
+                min[i] = MIN(min[i], cell);                                                      \
+            }                                                                                    \
+        if (max)                                                                                 \
+            for (size_t i = 0; i < count; i++) {                                                 \
+                T cell = KEPT_OR(strip->cells, LOWEST);                                          \
+                max[i] = MAX(max[i], cell);                                                      \
+            }                                                                                    \
     }
 DEFINE_EXTREMES(reals, double, -(double)INFINITY, (double)INFINITY)
 DEFINE_EXTREMES(integers, int64_t, INT64_MIN, INT64_MAX)
 
-KERNEL static double sum_reals(const Strip *strip, size_t count) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t i = 0; i < count; i++) sum += KEPT_OR(strip->reals, 0.0);
-    return sum;
+static inline double sum_lanes(double *lanes) {
+    for (size_t half = LANES / 2; half; half /= 2)
+        for (size_t lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+    return *lanes;
+}
+
+/* Of each cell's distance from `origin`. */
+KERNEL static double sum_reals(const Strip *strip, size_t count, double origin) {
+    double sums[LANES] = {0};
+    FOR_LANES(count) sums[lane] += strip->reals[from + lane] - origin;
+    return sum_lanes(sums);
+}
+
+KERNEL static double sum_squares(const Strip *strip, size_t count, double origin) {
+    double sums[LANES] = {0};
+    FOR_LANES(count) {
+        double distance = strip->reals[from + lane] - origin;
+        sums[lane] += distance * distance;
+    }
+    return sum_lanes(sums);
 }
 
 KERNEL static __int128 sum_integers(const Strip *strip, size_t count) {
@@ -210,18 +241,12 @@ KERNEL static __int128 sum_integers(const Strip *strip, size_t count) {
 }
 
 /* Two passes, taken from the first kept cell so that equal cells give exactly 0. */
-KERNEL static Moments moments_of(const Strip *strip, size_t count, double kept) {
-    double origin = strip->reals[(const uint8_t *)memchr(strip->kept, 1, count) - strip->kept],
-           sum = 0, squares = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t i = 0; i < count; i++) sum += KEPT_OR(strip->reals, origin) - origin;
-    double mean = origin + sum / kept;
-#pragma omp simd reduction(+ : squares)
-    for (size_t i = 0; i < count; i++) {
-        double distance = KEPT_OR(strip->reals, mean) - mean;
-        squares += distance * distance;
-    }
-    return (Moments){kept, mean, squares};
+static Moments moments_of(Strip *strip, size_t count, size_t kept) {
+    Scalar origin = first_kept(strip, count);
+    neutralize(strip, count, kept, origin);
+    Scalar mean = {.f = origin.f + sum_reals(strip, count, origin.f) / (double)kept};
+    neutralize(strip, count, kept, mean);
+    return (Moments){(double)kept, mean.f, sum_squares(strip, count, mean.f)};
 }
 
 static void merge_moments(const Statistics *to, size_t group, Moments more) {
@@ -233,19 +258,27 @@ static void merge_moments(const Statistics *to, size_t group, Moments more) {
     *squares = merged.squares;
 }
 
-static void fold_strip(const Measure *measure, const Statistics *to, const Strip *strip,
-                       size_t count) {
-    int64_t kept = count_kept(strip->kept, count);
+static void fold_extremes(bool is_real, const Statistics *to, Strip *strip, size_t count,
+                          size_t kept) {
+    neutralize(strip, count, kept, first_kept(strip, count));
+    if (is_real)
+        fold_extremes_reals(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
+    else
+        fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
+}
+
+static void fold_strip(const Measure *measure, const Statistics *to, Strip *strip, size_t count) {
+    size_t kept = (size_t)count_kept(strip->kept, count);
     if (!kept) return;
-    if (to->of[STAT_SQUARES]) merge_moments(to, 0, moments_of(strip, count, (double)kept));
-    *(int64_t *)to->of[STAT_COUNT] += kept;
-    bool has_extremes = to->of[STAT_MIN] || to->of[STAT_MAX];
-    if (measure->is_real) {
-        if (to->of[STAT_SUM]) *(double *)to->of[STAT_SUM] += sum_reals(strip, count);
-        if (has_extremes) fold_extremes_reals(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
-    } else {
-        if (to->of[STAT_SUM]) *(__int128 *)to->of[STAT_SUM] += sum_integers(strip, count);
-        if (has_extremes) fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
+    if (to->of[STAT_SQUARES]) merge_moments(to, 0, moments_of(strip, count, kept));
+    *(int64_t *)to->of[STAT_COUNT] += (int64_t)kept;
+    if (to->of[STAT_MIN] || to->of[STAT_MAX])
+        fold_extremes(measure->is_real, to, strip, count, kept);
+    if (to->of[STAT_SUM] && measure->is_real) {
+        neutralize(strip, count, kept, (Scalar){0});
+        *(double *)to->of[STAT_SUM] += sum_reals(strip, count, 0);
+    } else if (to->of[STAT_SUM]) {
+        *(__int128 *)to->of[STAT_SUM] += sum_integers(strip, count);
     }
 }
 
@@ -355,7 +388,7 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     memcpy(mempcpy(ends, &all.min, size), &all.max, size);
     decode_cells(decoding, ends, 2, strip->decoded, strip->kept);
     to_real[decoding->decoded](strip->decoded, 2, strip->reals);
-    fold_extremes_reals(strip, 2, to->of[STAT_MIN], to->of[STAT_MAX]);
+    fold_extremes(true, to, strip, 2, 2);
 }
 
 static void fold_run(const Measure *measure, const Statistics *to, Run run) {
