@@ -18,6 +18,12 @@ ODD_NUMBERS = (
     *("'-0.0'::DOUBLE", "'inf'::DOUBLE", "'-inf'::FLOAT", "'nan'::DOUBLE"),
     *(str(2**64 - 1), str(2**63 - 1), str(-(2**63))),
 )
+REALS = ("FLOAT", "DOUBLE")
+FORMULAS = (
+    "{a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; -{a}; abs({a}); sqrt({a}); pow({a}, 2); "
+    "least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); {a} * ({p})::INT::FLOAT; "
+    "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"
+)
 EXPRESSIONS = {
     "number": (
         "floor({} / 5); round({}); abs({}::DOUBLE); -{}::DOUBLE; {}::DOUBLE * 1e-1 + 1; {} % 3; "
@@ -178,8 +184,38 @@ class Writer:
         ]
         return self.pick(forms)
 
+    def formula(self, names, depth=2):
+        """A real for each cell, mostly of the kinds that the scan works out."""
+        if depth == 0 or self.chance(0.25):
+            others = ["lat", "2", "0", "273.15", "1e-1", "NULL", "month(time)", "cos(radians(lon))"]
+            return self.pick([*names, *names, f"({self.pick(others)})::{self.pick(REALS)}"])
+        a, b = self.formula(names, depth - 1), self.formula(names, depth - 1)
+        form = self.pick(FORMULAS.split("; "))
+        return f"({form.format(a=a, b=b, p=self.predicate(0), q=self.predicate(0))})"
+
+    def aggregate_of_formulas(self):
+        only = f" FILTER (WHERE {self.predicate(1)})" if self.chance(0.3) else ""
+        test, extreme = self.predicate(1), self.pick(["min", "max", "count"])
+        pair = self.pick("corr covar_pop covar_samp regr_slope regr_intercept regr_r2".split())
+        y, x = self.random.sample(["sst", "temp", "lat", "month(time)", "lon * 2"], 2)
+        forms = [
+            (f"{extreme}({self.formula(['sst', 'temp', 'wild'])})", EXACT),
+            (f"{extreme}({self.formula(['sst', 'temp', 'wild'])})", EXACT),
+            (f"{self.pick(['sum', 'avg'])}({self.formula(['sst', 'temp'])})", ROUNDED),
+            (f"stddev(CASE WHEN {test} THEN sst ELSE abs(temp) END)", ROUNDED),
+            (f"{self.pick(['count_if', 'sum'])}({test})", EXACT),
+            (f"avg(({test})::{self.pick(['INT', *REALS])})", NEAR),
+            (f"sum(CASE WHEN {test} THEN 1 ELSE {self.pick(['0', 'NULL', '-3'])} END)", EXACT),
+            (f"{pair}({y}, {x})", ROUNDED),
+            (f"{pair}({y}, {x})", ROUNDED),
+        ]
+        sql, tolerance = self.pick(forms)
+        return sql + only, tolerance, False
+
     def aggregate(self):
         """Its SQL, its tolerance and whether it can overflow."""
+        if self.chance(0.4):
+            return self.aggregate_of_formulas()
         name = self.pick(["sst", "sst", "sst", "temp", "temp", "wild", "big", "lat"])
         inexact = ROUNDED if name == "sst" else NEAR
         only = f" FILTER (WHERE {self.predicate(1)})" if self.chance(0.1) else ""

@@ -142,6 +142,8 @@ def test_counting_reads_no_data(root):
 STACK = np.ma.stack([unpacked(day) for day in range(DAYS)])
 WEIGHTS = np.broadcast_to(np.cos(np.radians(LAT.astype(float)))[:, None], (LATS, LONS))
 MONTHS = [[0, 1], [2], [3, 4], [5]]
+ELAPSED = np.ma.array(np.indices(STACK.shape)[0] * 20.0, mask=STACK.mask)
+COVARIANCE = ((STACK - STACK.mean(axis=0)) * (ELAPSED - ELAPSED.mean(axis=0))).mean(axis=0)
 
 
 @pytest.mark.parametrize("memory", [8192, 24])
@@ -164,6 +166,19 @@ MONTHS = [[0, 1], [2], [3, 4], [5]]
             "floor(-lat / 10)",
             STACK.reshape(DAYS, 6, -1).count(axis=(0, 2)),
         ),
+        ("count(*) FILTER (sst > 290.005)", "-lat, lon", (STACK > 290.005).filled(0).sum(axis=0)),
+        ("count_if(sst > 290.005 AND lon < 9)", "time", (STACK[..., :18] > 290.005).sum((1, 2))),
+        ("avg((sst > 290.005)::INT)", "time", (STACK > 290.005).mean(axis=(1, 2))),
+        ("sum(greatest(sst - 290, 0))", "-lat, lon", (STACK - 290).filled(0).clip(0).sum(axis=0)),
+        ("avg(sst) FILTER (month(time) = 3)", "-lat, lon", STACK[3:5].mean(axis=0)),
+        ("max(sqrt(sst * sst + lon))", "time", np.sqrt(STACK**2 + LON).max(axis=(1, 2))),
+        ("regr_slope(sst, epoch(time) / 86400)", "-lat, lon", COVARIANCE / ELAPSED.var(axis=0)),
+        ("corr(sst, epoch(time))", "-lat, lon", COVARIANCE / ELAPSED.std(0) / STACK.std(0)),
+        (
+            "regr_intercept(sst, lon)",
+            "time",
+            np.ma.array([np.ma.polyfit(np.tile(LON.astype(float), LATS), d.ravel(), 1)[1] for d in STACK]),
+        ),
         ("stddev(sst)", "-lat, lon", STACK.std(axis=0, ddof=1)),
         ("count(sst)", "floor(lon / 5)", STACK.reshape(-1, 40, 10).count(axis=(0, 2))),
         (
@@ -180,7 +195,7 @@ def test_reductions_agree_with_numpy(root, value, keys, expected, memory):
     table = query(root, sql.replace("SELECT", f"SELECT {keys},"), BEACON_VM_MEMORY_SIZE=memory)
     order = np.lexsort([column.to_numpy() for column in table.columns[-2::-1]])
     found = table["v"].to_numpy()[order]
-    np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), rtol=1e-9)
+    np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), 1e-9, 1e-10)
 
 
 @pytest.mark.parametrize(

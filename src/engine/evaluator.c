@@ -125,14 +125,26 @@ Status evaluator_values(Expression *expression, const Values *inputs, Arena *are
     return st;
 }
 
-static Status compute(Expression *expression, const Values *inputs, uint32_t *out, Error *err) {
+static void read_reals(duckdb_data_chunk chunk, uint64_t *out) {
+    duckdb_vector vector = duckdb_data_chunk_get_vector(chunk, 0);
+    const uint64_t *cells = duckdb_vector_get_data(vector);
+    uint64_t *validity = duckdb_vector_get_validity(vector);
+    for (idx_t i = 0, count = duckdb_data_chunk_get_size(chunk); i < count; i++)
+        out[i] = duckdb_validity_row_is_valid(validity, i) ? cells[i] : NULL_REAL;
+}
+
+static Status compute(Expression *expression, const Values *inputs, void *out, Error *err) {
     Evaluator *evaluator = (Evaluator *)expression;
     duckdb_result result = {0};
     Status st = run(evaluator, inputs, &result, err);
     for (duckdb_data_chunk chunk; !st && (chunk = duckdb_fetch_chunk(result));
          duckdb_destroy_data_chunk(&chunk)) {
-        st = read_answers(evaluator, duckdb_column_type(&result, 0), chunk, out, err);
-        out += duckdb_data_chunk_get_size(chunk);
+        if (expression->is_real)
+            read_reals(chunk, out);
+        else
+            st = read_answers(evaluator, duckdb_column_type(&result, 0), chunk, out, err);
+        out = (char *)out +
+              duckdb_data_chunk_get_size(chunk) * type_size(expression_type(expression));
     }
     if (!st && duckdb_result_error(&result))
         st = session_failure(evaluator->session, duckdb_result_error(&result), err);
@@ -157,6 +169,7 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
         [EVALUATE_TRUE] = {"SELECT (", ") IS TRUE"},
         [EVALUATE_FALSE] = {"SELECT (", ") IS FALSE"},
         [EVALUATE_KEY] = {"SELECT system.main.create_sort_key(", ", 'ASC NULLS LAST')"},
+        [EVALUATE_REAL] = {"SELECT CAST(", " AS DOUBLE)"},
         [EVALUATE_VALUE] = {"SELECT ", ""}};
     const Collection *c = call->collection;
     Arena *arena = &call->session->statement_arena;
@@ -165,7 +178,10 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
     uint32_t *columns = ARENA_NEW(arena, uint32_t, c->column_count);
     *out = NULL;
     if (!evaluator || !is_read || !columns) return error_nomem(err);
-    *evaluator = (Evaluator){.expression = {.columns = columns, .compute = compute}, .call = call};
+    *evaluator = (Evaluator){.expression = {.columns = columns,
+                                            .is_real = evaluation == EVALUATE_REAL,
+                                            .compute = compute},
+                             .call = call};
     if (!session_defer(call->session, destroy, evaluator)) return error_nomem(err);
     buffer_puts(&evaluator->sql, selects[evaluation][0]);
     if (!term_mark_columns(term, is_read) || !term_write(term, &evaluator->sql)) return ST_OK;

@@ -34,9 +34,8 @@ Status partials_start(Partials *partials, Error *err) {
     return reducer_run(partials->reducer, &partials->groups, err);
 }
 
-static void add_statistic(duckdb_bind_info info, const Reduction *reduction, size_t m, Stat stat) {
-    const Measure *measure = &reduction->measures[m];
-    Type own = reduction->collection->columns[measure->column].type;
+static void add_statistic(duckdb_bind_info info, const Partials *partials, size_t m, Stat stat) {
+    const Measure *measure = &partials->reduction.measures[m];
     char name[48];
     snprintf(name, sizeof name, STAT_COLUMN, m, (int)stat);
     duckdb_logical_type type;
@@ -45,7 +44,7 @@ static void add_statistic(duckdb_bind_info info, const Reduction *reduction, siz
     else if (stat == STAT_SUM)
         type = duckdb_create_logical_type(DUCKDB_TYPE_HUGEINT);
     else
-        type = logical_type_of(type_is_time(own) ? own : TYPE_I64, false);
+        type = logical_type_of(partials->notes[m].extreme_type, false);
     duckdb_bind_add_result_column(info, name, type);
     duckdb_destroy_logical_type(&type);
 }
@@ -70,7 +69,7 @@ static void bind(duckdb_bind_info info) {
     bind_add_column(info, ROWS_COLUMN, TYPE_I64, false);
     for (size_t m = 0; m < reduction->measure_count; m++)
         for (Stat stat = 0; stat < STAT_KINDS; stat++)
-            if (reduction->measures[m].stats & STAT(stat)) add_statistic(info, reduction, m, stat);
+            if (reduction->measures[m].stats & STAT(stat)) add_statistic(info, partials, m, stat);
     duckdb_bind_set_cardinality(info, MAX(partials->groups.count, 1), false);
     duckdb_bind_set_bind_data(info, partials, NULL);
 }
@@ -157,13 +156,15 @@ static void moments_start(duckdb_function_info info, duckdb_aggregate_state stat
 static void moments_update(duckdb_function_info info, duckdb_data_chunk input,
                            duckdb_aggregate_state *states) {
     (void)info;
-    const double *columns[3];
+    const double *columns[4];
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         columns[i] = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, i));
     for (idx_t i = 0, count = duckdb_data_chunk_get_size(input); i < count; i++)
         if (columns[0][i] > 0)
-            *(Moments *)states[i] = moments_merge(
-                *(Moments *)states[i], (Moments){columns[0][i], columns[1][i], columns[2][i]});
+            *(Moments *)states[i] =
+                moments_merge(*(Moments *)states[i],
+                              (Moments){columns[0][i], columns[1][i], .other_mean = columns[2][i],
+                                        .products = columns[3][i]});
 }
 
 static void moments_combine(duckdb_function_info info, duckdb_aggregate_state *from,
@@ -177,15 +178,16 @@ static void moments_finish(duckdb_function_info info, duckdb_aggregate_state *st
                            duckdb_vector result, idx_t count, idx_t offset) {
     (void)info;
     for (idx_t i = 0; i < count; i++)
-        ((double *)duckdb_vector_get_data(result))[offset + i] = ((Moments *)states[i])->squares;
+        ((double *)duckdb_vector_get_data(result))[offset + i] = ((Moments *)states[i])->products;
 }
 
-/* pharos_squares(count, mean, squares): the sum of squares about the mean of all. */
-static bool add_squares_function(duckdb_connection connection) {
+/* pharos_products(count, mean, other_mean, products): the sum of products about the means of all.
+ */
+static bool add_products_function(duckdb_connection connection) {
     duckdb_aggregate_function function = duckdb_create_aggregate_function();
     duckdb_logical_type real = logical_type_of(TYPE_F64, false);
-    duckdb_aggregate_function_set_name(function, SQUARES_FUNCTION);
-    for (int i = 0; i < 3; i++) duckdb_aggregate_function_add_parameter(function, real);
+    duckdb_aggregate_function_set_name(function, PRODUCTS_FUNCTION);
+    for (int i = 0; i < 4; i++) duckdb_aggregate_function_add_parameter(function, real);
     duckdb_aggregate_function_set_return_type(function, real);
     duckdb_aggregate_function_set_special_handling(function);
     duckdb_aggregate_function_set_functions(function, moments_size, moments_start, moments_update,
@@ -200,5 +202,5 @@ Status add_group_functions(Engine *engine, duckdb_connection connection, Error *
     TableFunction function = {PARTIALS_FUNCTION, 1, 1, .bind = bind, .init = init,
                               .produce = produce};
     TRY(engine_add_table_function(engine, connection, &function, err));
-    return add_squares_function(connection) ? ST_OK : error_nomem(err);
+    return add_products_function(connection) ? ST_OK : error_nomem(err);
 }

@@ -7,11 +7,18 @@
 #include "scan/reduce.h"
 
 #define PARTIALS_FUNCTION "pharos_partials"
-#define SQUARES_FUNCTION "pharos_squares"
+#define PRODUCTS_FUNCTION "pharos_products"
 #define ROWS_COLUMN "pharos#rows"
 #define STAT_COLUMN "pharos#%zu.%d"
 
 #define NO_MEASURE SIZE_MAX
+
+/* What the scan need not know of a measure. */
+typedef struct {
+    const char *text;  /* equal only for equal formulas */
+    uint32_t column;   /* that is NULL just where the measure is; or NO_COLUMN */
+    Type extreme_type; /* unless it is real */
+} MeasureNote;
 
 /* Dies with the statement. */
 typedef struct Partials {
@@ -19,6 +26,7 @@ typedef struct Partials {
     size_t number; /* the table function's argument */
     Call *call;
     Reduction reduction;
+    MeasureNote *notes;
     Reducer *reducer; /* started early, for the first reader to take over; or NULL */
     Groups groups;
     /* Expressions of key columns that aggregates need, as `, expression AS name`. */

@@ -16,10 +16,6 @@ static bool is_constant(const Term *term) {
     return term && term->kind == TERM_CONSTANT;
 }
 
-static bool is_null(const Term *constant) {
-    return !json_member(constant->node, "value");
-}
-
 static int compare_starts(const void *a, const void *b, void *type) {
     return scalar_compare(*(Type *)type, ((const Interval *)a)->min, ((const Interval *)b)->min);
 }
@@ -36,12 +32,13 @@ static bool build_intervals(Builder *builder, const Term *operand, Comparison co
     for (size_t i = 0; i < count; i++) {
         bool is_empty = true;
         if (!is_constant(constants[i])) return false;
-        if (is_null(constants[i]) && is_negated) {
+        if (term_is_null(constants[i]) && is_negated) {
             *out = never;
             return true;
         }
-        if (!is_null(constants[i]) && !interval_of(operand, comparison ^ is_negated, constants[i],
-                                                   &intervals[out->interval_count], &is_empty))
+        if (!term_is_null(constants[i]) &&
+            !interval_of(operand, comparison ^ is_negated, constants[i],
+                         &intervals[out->interval_count], &is_empty))
             return false;
         out->interval_count += !is_empty;
     }
@@ -53,7 +50,7 @@ static bool build_intervals(Builder *builder, const Term *operand, Comparison co
 static bool build_leaf(Builder *builder, const Term *term, bool is_negated, Predicate *out) {
     const Term *const *children = term->children;
     if (term->kind == TERM_CONSTANT) {
-        *out = !is_null(term) && json_is_true(json_member(term->node, "value")) != is_negated
+        *out = !term_is_null(term) && json_is_true(json_member(term->node, "value")) != is_negated
                    ? always
                    : never;
         return true;

@@ -16,7 +16,13 @@ bool interval_of(const Term *operand, Comparison comparison, const Term *constan
 /* The column under casts that keep order and make no NULL; NULL if there is none. */
 const Term *ordered_column(const Term *operand);
 
-typedef enum { EVALUATE_TRUE, EVALUATE_FALSE, EVALUATE_KEY, EVALUATE_VALUE } Evaluation;
+typedef enum {
+    EVALUATE_TRUE,
+    EVALUATE_FALSE,
+    EVALUATE_KEY,
+    EVALUATE_REAL,
+    EVALUATE_VALUE
+} Evaluation;
 
 /* An expression that the engine computes on another connection. *out is NULL if the term cannot be
  * written as SQL, or reads no column or a list. */

@@ -151,6 +151,29 @@ bool term_has_type(const Term *term, const char *id) {
     return term && json_has(term->type, "id", id);
 }
 
+bool term_is_real(const Term *term) {
+    return term_has_type(term, "FLOAT") || term_has_type(term, "DOUBLE");
+}
+
+bool term_is_integer(const Term *term) {
+    return term && words_have("TINYINT SMALLINT INTEGER BIGINT UTINYINT USMALLINT UINTEGER",
+                              json_text(term->type, "id"));
+}
+
+bool term_is_truth(const Term *term) {
+    return term_has_type(term, "BOOLEAN") ||
+           (term && term->kind >= TERM_COMPARE && term->kind <= TERM_IN);
+}
+
+bool term_is_null(const Term *term) {
+    return term && term->kind == TERM_CONSTANT && !json_member(term->node, "value");
+}
+
+bool term_is_call(const Term *term, const char *names, size_t count) {
+    return term && term->kind == TERM_FUNCTION && term->count == count &&
+           words_have(names, json_text(term->node, "name"));
+}
+
 bool term_mark_columns(const Term *term, bool *flags) {
     if (!term) return false;
     if (term->kind == TERM_COLUMN) flags[term->column] = true;

@@ -65,6 +65,13 @@ const Term *term_read(const json_t *node, Terms inputs, Arena *arena);
 /* Whether a bound function gives the same for the same arguments. */
 bool function_is_repeatable(const json_t *function);
 bool term_has_type(const Term *term, const char *id);
+bool term_is_real(const Term *term);
+/* Of a type whose values all fit a BIGINT. */
+bool term_is_integer(const Term *term);
+bool term_is_truth(const Term *term);
+bool term_is_null(const Term *term);
+/* Of one of these functions, with so many arguments. */
+bool term_is_call(const Term *term, const char *names, size_t count);
 /* Sets flags[column] for each column in it; false if some part is not understood. */
 bool term_mark_columns(const Term *term, bool *flags);
 /* Appends it as SQL in which column n is "pharos#n"; false if it cannot be written. */

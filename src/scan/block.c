@@ -293,7 +293,7 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
 static Status compute(Block *block, Expression *expression, Bytes question, Cells *out,
                       Error *err) {
     Values *inputs = ARENA_NEW(block->arena, Values, expression->column_count);
-    out->values.data = arena_alloc(block->arena, out->values.count, sizeof(uint32_t));
+    out->values.data = arena_alloc(block->arena, out->values.count, type_size(out->values.type));
     if (!inputs || !out->values.data) return error_nomem(err);
     for (size_t i = 0; i < expression->column_count; i++) {
         Cells spread = block->slots[block->part->plan->slot_of_column[expression->columns[i]]];
@@ -322,7 +322,7 @@ Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *e
     Bytes bytes = {question.data, question.size};
     Status st = buffer_status(&question, err);
     *out = (Cells){axes,
-                   {TYPE_U32, axes_cells(&block->box, axes),
+                   {expression_type(expression), axes_cells(&block->box, axes),
                     st ? NULL : (void *)expression_recall(expression, bytes), NULL}};
     if (!st && !out->values.data) st = compute(block, expression, bytes, out, err);
     buffer_free(&question);

@@ -123,7 +123,7 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
  * *out as block_column gives it, if it is loaded already or is no plain array over the grid. */
 Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **decoding,
                     Error *err);
-/* The expression's numbers over the axes of its columns, as TYPE_U32. */
+/* The expression's numbers over the axes of its columns. */
 Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err);
 
 /* Fails if the file has changed under what the block has read. */
@@ -139,5 +139,7 @@ Status block_spread_cells(const Block *block, Cells *cells, Axes to, Error *err)
 /* Applies those leaves of the plan's predicate that lie within `axes`, and unless `with_large` only
  * those on small columns. Other leaves count as true. */
 Status block_test(Block *block, Axes axes, bool with_large, Mask *out, Error *err);
+/* Applies all of another predicate, over columns that have slots. */
+Status block_apply(Block *block, const Predicate *predicate, Mask *out, Error *err);
 /* Narrows the box to what may match and sets the mask, reading as little as it can. */
 Status block_filter(Block *block, Error *err);

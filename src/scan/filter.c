@@ -108,6 +108,10 @@ Status block_test(Block *block, Axes axes, bool with_large, Mask *out, Error *er
     return predicate ? test_node(&(Test){block, axes, with_large}, predicate, out, err) : ST_OK;
 }
 
+Status block_apply(Block *block, const Predicate *predicate, Mask *out, Error *err) {
+    return test_node(&(Test){block, block->part->axes, true}, predicate, out, err);
+}
+
 /* The smallest box around the cells that a mask keeps. */
 static Box bounding_box(const Box *box, const Mask *mask) {
     size_t last_axis = 31 - (size_t)__builtin_clz(mask->axes), width = box->count[last_axis];

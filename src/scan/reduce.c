@@ -36,8 +36,7 @@ typedef struct {
     size_t length, width; /* a line's cells and groups */
 
     const uint8_t *kept;
-    Cells *cells; /* of each measure */
-    const Decoding **decodings;
+    Input *inputs;
 
     const Segment *segment;
     Buffer name, next_name;
@@ -166,22 +165,53 @@ static void clear_scratch(Taking *t) {
     t->is_pending = false;
 }
 
+static Status mark_null_reals(Block *block, Values *values, Error *err) {
+    const uint64_t *bits = values->data;
+    if (!(values->valid = arena_alloc(block->arena, values->count, 1))) return error_nomem(err);
+    for (size_t i = 0; i < values->count; i++) values->valid[i] = bits[i] != NULL_REAL;
+    return ST_OK;
+}
+
+static Status load_input(Taking *t, const InputSource *source, Input *out) {
+    static uint8_t verdicts[] = {[KEEP_ALL] = 1, [KEEP_NONE] = 0};
+    Block *block = t->block;
+    Cells cells;
+    if (source->test) {
+        Mask mask;
+        TRY(block_apply(block, source->test, &mask, t->err));
+        cells = (Cells){mask.axes,
+                        {TYPE_U8, axes_cells(&block->box, mask.axes),
+                         mask.cells ? mask.cells : &verdicts[mask.verdict], NULL}};
+    } else if (source->expression) {
+        TRY(block_evaluate(block, source->expression, &cells, t->err));
+        TRY(mark_null_reals(block, &cells.values, t->err));
+    } else {
+        TRY(block_stored(block, source->column, &cells, &out->decoding, t->err));
+    }
+    if (cells.values.count > 1) TRY(block_spread_cells(block, &cells, t->axes, t->err));
+    out->values = cells.values;
+    return ST_OK;
+}
+
+/* Tests go first: they decode their columns, which would otherwise be read twice. */
+static Status load_inputs(Taking *t) {
+    const Reduction *reduction = t->reducer->reduction;
+    if (!(t->inputs = ARENA_NEW(t->block->arena, Input, reduction->input_count)))
+        return error_nomem(t->err);
+    for (size_t i = 0; i < reduction->input_count; i++)
+        if (reduction->inputs[i].test) TRY(load_input(t, &reduction->inputs[i], &t->inputs[i]));
+    for (size_t i = 0; i < reduction->input_count; i++)
+        if (!reduction->inputs[i].test) TRY(load_input(t, &reduction->inputs[i], &t->inputs[i]));
+    return ST_OK;
+}
+
 static Status load_measures(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     Block *block = t->block;
-    t->cells = ARENA_NEW(block->arena, Cells, reduction->measure_count);
-    t->decodings = ARENA_NEW(block->arena, const Decoding *, reduction->measure_count);
-    t->scratch = ARENA_NEW(block->arena, Statistics, reduction->measure_count);
-    if (!t->cells || !t->decodings || !t->scratch) return error_nomem(t->err);
+    TRY(load_inputs(t));
+    if (!(t->scratch = ARENA_NEW(block->arena, Statistics, reduction->measure_count)))
+        return error_nomem(t->err);
     for (size_t m = 0; m < reduction->measure_count; m++) {
-        size_t same = 0;
-        while (reduction->measures[same].column != reduction->measures[m].column) same++;
-        t->cells[m] = t->cells[same];
-        t->decodings[m] = t->decodings[same];
-        if (same == m)
-            TRY(block_stored(block, reduction->measures[m].column, &t->cells[m], &t->decodings[m],
-                             t->err));
-        TRY(block_spread_cells(block, &t->cells[m], t->axes, t->err));
         if (!statistics_create(&reduction->measures[m], t->width, block->arena, block->arena,
                                &t->scratch[m]))
             return error_nomem(t->err);
@@ -203,7 +233,7 @@ static void add_line(const Taking *t, size_t first, size_t count, Statistics *to
     const uint8_t *kept = t->kept ? t->kept + first : NULL;
     size_t fold = count / t->width;
     for (size_t m = 0; m < reduction->measure_count; m++) {
-        Run run = {&t->cells[m].values, t->decodings[m], first, count, kept};
+        Run run = {t->inputs, first, count, kept};
         if (t->segment && fold == 1)
             statistics_add(&reduction->measures[m], &to[m], run);
         else
@@ -335,17 +365,38 @@ static Status take_block(void *context, Block *block, Error *err) {
     return st;
 }
 
+/* Gives their count, or SIZE_MAX when out of memory. */
+static size_t list_columns(const Reduction *reduction, uint32_t *out) {
+    size_t all = reduction->collection->column_count, count = 0;
+    bool *is_read = calloc(all + 1, sizeof *is_read);
+    if (!is_read) return SIZE_MAX;
+    for (size_t k = 0; k < reduction->key_column_count; k++)
+        is_read[reduction->key_columns[k]] = true;
+    for (const InputSource *source = reduction->inputs;
+         source < reduction->inputs + reduction->input_count; source++) {
+        if (source->test)
+            predicate_mark_columns(source->test, is_read);
+        else if (source->expression)
+            predicate_mark_columns(
+                &(Predicate){PREDICATE_EXPRESSION, .expression = source->expression}, is_read);
+        else
+            is_read[source->column] = true;
+    }
+    for (uint32_t column = 0; column < all; column++)
+        if (is_read[column]) out[count++] = column;
+    free(is_read);
+    return count;
+}
+
 Status reducer_open(const Reduction *reduction, Reducer **out, Error *err) {
-    size_t count = reduction->key_column_count + reduction->measure_count;
     Reducer *reducer = *out = calloc(1, sizeof *reducer);
-    if (!reducer || !(reducer->columns = calloc(count + 1, sizeof *reducer->columns)))
+    if (!reducer || !(reducer->columns = calloc(reduction->collection->column_count + 1,
+                                                sizeof *reducer->columns)))
         return error_nomem(err);
     reducer->reduction = reduction;
     reducer->most_bytes = (reduction->collection->options.settings->vm_memory_size << 20) / 8;
-    for (size_t i = 0; i < count; i++)
-        reducer->columns[i] = i < reduction->measure_count
-                                  ? reduction->measures[i].column
-                                  : reduction->key_columns[i - reduction->measure_count];
+    size_t count = list_columns(reduction, reducer->columns);
+    if (count == SIZE_MAX) return error_nomem(err);
     ScanOptions options = {reduction->collection,
                            reducer->columns,
                            count,

@@ -15,6 +15,13 @@ typedef struct {
     Expression *expression; /* NULL groups by those columns themselves */
 } GroupKey;
 
+/* Where an Input of the measures' formulas comes from: the first of these that is not NULL. */
+typedef struct {
+    const Predicate *test;
+    Expression *expression; /* of reals */
+    uint32_t column;
+} InputSource;
+
 typedef struct {
     Collection *collection;
     const Predicate *predicate; /* applied in full; may be NULL */
@@ -24,6 +31,8 @@ typedef struct {
     size_t key_count;
     Measure *measures;
     size_t measure_count;
+    InputSource *inputs;
+    size_t input_count;
 } Reduction;
 
 typedef struct Reducer Reducer;

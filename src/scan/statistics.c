@@ -1,5 +1,3 @@
-/* Cells are decoded and widened a strip at a time, so that every pass but the first stays in the
- * nearest cache and each statistic needs one kernel for reals and one for integers. */
 #include "scan/statistics.h"
 
 #include <math.h>
@@ -7,16 +5,11 @@
 #include "array/chunks.h"
 
 /* Folding in so many lanes lets compilers use any vectors, and gives the same sum with each. */
-enum { STRIP = 1024, LANES = 32 };
+enum { LANES = 32 };
 
-typedef struct {
-    _Alignas(64) union {
-        double reals[STRIP];
-        int64_t integers[STRIP];
-    };
-    _Alignas(64) uint64_t decoded[STRIP];
-    _Alignas(64) uint8_t kept[STRIP];
-} Strip;
+static bool is_column(const Measure *measure) {
+    return measure->formula->kind == FORMULA_INPUT && !measure->formula->is_single;
+}
 
 size_t stat_size(const Measure *measure, Stat stat) {
     return stat == STAT_SUM && !measure->is_real ? sizeof(__int128) : sizeof(int64_t);
@@ -27,7 +20,7 @@ bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Aren
     *out = (Statistics){0};
     /* Moments need each count as it stands. */
     bool has_recent = groups > 1 && !(measure->stats & STAT(STAT_SQUARES));
-    bool has_sums = has_recent && measure->is_real && !measure->step_count &&
+    bool has_sums = has_recent && measure->is_real && is_column(measure) &&
                     measure->stats == (STAT(STAT_COUNT) | STAT(STAT_SUM));
     for (Stat stat = 0; stat < STAT_KINDS; stat++)
         if (measure->stats & STAT(stat) &&
@@ -42,7 +35,7 @@ static void clear_arrays(const Measure *measure, Statistics *statistics, size_t 
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
         bool is_min = stat == STAT_MIN;
-        Scalar extreme = measure->is_real ? (Scalar){.f = is_min ? INFINITY : -INFINITY}
+        Scalar extreme = measure->is_real ? (Scalar){.f = is_min ? NAN : -INFINITY}
                                           : (Scalar){.i = is_min ? INT64_MAX : INT64_MIN};
         if (is_min || stat == STAT_MAX)
             cells_fill(statistics->of[stat], groups, &extreme, sizeof extreme.i);
@@ -105,65 +98,17 @@ KERNEL static void add_recent(uint8_t *restrict recent, const uint8_t *kept, siz
     for (size_t i = 0; i < count; i++) recent[i] += kept[i];
 }
 
-typedef void Widen(const void *cells, size_t count, void *out);
-
-#define DEFINE_WIDEN(name, T, Wide)                                                        \
-    KERNEL static void name(const void *cells, size_t count, void *restrict out) {         \
-        for (size_t i = 0; i < count; i++) ((Wide *)out)[i] = (Wide)((const T *)cells)[i]; \
-    }
-#define DEFINE_TO_REAL(tag, T) DEFINE_WIDEN(real_##tag, T, double)
-#define DEFINE_TO_INTEGER(tag, T) DEFINE_WIDEN(integer_##tag, T, int64_t)
-NUMERIC_TYPES(DEFINE_TO_REAL)
-INTEGER_TYPES(DEFINE_TO_INTEGER)
-
-#define AS_REAL_ROW(tag, T) [TYPE_##tag] = real_##tag,
-#define AS_INTEGER_ROW(tag, T) [TYPE_##tag] = integer_##tag,
-static Widen *const to_real[TYPE_COUNT] = {NUMERIC_TYPES(AS_REAL_ROW)};
-static Widen *const to_integer[TYPE_COUNT] = {
-    [TYPE_TIME] = integer_I64, [TYPE_TIME_NS] = integer_I64, INTEGER_TYPES(AS_INTEGER_ROW)};
-
-KERNEL static void apply_step(double *reals, size_t count, Step step) {
-    if (step.operation == STEP_ADD)
-        for (size_t i = 0; i < count; i++) reals[i] += step.operand;
-    else if (step.operation == STEP_MULTIPLY)
-        for (size_t i = 0; i < count; i++) reals[i] *= step.operand;
-    else
-        for (size_t i = 0; i < count; i++) reals[i] /= step.operand;
-    if (step.is_single)
-        for (size_t i = 0; i < count; i++) reals[i] = (float)reals[i];
-}
-
-KERNEL static void intersect(uint8_t *restrict kept, const uint8_t *also, size_t count) {
-    for (size_t i = 0; i < count; i++) kept[i] &= also[i];
-}
-
-static void load_strip(const Measure *measure, const Run *run, size_t from, size_t count,
-                       Strip *strip) {
-    Type type = run->values->type;
-    const void *cells = (const char *)run->values->data + (run->first + from) * type_size(type);
-    if (run->decoding) {
-        decode_cells(run->decoding, cells, count, strip->decoded, strip->kept);
-        cells = strip->decoded;
-        type = run->decoding->decoded;
-    } else if (run->values->valid) {
-        memcpy(strip->kept, run->values->valid + run->first + from, count);
-    } else {
-        memset(strip->kept, 1, count);
-    }
+/* `other` is filled only for a pair, and shares what is kept. */
+static void load_strips(const Measure *measure, const Run *run, size_t from, size_t count,
+                        Strip *strip, Strip *other) {
+    formula_load(measure->formula, run->inputs, run->first + from, count,
+                 measure->stats != STAT(STAT_COUNT), strip);
     if (run->kept) intersect(strip->kept, run->kept + from, count);
-    if (measure->stats == STAT(STAT_COUNT)) return;
-    (measure->is_real ? to_real : to_integer)[type](cells, count, strip->reals);
-    for (size_t i = 0; i < measure->step_count; i++)
-        apply_step(strip->reals, count, measure->steps[i]);
+    if (!measure->other) return;
+    formula_load(measure->other, run->inputs, run->first + from, count, true, other);
+    intersect(strip->kept, other->kept, count);
+    memcpy(other->kept, strip->kept, count);
 }
-
-/* A cell if it is kept, or else a value that changes nothing. Reading it first lets loops
- * vectorise. */
-#define KEPT_OR(cells, neutral)             \
-    __extension__({                         \
-        __auto_type cell_ = (cells)[i];     \
-        strip->kept[i] ? cell_ : (neutral); \
-    })
 
 #define FOR_LANES(count)                                 \
     for (size_t from = 0; from < (count); from += LANES) \
@@ -181,32 +126,32 @@ static Scalar first_kept(const Strip *strip, size_t count) {
         .i = strip->integers[(const uint8_t *)memchr(strip->kept, 1, count) - strip->kept]};
 }
 
-#define DEFINE_EXTREMES(cells, T, LOWEST, HIGHEST)                                               \
+#define DEFINE_EXTREMES(cells, T, LOWEST, HIGHEST, LESSER, GREATER)                              \
     KERNEL static void fold_extremes_##cells(const Strip *strip, size_t count, T *min, T *max) { \
         T low[LANES], high[LANES];                                                               \
         FOR_LANES(1) low[lane] = high[lane] = strip->cells[lane];                                \
         FOR_LANES(count) {                                                                       \
-            low[lane] = MIN(low[lane], strip->cells[from + lane]);                               \
-            high[lane] = MAX(high[lane], strip->cells[from + lane]);                             \
+            low[lane] = LESSER(low[lane], strip->cells[from + lane]);                            \
+            high[lane] = GREATER(high[lane], strip->cells[from + lane]);                         \
         }                                                                                        \
-        for (size_t lane = 0; min && lane < LANES; lane++) *min = MIN(*min, low[lane]);          \
-        for (size_t lane = 0; max && lane < LANES; lane++) *max = MAX(*max, high[lane]);         \
+        for (size_t lane = 0; min && lane < LANES; lane++) *min = LESSER(*min, low[lane]);       \
+        for (size_t lane = 0; max && lane < LANES; lane++) *max = GREATER(*max, high[lane]);     \
     }                                                                                            \
     KERNEL static void add_extremes_##cells(const Strip *strip, size_t count, T *restrict min,   \
                                             T *restrict max) {                                   \
         if (min)                                                                                 \
             for (size_t i = 0; i < count; i++) {                                                 \
                 T cell = KEPT_OR(strip->cells, HIGHEST);                                         \
-                min[i] = MIN(min[i], cell);                                                      \
+                min[i] = LESSER(min[i], cell);                                                   \
             }                                                                                    \
         if (max)                                                                                 \
             for (size_t i = 0; i < count; i++) {                                                 \
                 T cell = KEPT_OR(strip->cells, LOWEST);                                          \
-                max[i] = MAX(max[i], cell);                                                      \
+                max[i] = GREATER(max[i], cell);                                                  \
             }                                                                                    \
     }
-DEFINE_EXTREMES(reals, double, -(double)INFINITY, (double)INFINITY)
-DEFINE_EXTREMES(integers, int64_t, INT64_MIN, INT64_MAX)
+DEFINE_EXTREMES(reals, double, -(double)INFINITY, (double)NAN, real_min, real_max)
+DEFINE_EXTREMES(integers, int64_t, INT64_MIN, INT64_MAX, MIN, MAX)
 
 static inline double sum_lanes(double *lanes) {
     for (size_t half = LANES / 2; half; half /= 2)
@@ -221,12 +166,11 @@ KERNEL static double sum_reals(const Strip *strip, size_t count, double origin) 
     return sum_lanes(sums);
 }
 
-KERNEL static double sum_squares(const Strip *strip, size_t count, double origin) {
+KERNEL static double sum_products(const Strip *a, double a_mean, const Strip *b, double b_mean,
+                                  size_t count) {
     double sums[LANES] = {0};
-    FOR_LANES(count) {
-        double distance = strip->reals[from + lane] - origin;
-        sums[lane] += distance * distance;
-    }
+    FOR_LANES(count)
+    sums[lane] += (a->reals[from + lane] - a_mean) * (b->reals[from + lane] - b_mean);
     return sum_lanes(sums);
 }
 
@@ -240,22 +184,47 @@ KERNEL static __int128 sum_integers(const Strip *strip, size_t count) {
     return (__int128)upper * (INT64_C(1) << 32) + lower;
 }
 
-/* Two passes, taken from the first kept cell so that equal cells give exactly 0. */
-static Moments moments_of(Strip *strip, size_t count, size_t kept) {
+/* Taken from the first kept cell, so that equal cells give exactly their value. It then stands in
+ * for the cells that are not kept. */
+static double settle_mean(Strip *strip, size_t count, size_t kept) {
     Scalar origin = first_kept(strip, count);
     neutralize(strip, count, kept, origin);
     Scalar mean = {.f = origin.f + sum_reals(strip, count, origin.f) / (double)kept};
     neutralize(strip, count, kept, mean);
-    return (Moments){(double)kept, mean.f, sum_squares(strip, count, mean.f)};
+    return mean.f;
+}
+
+static Moments moments_of(Strip *strip, Strip *other, size_t count, size_t kept) {
+    Moments m = {(double)kept, .mean = settle_mean(strip, count, kept)};
+    m.squares = sum_products(strip, m.mean, strip, m.mean, count);
+    if (!other) return m;
+    m.other_mean = settle_mean(other, count, kept);
+    m.other_squares = sum_products(other, m.other_mean, other, m.other_mean, count);
+    m.products = sum_products(strip, m.mean, other, m.other_mean, count);
+    return m;
+}
+
+static double *real_at(const Statistics *statistics, Stat stat, size_t group) {
+    return (double *)statistics->of[stat] + group;
+}
+
+/* As if each cell had been seen `times` over. */
+static Moments moments_at(const Statistics *from, size_t group, double times) {
+    Moments m = {(double)((const int64_t *)from->of[STAT_COUNT])[group] * times,
+                 *real_at(from, STAT_MEAN, group),
+                 .squares = *real_at(from, STAT_SQUARES, group) * times};
+    if (!from->of[STAT_PRODUCTS]) return m;
+    m.other_mean = *real_at(from, STAT_OTHER_MEAN, group);
+    m.other_squares = *real_at(from, STAT_OTHER_SQUARES, group) * times;
+    m.products = *real_at(from, STAT_PRODUCTS, group) * times;
+    return m;
 }
 
 static void merge_moments(const Statistics *to, size_t group, Moments more) {
-    double *mean = (double *)to->of[STAT_MEAN] + group,
-           *squares = (double *)to->of[STAT_SQUARES] + group;
-    Moments merged = moments_merge(
-        (Moments){(double)((int64_t *)to->of[STAT_COUNT])[group], *mean, *squares}, more);
-    *mean = merged.mean;
-    *squares = merged.squares;
+    Moments m = moments_merge(moments_at(to, group, 1), more);
+    const double merged[] = {m.mean, m.squares, m.other_mean, m.other_squares, m.products};
+    for (Stat stat = STAT_MEAN; stat < STAT_KINDS && to->of[stat]; stat++)
+        *real_at(to, stat, group) = merged[stat - STAT_MEAN];
 }
 
 static void fold_extremes(bool is_real, const Statistics *to, Strip *strip, size_t count,
@@ -267,10 +236,12 @@ static void fold_extremes(bool is_real, const Statistics *to, Strip *strip, size
         fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
 }
 
-static void fold_strip(const Measure *measure, const Statistics *to, Strip *strip, size_t count) {
+static void fold_strip(const Measure *measure, const Statistics *to, Strip *strip, Strip *other,
+                       size_t count) {
     size_t kept = (size_t)count_kept(strip->kept, count);
     if (!kept) return;
-    if (to->of[STAT_SQUARES]) merge_moments(to, 0, moments_of(strip, count, kept));
+    if (to->of[STAT_SQUARES])
+        merge_moments(to, 0, moments_of(strip, measure->other ? other : NULL, count, kept));
     *(int64_t *)to->of[STAT_COUNT] += (int64_t)kept;
     if (to->of[STAT_MIN] || to->of[STAT_MAX])
         fold_extremes(measure->is_real, to, strip, count, kept);
@@ -331,17 +302,18 @@ static PackedTotals (*const fold_packed_for[TYPE_COUNT])(const void *, size_t,
 
 /* Summing before unpacking skips each cell's rounding to FLOAT, which matters only in the last
  * digit that a FLOAT has. Short runs gain nothing by it. */
-static bool stays_packed(const Measure *measure, const Run *run) {
+static const Input *packed_input(const Measure *measure, const Run *run) {
     enum { SHORTEST = 256 };
-    const Decoding *decoding = run->decoding;
+    if (!is_column(measure) || run->count < SHORTEST || measure->stats & STAT(STAT_SQUARES))
+        return NULL;
+    const Input *input = &run->inputs[measure->formula->input];
+    const Decoding *decoding = input->decoding;
     if (!decoding || !decoding->is_packed || decoding->time || !fold_packed_for[decoding->stored] ||
         !decoding->missing_count)
-        return false;
+        return NULL;
     for (size_t i = 1; i < decoding->missing_count; i++)
-        if (decoding->missing[i].i != decoding->missing[0].i) return false;
-    return run->count >= SHORTEST && !measure->step_count &&
-           !(measure->stats & STAT(STAT_SQUARES)) && isfinite(decoding->scale) &&
-           isfinite(decoding->offset);
+        if (decoding->missing[i].i != decoding->missing[0].i) return NULL;
+    return isfinite(decoding->scale) && isfinite(decoding->offset) ? input : NULL;
 }
 
 #define BLANK_DROPPED(T)                             \
@@ -357,23 +329,24 @@ KERNEL static void blank_dropped(const void *cells, size_t size, const uint8_t *
 }
 
 /* Up to PACKED_STRIP stored cells, in which those that the filter drops are missing. */
-static const void *packed_strip(const Run *run, size_t from, size_t count, uint16_t *room) {
-    size_t size = type_size(run->decoding->stored);
-    const void *cells = (const char *)run->values->data + (run->first + from) * size;
+static const void *packed_strip(const Input *input, const Run *run, size_t from, size_t count,
+                                uint16_t *room) {
+    size_t size = type_size(input->decoding->stored);
+    const void *cells = (const char *)input->values.data + (run->first + from) * size;
     if (!run->kept) return cells;
-    blank_dropped(cells, size, run->kept + from, count, run->decoding->missing[0].i, room);
+    blank_dropped(cells, size, run->kept + from, count, input->decoding->missing[0].i, room);
     return room;
 }
 
-static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
-    const Decoding *decoding = run->decoding;
+static void fold_packed(const Input *input, const Statistics *to, const Run *run, Strip *strip) {
+    const Decoding *decoding = input->decoding;
     size_t size = type_size(decoding->stored);
     PackedTotals all = {.min = INT64_MAX, .max = INT64_MIN};
     uint16_t room[PACKED_STRIP];
     for (size_t from = 0; from < run->count; from += PACKED_STRIP) {
         size_t count = MIN(run->count - from, PACKED_STRIP);
-        PackedTotals part = fold_packed_for[decoding->stored](packed_strip(run, from, count, room),
-                                                              count, decoding->missing[0].i);
+        PackedTotals part = fold_packed_for[decoding->stored](
+            packed_strip(input, run, from, count, room), count, decoding->missing[0].i);
         all = (PackedTotals){all.count + part.count, all.sum + part.sum, MIN(all.min, part.min),
                              MAX(all.max, part.max)};
     }
@@ -386,21 +359,22 @@ static void fold_packed(const Statistics *to, const Run *run, Strip *strip) {
     /* Either end may unpack to the minimum, since a scale may be negative. */
     uint16_t ends[2];
     memcpy(mempcpy(ends, &all.min, size), &all.max, size);
-    decode_cells(decoding, ends, 2, strip->decoded, strip->kept);
-    to_real[decoding->decoded](strip->decoded, 2, strip->reals);
+    formula_load(&(Formula){FORMULA_INPUT, .is_real = true},
+                 &(Input){{decoding->stored, 2, ends, NULL}, decoding}, 0, 2, true, strip);
     fold_extremes(true, to, strip, 2, 2);
 }
 
 static void fold_run(const Measure *measure, const Statistics *to, Run run) {
-    Strip strip;
-    if (stays_packed(measure, &run)) {
-        fold_packed(to, &run, &strip);
+    Strip strip, other;
+    const Input *packed = packed_input(measure, &run);
+    if (packed) {
+        fold_packed(packed, to, &run, &strip);
         return;
     }
     for (size_t from = 0; from < run.count; from += STRIP) {
         size_t count = MIN(run.count - from, STRIP);
-        load_strip(measure, &run, from, count, &strip);
-        fold_strip(measure, to, &strip, count);
+        load_strips(measure, &run, from, count, &strip, &other);
+        fold_strip(measure, to, &strip, &other, count);
     }
 }
 
@@ -445,11 +419,22 @@ KERNEL static void add_moments(const Strip *strip, size_t count, const int64_t *
     }
 }
 
+/* The same, between the updates of the other's mean and of the first's. */
+KERNEL static void add_products(const Strip *strip, const Strip *other, size_t count,
+                                const double *means, const double *other_means,
+                                double *restrict products) {
+    for (size_t i = 0; i < count; i++) {
+        double product = (strip->reals[i] - means[i]) * (other->reals[i] - other_means[i]);
+        products[i] += strip->kept[i] ? product : 0;
+    }
+}
+
 /* Whether the line could be added as it is stored. Files that are each packed their own way cannot.
  */
 static bool add_packed(const Measure *measure, Recent *recent, const Run *run) {
-    const Decoding *decoding = run->decoding;
-    if (!recent->sums || !stays_packed(measure, run)) return false;
+    const Input *input = recent->sums ? packed_input(measure, run) : NULL;
+    if (!input) return false;
+    const Decoding *decoding = input->decoding;
     if (!recent->lines) {
         *recent = (Recent){recent->counts,
                            memset(recent->sums, 0, run->count * sizeof(int32_t)),
@@ -464,7 +449,7 @@ static bool add_packed(const Measure *measure, Recent *recent, const Run *run) {
     uint16_t room[PACKED_STRIP];
     for (size_t from = 0; from < run->count; from += PACKED_STRIP) {
         size_t count = MIN(run->count - from, PACKED_STRIP);
-        add_packed_for[decoding->stored](packed_strip(run, from, count, room), count,
+        add_packed_for[decoding->stored](packed_strip(input, run, from, count, room), count,
                                          decoding->missing[0].i, recent->counts + from,
                                          recent->sums + from);
     }
@@ -473,7 +458,7 @@ static bool add_packed(const Measure *measure, Recent *recent, const Run *run) {
 }
 
 void statistics_add(const Measure *measure, Statistics *to, Run run) {
-    Strip strip;
+    Strip strip, other;
     if (to->recent.lines == UINT8_MAX) settle(measure, to, run.count);
     if (add_packed(measure, &to->recent, &run)) return;
     if (to->is_blank || to->recent.has_sums) settle(measure, to, run.count);
@@ -482,13 +467,19 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         size_t count = MIN(run.count - from, STRIP);
         Statistics rest = from_group(measure, to, from);
         void **at = rest.of;
-        load_strip(measure, &run, from, count, &strip);
+        load_strips(measure, &run, from, count, &strip, &other);
         if (to->recent.counts)
             add_recent(to->recent.counts + from, strip.kept, count);
         else
             add_counts(at[STAT_COUNT], strip.kept, count);
         if (measure->is_real) {
             if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
+            if (measure->other) {
+                add_moments(&other, count, at[STAT_COUNT], at[STAT_OTHER_MEAN],
+                            at[STAT_OTHER_SQUARES]);
+                add_products(&strip, &other, count, at[STAT_MEAN], at[STAT_OTHER_MEAN],
+                             at[STAT_PRODUCTS]);
+            }
             if (at[STAT_SQUARES])
                 add_moments(&strip, count, at[STAT_COUNT], at[STAT_MEAN], at[STAT_SQUARES]);
             add_extremes_reals(&strip, count, at[STAT_MIN], at[STAT_MAX]);
@@ -514,16 +505,13 @@ void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
     for (size_t i = 0; i < groups; i++) {
         size_t target = targets ? targets[i] : i;
         int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
-        if (to->of[STAT_SQUARES])
-            merge_moments(to, target,
-                          (Moments){(double)count, ((const double *)from->of[STAT_MEAN])[i],
-                                    ((const double *)from->of[STAT_SQUARES])[i] * (double)times});
+        if (to->of[STAT_SQUARES]) merge_moments(to, target, moments_at(from, i, (double)times));
         ((int64_t *)to->of[STAT_COUNT])[target] += count;
     }
     if (measure->is_real) {
         MERGE(STAT_SUM, double, *target + more * (double)times)
-        MERGE(STAT_MIN, double, MIN(*target, more))
-        MERGE(STAT_MAX, double, MAX(*target, more))
+        MERGE(STAT_MIN, double, real_min(*target, more))
+        MERGE(STAT_MAX, double, real_max(*target, more))
     } else {
         MERGE(STAT_SUM, __int128, *target + more * times)
         MERGE(STAT_MIN, int64_t, MIN(*target, more))

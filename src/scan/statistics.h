@@ -1,28 +1,35 @@
-/* statistics.h: running counts, sums, extremes and moments of a column, for many groups at once. */
+/* statistics.h: running counts, sums, extremes and moments of a formula, for many groups at once.
+ */
 #pragma once
 
-#include "array/field.h"
+#include "scan/formula.h"
 
-typedef enum { STAT_COUNT, STAT_SUM, STAT_MIN, STAT_MAX, STAT_MEAN, STAT_SQUARES, STAT_KINDS } Stat;
+typedef enum {
+    STAT_COUNT,
+    STAT_SUM,
+    STAT_MIN,
+    STAT_MAX,
+    STAT_MEAN,
+    STAT_SQUARES,
+    STAT_OTHER_MEAN,
+    STAT_OTHER_SQUARES,
+    STAT_PRODUCTS,
+    STAT_KINDS
+} Stat;
 
 #define STAT(stat) (1u << (stat))
 
-/* Arithmetic with a finite constant other than 0, rounded as the engine rounds it. */
-typedef struct {
-    enum { STEP_ADD, STEP_MULTIPLY, STEP_DIVIDE } operation;
-    double operand;
-    bool is_single; /* the result is a FLOAT */
-} Step;
-
-enum { MAX_STEPS = 6 };
+/* Squares and products are about the means. */
+#define STATS_OF_SPREAD (STAT(STAT_MEAN) | STAT(STAT_SQUARES))
+#define STATS_OF_PAIRS \
+    (STATS_OF_SPREAD | STAT(STAT_OTHER_MEAN) | STAT(STAT_OTHER_SQUARES) | STAT(STAT_PRODUCTS))
 
 typedef struct {
-    uint32_t column;
+    const Formula *formula;
+    const Formula *other; /* of a pair, which counts where both are not NULL; or NULL */
     /* Its statistics are doubles. Otherwise they are int64_t, and the sum is an __int128. */
     bool is_real;
-    size_t step_count;
-    Step steps[MAX_STEPS];
-    unsigned stats; /* always with STAT_COUNT; STAT_SQUARES, about the mean, goes with STAT_MEAN */
+    unsigned stats; /* always with STAT_COUNT */
 } Measure;
 
 /* What lines have added to a map of groups and its arrays do not hold yet. A map outgrows the
@@ -52,10 +59,9 @@ void statistics_clear(const Measure *measure, Statistics *statistics, size_t gro
 void statistics_read(const Measure *measure, const Statistics *statistics, Stat stat, size_t first,
                      size_t count, void *out);
 
-/* A run of a column's cells. */
+/* A run of a block's cells. */
 typedef struct {
-    const Values *values;
-    const Decoding *decoding; /* if they are still as stored; else NULL */
+    const Input *inputs;
     size_t first, count;
     const uint8_t *kept; /* for each cell of the run; NULL keeps all */
 } Run;
@@ -68,16 +74,22 @@ void statistics_add(const Measure *measure, Statistics *to, Run run);
 void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
                       const uint32_t *targets, Statistics *from, size_t groups, int64_t times);
 
+/* Without a pair, the last three stay 0. */
 typedef struct {
-    double count, mean, squares;
+    double count, mean, squares, other_mean, other_squares, products;
 } Moments;
 
 /* Chan's update, which stays exact for a constant and accurate far from zero. */
 static inline Moments moments_merge(Moments a, Moments b) {
     if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    double count = a.count + b.count, step = b.mean - a.mean;
-    return (Moments){count, a.mean + step * (b.count / count),
-                     a.squares + b.squares + step * step * (a.count * b.count / count)};
+    double count = a.count + b.count, share = b.count / count, weight = a.count * share;
+    double step = b.mean - a.mean, other_step = b.other_mean - a.other_mean;
+    return (Moments){count,
+                     a.mean + step * share,
+                     a.squares + b.squares + step * step * weight,
+                     a.other_mean + other_step * share,
+                     a.other_squares + b.other_squares + other_step * other_step * weight,
+                     a.products + b.products + step * other_step * weight};
 }
 
 int64_t count_kept(const uint8_t *kept, size_t count);

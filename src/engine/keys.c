@@ -1,0 +1,138 @@
+#include "engine/keys.h"
+
+#include "array/ragged.h"
+#include "engine/pushdown.h"
+
+/* A sample of the members is enough to tell. */
+bool column_is_small(const Collection *c, uint32_t column) {
+    double balance = 0;
+    for (size_t i = 0; i < c->count; i += c->count / 64 + 1) {
+        const Layout *layout = c->table.layouts[i];
+        const Field *field = layout ? collection_field(c, i, column) : NULL;
+        if (!field) continue;
+        double cells = (double)grid_cells(&layout->grid, c->summaries[i].lengths), own = 1;
+        for (size_t d = 0; d < field->rank; d++)
+            own *= (double)c->summaries[i].lengths[field->dimensions[d]];
+        bool repeats = layout->grid.ragged ? own * 4 <= cells : field->rank < layout->grid.rank;
+        balance += repeats || !field->rank ? cells : -cells;
+    }
+    return balance >= 0 && !c->columns[column].is_list;
+}
+
+bool reads_small_columns(const Collection *c, const Term *term) {
+    if (!term) return false;
+    for (size_t i = 0; i < term->count; i++)
+        if (!reads_small_columns(c, term->children[i])) return false;
+    return term->kind != TERM_COLUMN || column_is_small(c, term->column);
+}
+
+size_t key_position(const Reduction *reduction, uint32_t column) {
+    size_t k = 0;
+    while (k < reduction->key_column_count && reduction->key_columns[k] != column) k++;
+    return k;
+}
+
+static bool add_key_columns(Reduction *reduction, const Term *term, uint32_t *columns) {
+    for (size_t i = 0; i < term->count; i++)
+        if (!add_key_columns(reduction, term->children[i], columns)) return false;
+    if (term->kind != TERM_COLUMN) return true;
+    size_t k = key_position(reduction, term->column);
+    if (k == MAX_KEY_COLUMNS) return false;
+    reduction->key_columns[k] = term->column;
+    reduction->key_column_count = MAX(reduction->key_column_count, k + 1);
+    *columns |= 1u << k;
+    return true;
+}
+
+bool partials_cover(const Partials *partials, const Term *term) {
+    if (!term) return false;
+    for (size_t i = 0; i < term->count; i++)
+        if (!partials_cover(partials, term->children[i])) return false;
+    return term->kind != TERM_COLUMN ||
+           key_position(&partials->reduction, term->column) < partials->reduction.key_column_count;
+}
+
+/* With `by_value` the key is the term; otherwise it is the term's columns. */
+static bool add_key(Partials *partials, const Term *term, bool by_value) {
+    Reduction *reduction = &partials->reduction;
+    GroupKey key = {0};
+    if (!reads_small_columns(reduction->collection, term) ||
+        !add_key_columns(reduction, term, &key.columns))
+        return false;
+    if (by_value && term->kind != TERM_COLUMN &&
+        evaluator_create(partials->call, term, EVALUATE_KEY, &key.expression, &(Error){{0}}))
+        return false;
+    for (size_t i = 0; !key.expression && i < reduction->key_count; i++)
+        if (!reduction->keys[i].expression) key.columns &= ~reduction->keys[i].columns;
+    if (!key.columns) return true;
+    if (reduction->key_count == MAX_KEYS) return false;
+    reduction->keys[reduction->key_count++] = key;
+    partials->has_finer_keys |= !by_value || (term->kind != TERM_COLUMN && !key.expression);
+    return true;
+}
+
+bool partials_add_key(Partials *partials, const Term *term) {
+    return add_key(partials, term, true);
+}
+
+/* Whether each cell would be a group of its own: the keys' columns span the grid, and either there
+ * is one member or they hold the time, which sets members apart. */
+static bool keeps_every_cell(const Reduction *reduction) {
+    const Collection *c = reduction->collection;
+    const Layout *layout = c->table.layouts[0];
+    bool is_apart = c->count == 1;
+    Axes axes = 0;
+    for (size_t i = 0; layout && !layout->grid.ragged && i < reduction->key_count; i++) {
+        for (size_t k = 0; !reduction->keys[i].expression && k < reduction->key_column_count; k++) {
+            const Field *field = reduction->keys[i].columns >> k & 1
+                                     ? collection_field(c, 0, reduction->key_columns[k])
+                                     : NULL;
+            for (size_t d = 0; field && d < field->rank; d++)
+                axes |= AXIS(layout->grid.axes[field->dimensions[d]]);
+            is_apart |= field && type_is_time(field->type);
+        }
+    }
+    return axes && is_apart && axes == AXIS(layout->grid.rank) - 1;
+}
+
+const char *partials_add_extra(Partials *partials, const Term *term) {
+    Partials tried = *partials;
+    if (!add_key(&tried, term, false) || keeps_every_cell(&tried.reduction)) return NULL;
+    *partials = tried;
+    const char *name = arena_printf(&partials->call->session->statement_arena,
+                                    "\"pharos#extra%zu\"", partials->extra_count++);
+    buffer_puts(&partials->extras, ", ");
+    if (!name || !term_write(term, &partials->extras)) return NULL;
+    buffer_printf(&partials->extras, " AS %s", name);
+    return name;
+}
+
+bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
+    enum { FEW_MEMBERS = 256, MANY_CELLS = 8192 };
+    for (size_t i = 0; i < predicate->child_count; i++)
+        if (!evaluates_cheaply(c, &predicate->children[i])) return false;
+    if (predicate->kind != PREDICATE_EXPRESSION) return true;
+    for (size_t i = 0; i < predicate->expression->column_count; i++)
+        if (!column_is_small(c, predicate->expression->columns[i])) return false;
+    return c->count <= FEW_MEMBERS || c->rows / c->count >= MANY_CELLS;
+}
+
+/* A ragged axis folds run by run. Where a key may change with each row, the engine is ten times as
+ * fast. */
+static bool has_scattered_keys(const Reduction *reduction) {
+    const Collection *c = reduction->collection;
+    const Layout *layout = c->table.layouts[0];
+    for (size_t k = 0; layout && layout->grid.ragged && k < reduction->key_column_count; k++) {
+        const Field *field = collection_field(c, 0, reduction->key_columns[k]);
+        for (size_t d = 0; field && d < field->rank; d++)
+            if (!layout->grid.axes[field->dimensions[d]] &&
+                !ragged_has_runs(layout, field->dimensions[d]))
+                return true;
+    }
+    return false;
+}
+
+bool partials_are_worthwhile(const Partials *partials, const Predicate *predicate) {
+    return evaluates_cheaply(partials->reduction.collection, predicate) &&
+           !keeps_every_cell(&partials->reduction) && !has_scattered_keys(&partials->reduction);
+}

@@ -1,0 +1,13 @@
+/* keys.h: what a reduction groups by, and whether that pays. */
+#pragma once
+
+#include "engine/partials.h"
+
+/* Whether a column repeats along some axis in most members. */
+bool column_is_small(const Collection *c, uint32_t column);
+bool reads_small_columns(const Collection *c, const Term *term);
+/* Whether asking the engine about each block would cost little beside reading it. */
+bool evaluates_cheaply(const Collection *c, const Predicate *predicate);
+/* Makes a term of small columns a column of the partial groups, and gives its name. NULL if it
+ * cannot be, or if each cell would then be a group. */
+const char *partials_add_extra(Partials *partials, const Term *term);

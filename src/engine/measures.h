@@ -1,0 +1,16 @@
+/* measures.h: an aggregate's arguments as formulas that the scan works out. */
+#pragma once
+
+#include "engine/partials.h"
+
+typedef struct {
+    const Term *value;  /* NULL counts rows */
+    const Term *other;  /* of a pair, or NULL */
+    const Term *filter; /* or NULL */
+    unsigned stats;     /* beside the count */
+    /* The value must be arithmetic on one column, and so NULL just where that is. */
+    bool is_of_one_column;
+} Measured;
+
+/* The position of a new measure, or of one that serves. NO_MEASURE if the scan cannot do it. */
+size_t partials_add_measure(Partials *partials, const Measured *measured);

@@ -1,0 +1,158 @@
+#include "scan/formula.h"
+
+#include <math.h>
+
+#include "array/chunks.h"
+
+typedef void Widen(const void *cells, size_t count, void *out);
+
+#define DEFINE_WIDEN(name, T, Wide)                                                        \
+    KERNEL static void name(const void *cells, size_t count, void *restrict out) {         \
+        for (size_t i = 0; i < count; i++) ((Wide *)out)[i] = (Wide)((const T *)cells)[i]; \
+    }
+#define DEFINE_TO_REAL(tag, T) DEFINE_WIDEN(real_##tag, T, double)
+#define DEFINE_TO_INTEGER(tag, T) DEFINE_WIDEN(integer_##tag, T, int64_t)
+NUMERIC_TYPES(DEFINE_TO_REAL)
+INTEGER_TYPES(DEFINE_TO_INTEGER)
+
+#define AS_REAL_ROW(tag, T) [TYPE_##tag] = real_##tag,
+#define AS_INTEGER_ROW(tag, T) [TYPE_##tag] = integer_##tag,
+static Widen *const to_real[TYPE_COUNT] = {NUMERIC_TYPES(AS_REAL_ROW)};
+static Widen *const to_integer[TYPE_COUNT] = {
+    [TYPE_TIME] = integer_I64, [TYPE_TIME_NS] = integer_I64, INTEGER_TYPES(AS_INTEGER_ROW)};
+
+typedef struct {
+    const Input *inputs;
+    size_t first, count;
+    bool wants_values;
+} Request;
+
+KERNEL void intersect(uint8_t *restrict kept, const uint8_t *also, size_t count) {
+    for (size_t i = 0; i < count; i++) kept[i] &= also[i];
+}
+
+static void repeat(const Request *request, int64_t cell, bool is_kept, Strip *out) {
+    memset(out->kept, is_kept, request->count);
+    if (request->wants_values) cells_fill(out->integers, request->count, &cell, sizeof cell);
+}
+
+static void load_input(const Request *request, const Formula *formula, Strip *out) {
+    const Input *input = &request->inputs[formula->input];
+    bool is_repeated = input->values.count == 1;
+    size_t first = is_repeated ? 0 : request->first, count = is_repeated ? 1 : request->count;
+    Type type = input->values.type;
+    const void *cells = (const char *)input->values.data + first * type_size(type);
+    _Alignas(64) uint64_t decoded[STRIP];
+    if (input->decoding) {
+        decode_cells(input->decoding, cells, count, decoded, out->kept);
+        cells = decoded;
+        type = input->decoding->decoded;
+    } else if (input->values.valid) {
+        memcpy(out->kept, input->values.valid + first, count);
+    } else {
+        memset(out->kept, 1, count);
+    }
+    if (request->wants_values)
+        (formula->is_real ? to_real : to_integer)[type](cells, count, out->reals);
+    if (is_repeated) repeat(request, request->wants_values ? *out->integers : 0, *out->kept, out);
+}
+
+/* Keeps `to` where `keeps` is 1. */
+KERNEL static void blend(Strip *restrict to, const Strip *from, const uint8_t *keeps, size_t count,
+                         bool wants_values) {
+    if (wants_values)
+        for (size_t i = 0; i < count; i++) {
+            int64_t own = to->integers[i], other = from->integers[i];
+            to->integers[i] = keeps[i] ? own : other;
+        }
+    for (size_t i = 0; i < count; i++) {
+        uint8_t own = to->kept[i], other = from->kept[i];
+        to->kept[i] = keeps[i] ? own : other;
+    }
+}
+
+/* These pass over a NULL. */
+KERNEL static void take_extremes(bool is_least, Strip *restrict strip, const Strip *other,
+                                 size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        double a = strip->reals[i], b = other->reals[i];
+        b = other->kept[i] ? b : a;
+        strip->reals[i] = is_least ? real_min(a, b) : real_max(a, b);
+    }
+}
+
+#define EACH(expression)                                    \
+    for (size_t i = 0; i < count; i++) a[i] = (expression); \
+    break
+
+KERNEL static void calculate(FormulaKind kind, Strip *restrict strip, const double *b,
+                             size_t count) {
+    double *a = strip->reals;
+    switch (kind) {
+    case FORMULA_WIDEN:
+        for (size_t i = 0; i < count; i++) strip->reals[i] = (double)strip->integers[i];
+        break;
+    case FORMULA_ABS: EACH(fabs(a[i]));
+    case FORMULA_SQRT: EACH(sqrt(a[i]));
+    case FORMULA_SQUARE: EACH(a[i] * a[i]);
+    case FORMULA_ADD: EACH(a[i] + b[i]);
+    case FORMULA_SUBTRACT: EACH(a[i] - b[i]);
+    case FORMULA_MULTIPLY: EACH(a[i] * b[i]);
+    case FORMULA_DIVIDE: EACH(a[i] / b[i]);
+    default: break;
+    }
+}
+
+/* A double has so many more digits that rounding twice gives what arithmetic on floats does. */
+KERNEL static void round_to_single(double *reals, size_t count) {
+    for (size_t i = 0; i < count; i++) reals[i] = (float)reals[i];
+}
+
+static void load(const Request *request, const Formula *formula, Strip *out);
+
+static void load_choice(const Request *request, const Formula *formula, Strip *out) {
+    const Values *test = &request->inputs[formula->input].values;
+    const uint8_t *holds = test->data;
+    load(request, formula->operands[test->count == 1 && !*holds], out);
+    if (test->count == 1) return;
+    if (formula->operands[1]->kind == FORMULA_NULL) {
+        intersect(out->kept, holds + request->first, request->count);
+        return;
+    }
+    Strip other;
+    load(request, formula->operands[1], &other);
+    blend(out, &other, holds + request->first, request->count, request->wants_values);
+}
+
+static void load_operation(const Request *request, const Formula *formula, Strip *out) {
+    Strip other;
+    size_t count = request->count;
+    load(request, formula->operands[0], out);
+    if (formula->operands[1]) load(request, formula->operands[1], &other);
+    if (formula->kind >= FORMULA_WIDEN) {
+        if (formula->operands[1]) intersect(out->kept, other.kept, count);
+        if (request->wants_values) calculate(formula->kind, out, other.reals, count);
+        return;
+    }
+    uint8_t has_first[STRIP];
+    blend(out, &other, memcpy(has_first, out->kept, count), count, request->wants_values);
+    if (formula->kind != FORMULA_COALESCE && request->wants_values)
+        take_extremes(formula->kind == FORMULA_LEAST, out, &other, count);
+}
+
+static void load(const Request *request, const Formula *formula, Strip *out) {
+    if (formula->kind == FORMULA_INPUT)
+        load_input(request, formula, out);
+    else if (formula->kind <= FORMULA_NULL)
+        repeat(request, formula->constant.i, formula->kind == FORMULA_CONSTANT, out);
+    else if (formula->kind == FORMULA_CHOICE)
+        load_choice(request, formula, out);
+    else
+        load_operation(request, formula, out);
+    if (formula->is_single && request->wants_values) round_to_single(out->reals, request->count);
+}
+
+void formula_load(const Formula *formula, const Input *inputs, size_t first, size_t count,
+                  bool wants_values, Strip *out) {
+    load(&(Request){inputs, first, count, wants_values}, formula, out);
+}
