@@ -194,7 +194,7 @@ def test_reductions_agree_with_numpy(root, value, keys, expected, memory):
     assert figures(root, sql)["reduced"] == "true"
     table = query(root, sql.replace("SELECT", f"SELECT {keys},"), BEACON_VM_MEMORY_SIZE=memory)
     order = np.lexsort([column.to_numpy() for column in table.columns[-2::-1]])
-    found = table["v"].to_numpy()[order]
+    found = table["v"].to_numpy().astype(float)[order]
     np.testing.assert_allclose(found, np.ma.filled(expected * 1.0, np.nan).ravel(), 1e-9, 1e-10)
 
 
