@@ -3,23 +3,19 @@
  */
 #include "engine/joins.h"
 
+#include "engine/early.h"
 #include "engine/pushdown.h"
 #include "engine/tree.h"
 
-/* Fewer rows are joined sooner than the keys are read. */
-enum { MANY_ROWS = 500000, MOST_TESTS = 8 };
+enum { MOST_TESTS = 8 };
 
-/* In both texts, "pharos#side" and "pharos#key" stand for parts of the join. */
-#define FILTERED "FROM (FROM \"pharos#side\" WHERE \"pharos#key\" %s)"
-#define KEYS "SELECT TRY(\"pharos#key\") AS k FROM \"pharos#side\""
-#define LITERAL(value)                                                                            \
-    "'CAST(''' || replace(CAST(" value " AS VARCHAR), '''', '''''') || ''' AS ' || typeof(" value \
-    ") || ')'"
+#define FILTERED "FROM (FROM " SIDE_PART " WHERE " KEY_PART " %s)"
+#define KEYS "SELECT TRY(" KEY_PART ") AS k FROM " SIDE_PART
 /* The end of a test that each key passes; NULL if there are too many to read. */
 // clang-format off
 #define WRITE_TEST \
     "SELECT CASE WHEN count(*) > 1000000 " \
-    "OR NOT regexp_full_match(typeof(min(k)), '[A-Z_ ]+(\\([0-9,]+\\))?') THEN NULL " \
+    "OR NOT " HAS_LITERAL("min(k)") " THEN NULL " \
     "WHEN count(DISTINCT k) > 256 " \
     "THEN 'BETWEEN ' || " LITERAL("min(k)") " || ' AND ' || " LITERAL("max(k)") " " \
     "ELSE 'IN (' || string_agg(DISTINCT " LITERAL("k") ", ',') || ')' END " \
@@ -27,38 +23,13 @@ enum { MANY_ROWS = 500000, MOST_TESTS = 8 };
 // clang-format on
 
 typedef struct {
-    Session *session;
+    Early early;
     json_t *root; /* of the copy */
     size_t tests;
-    Status status; /* of a failure that has ended the transaction, or the statement */
-    Error *err;
 } Joins;
-
-typedef struct {
-    json_t *side, *key;
-} Parts;
 
 static bool reads_arrays(const json_t *side) {
     return tree_has(side, calls_array_reader);
-}
-
-static bool put_parts(json_t *node, void *context) {
-    const Parts *parts = context;
-    const char *name = json_string_value(json_item(node, "column_names", 0));
-    json_t *part = json_has(node, "table_name", "pharos#side") ? parts->side
-                   : name && !strcmp(name, "pharos#key")       ? parts->key
-                                                               : NULL;
-    if (part && !json_object_clear(node)) json_object_update(node, part);
-    return !part;
-}
-
-/* The tree of a text, which dies with the statement. */
-static Status fill_in(Joins *joins, const char *sql, Parts parts, json_t **out) {
-    if (!sql) return error_nomem(joins->err);
-    TRY(session_parse(joins->session, sql, out, joins->err));
-    if (!session_keep_json(joins->session, *out)) return error_nomem(joins->err);
-    tree_walk(*out, put_parts, &parts);
-    return ST_OK;
 }
 
 /* Two reads must give the same rows, which limits, samples, chance and other servers need not. */
@@ -81,36 +52,31 @@ static bool is_unsteady(const json_t *node) {
 static Status write_keys(Joins *joins, Parts other, const char **sql) {
     json_t *tree;
     Plan plan;
-    TRY(fill_in(joins, KEYS, other, &tree));
+    TRY(early_fill_in(&joins->early, KEYS, other, &tree));
     if (json_object_set(json_member(tree, "node"), "cte_map", json_member(joins->root, "cte_map")))
-        return error_nomem(joins->err);
-    TRY(plan_of_tree(joins->session, tree, &plan, joins->err));
+        return error_nomem(joins->early.err);
+    TRY(plan_of_tree(joins->early.session, tree, &plan, joins->early.err));
     *sql = plan.sql;
     return tree_has(plan.tree, is_unsteady) ? ST_UNSUPPORTED : ST_OK;
 }
 
 /* NULL if there is none. */
 static const char *filtered_text(Joins *joins, Parts other) {
-    Arena *arena = &joins->session->statement_arena;
+    Arena *arena = &joins->early.session->statement_arena;
     const char *keys;
     const char *sql =
         write_keys(joins, other, &keys) ? NULL : arena_printf(arena, WRITE_TEST, keys);
     if (!sql) return NULL;
-    duckdb_result result;
-    joins->status = connection_query(joins->session->connection, sql, NULL, 0, &result, joins->err);
-    char *test = joins->status ? NULL : duckdb_value_varchar(&result, 0, 0);
-    const char *text = test ? arena_printf(arena, FILTERED, test) : NULL;
-    duckdb_free(test);
-    duckdb_destroy_result(&result);
-    return text;
+    const char *test = early_ask(&joins->early, sql);
+    return test ? arena_printf(arena, FILTERED, test) : NULL;
 }
 
 /* Puts a filtered subquery of the same name in the side's place. */
 static void add_test(Joins *joins, json_t *join, const char *place, json_t *own_key, Parts other) {
     json_t *side = json_member(join, place), *tree;
     const char *sql =
-        joins->status || joins->tests == MOST_TESTS ? NULL : filtered_text(joins, other);
-    if (!sql || fill_in(joins, sql, (Parts){side, own_key}, &tree)) return;
+        joins->early.status || joins->tests == MOST_TESTS ? NULL : filtered_text(joins, other);
+    if (!sql || early_fill_in(&joins->early, sql, (Parts){side, .key = own_key}, &tree)) return;
     json_t *filtered = json_member(json_member(tree, "node"), "from_table");
     if (!json_object_set_new(filtered, "alias", json_string(source_name(side))) &&
         !json_object_set(join, place, filtered))
@@ -127,8 +93,8 @@ static void add_tests(Joins *joins, json_t *join, const char *place, json_t *oth
     if (!json_has(condition, "type", "COMPARE_EQUAL")) return;
     json_t *left = json_member(condition, "left"), *right = json_member(condition, "right");
     size_t before = joins->tests;
-    add_test(joins, join, place, left, (Parts){other, right});
-    if (joins->tests == before) add_test(joins, join, place, right, (Parts){other, left});
+    add_test(joins, join, place, left, (Parts){other, .key = right});
+    if (joins->tests == before) add_test(joins, join, place, right, (Parts){other, .key = left});
 }
 
 /* A name that the first table of such a chain has means that table's column, whatever USING merges.
@@ -150,7 +116,7 @@ static void prune_side(Joins *joins, json_t *join, const char *place, json_t *ot
     for (size_t i = 0; i < json_count(join, "using_columns"); i++) {
         json_t *column = json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF",
                                    "column_names", json_item(join, "using_columns", i));
-        if (column) add_test(joins, join, place, column, (Parts){other, column});
+        if (column) add_test(joins, join, place, column, (Parts){other, .key = column});
         json_decref(column);
     }
 }
@@ -174,29 +140,14 @@ static bool is_join(const json_t *node) {
     return json_has(node, "type", "JOIN");
 }
 
-static bool has_collation(const json_t *node) {
-    return *json_text(node, "collation");
-}
-
-static bool may_gain(const Session *session, const json_t *tree) {
-    bool is_large = false;
-    for (const Call *call = session->calls; call; call = call->next)
-        is_large |= call->collection && call->collection->rows >= MANY_ROWS;
-    return is_large && tree_has(tree, is_join) && !tree_has(tree, has_collation) &&
-           session->has_own_transaction && session->engine->options.settings->enable_pruning;
-}
-
 Status joins_push_down(Session *session, const json_t *tree, bool *has_restarted, Error *err) {
-    if (!may_gain(session, tree)) return ST_OK;
+    if (!early_may_gain(session, tree) || !tree_has(tree, is_join)) return ST_OK;
     json_t *copy = json_deep_copy(tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
-    Joins joins = {session, json_member(copy, "node"), .err = err};
+    Joins joins = {{session, .err = err}, .root = json_member(copy, "node")};
     tree_walk(joins.root, visit, &joins);
-    TRY(access_check_cancelled(session->access, err));
-    session->failure = ST_OK;
-    /* The query itself may never meet the row that failed. */
-    if ((*has_restarted = joins.status))
-        return connection_run(session->connection, "ROLLBACK; BEGIN", err);
+    TRY(early_end(&joins.early));
+    if ((*has_restarted = joins.early.status)) return ST_OK;
     Plan plan;
     bool is_planned = joins.tests && !plan_of_tree(session, copy, &plan, err);
     return is_planned ? pushdown_plan(&plan, err) : ST_OK;

@@ -2,6 +2,7 @@
  * scan can reduce, and run it. */
 #include "base/log.h"
 #include "engine/aligned_joins.h"
+#include "engine/bounds.h"
 #include "engine/explain.h"
 #include "engine/foreign_call.h"
 #include "engine/joins.h"
@@ -89,19 +90,22 @@ static Status prepare_query(Statement *s, Error *err) {
     return twins_prepare(session, &s->query, &s->prepared, err);
 }
 
+static Status take_text(Statement *s, const json_t *tree, Error *err) {
+    Buffer sql = {0};
+    Status st = session_unparse(s->session, tree, &sql, err);
+    if (!st && !(s->query = arena_strdup(&s->session->arena, buffer_text(&sql))))
+        st = error_nomem(err);
+    buffer_free(&sql);
+    return st;
+}
+
 /* The marks go on a copy, so that a query without twins keeps its tree and its text. */
 static Status mark_stored_twins(Statement *s, Error *err) {
     Session *session = s->session;
     json_t *copy = json_deep_copy(s->tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
     TRY(twins_mark_stored(session, copy, err));
-    if (!twins_are_offered(session)) return ST_OK;
-    Buffer sql = {0};
-    Status st = session_unparse(session, copy, &sql, err);
-    if (!st && !(s->query = arena_strdup(&session->arena, buffer_text(&sql))))
-        st = error_nomem(err);
-    buffer_free(&sql);
-    return st;
+    return twins_are_offered(session) ? take_text(s, copy, err) : ST_OK;
 }
 
 /* What does not parse is left without a tree, for the binder to explain. */
@@ -189,15 +193,28 @@ static Status plan_star(Statement *s, Error *err) {
     return reduction_of_star(&s->star, &s->reduced.direct, err);
 }
 
+static Status prepare_again(Statement *s, Error *err) {
+    duckdb_destroy_prepare(&s->prepared);
+    return session_prepare(s->session, s->query, &s->prepared, err);
+}
+
+static Status take_bounds(Statement *s, Error *err) {
+    json_t *tree;
+    TRY(bounds_find(s->session, s->tree, &tree, err));
+    if (!tree) return ST_OK;
+    s->tree = tree;
+    s->star = (Plan){0};
+    TRY(take_text(s, tree, err));
+    return prepare_again(s, err);
+}
+
 static Status optimize(Statement *s, Error *err) {
     Session *session = s->session;
+    if (may_rewrite(s) && !s->star.is_simple) TRY(take_bounds(s, err));
     Plan plan = s->star;
     bool has_restarted = false;
     if (!plan.tree && may_rewrite(s)) TRY(joins_push_down(session, s->tree, &has_restarted, err));
-    if (has_restarted) {
-        duckdb_destroy_prepare(&s->prepared);
-        TRY(session_prepare(session, s->query, &s->prepared, err));
-    }
+    if (has_restarted) TRY(prepare_again(s, err));
     Status st = plan.tree ? ST_OK : plan_read(session, s->query, true, &plan, err);
     if (st == ST_CANCELLED || st == ST_NOMEM) return st;
     if (st)

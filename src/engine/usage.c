@@ -33,6 +33,10 @@ static bool is_plain_star(const json_t *item) {
            !json_member(item, "expr");
 }
 
+bool usage_is_changing_star(const json_t *node) {
+    return json_has(node, "class", "STAR") && !is_plain_star(node);
+}
+
 /* Whether rows and their order are the same whichever columns the node has. */
 static bool ignores_columns(const json_t *node) {
     for (size_t i = 0; i < json_count(node, "modifiers"); i++) {
