@@ -21,7 +21,7 @@ ODD_NUMBERS = (
 REALS = ("FLOAT", "DOUBLE")
 FORMULAS = (
     "{a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; -{a}; abs({a}); sqrt({a}); pow({a}, 2); "
-    "least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); {a} * ({p})::INT::FLOAT; "
+    "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); {a} * ({p})::INT::FLOAT; "
     "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"
 )
 EXPRESSIONS = {
@@ -143,10 +143,13 @@ class Writer:
             count = self.pick([1, 2, 3, 8, 40])
             few = Term("", term.kind, term.values[:: self.pick([1, 3])])
             return f"{term.sql} {negation}IN ({', '.join(self.literal(few) for _ in range(count))})"
-        if form < 0.92:
+        if form < 0.88:
             return f"{term.sql} IS {self.pick(['', 'NOT '])}NULL"
         if term.kind == "text" and term.values:
             return f"{term.sql} {negation}LIKE {quoted(self.pick(term.values)[:3] + '%')}"
+        if self.chance(0.5):
+            a, b = (self.formula(["sst", "temp", "wild"], 1) for _ in range(2))
+            return self.pick([f"{a} {self.pick(COMPARISONS)} {b}"] * 4 + [f"isnan({a})"])
         return self.pick(["lat > lon", "lat + lon < 0", "temp > lat", "sst - 273 > temp", "false"])
 
     def predicate(self, depth=2):

@@ -117,7 +117,8 @@ def test_rows_come_in_the_order_of_files_and_cells(root):
     [
         ("sst > 290 AND (lat < 0 OR lon IN (1, 2.5))", False),
         ("NOT (sst BETWEEN 260 AND 300) OR sst IS NULL", False),
-        ("sst > 290 AND sst * 2 > lon", True),
+        ("sst > 290 AND sst * 2 - 500 > lon AND NOT isnan(sst)", False),
+        ("sst > 290 AND round(sst) > lon + 200", True),
     ],
 )
 def test_the_engine_does_not_repeat_a_filter_that_the_scan_applies(

@@ -188,6 +188,12 @@ static const ScalarFunction functions[] = {
     {"pharos_truncate_text", TEXT, {TEXT, TEXT}, .run = truncate_time},
 };
 
+Math *dialect_math(const char *name) {
+    for (const ScalarFunction *f = functions; f < functions + COUNT_OF(functions); f++)
+        if (f->run == apply_math && !strcmp(f->name, name)) return f->math;
+    return strcmp(name, "exp") ? NULL : exp;
+}
+
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
     (void)engine;
     TRY(scalars_add(connection, functions, COUNT_OF(functions), NULL, NULL, err));

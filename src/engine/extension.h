@@ -59,3 +59,7 @@ void **session_statement_state(Session *session, void (*release)(void *));
 const char *session_raise(Session *session, Status status, const Error *err);
 /* Appends text with the root's place on disk taken out of its paths. */
 void session_hide_root(const Session *session, const char *text, Buffer *out);
+
+typedef double Math(double);
+/* What a function of one DOUBLE computes, if that never fails; or NULL. */
+Math *dialect_math(const char *name);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/formulas.h"
 #include "engine/tree.h"
 
 typedef struct {
@@ -96,7 +97,9 @@ static Status build(Builder *builder, const Term *term, bool is_negated, Predica
         return build_all(builder,
                          (term->kind == TERM_AND) != is_negated ? PREDICATE_AND : PREDICATE_OR,
                          (Terms){term->children, term->count}, is_negated, out, err);
-    if (term && build_leaf(builder, term, is_negated, out)) return ST_OK;
+    if (term && (build_leaf(builder, term, is_negated, out) ||
+                 formula_as_leaf(builder->call, term, is_negated, out)))
+        return ST_OK;
     *out = (Predicate){.kind = PREDICATE_EXPRESSION};
     TRY(evaluator_create(builder->call, term, is_negated ? EVALUATE_FALSE : EVALUATE_TRUE,
                          &out->expression, err));

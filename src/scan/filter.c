@@ -1,6 +1,7 @@
 /* Applying a predicate to a block. Each leaf is tested on its own axes, and masks are spread only
  * as far as combining them needs. */
 #include "scan/block.h"
+#include "scan/formula.h"
 
 typedef struct {
     Block *block;
@@ -67,7 +68,33 @@ KERNEL static void narrow(const uint32_t *truths, size_t count, uint8_t *restric
     for (size_t i = 0; i < count; i++) out[i] = (uint8_t)truths[i];
 }
 
+static Status test_formula(Block *block, const Predicate *leaf, Mask *out, Error *err) {
+    const Cells *columns[MAX_FORMULA_SIZE];
+    Input inputs[MAX_FORMULA_SIZE];
+    Axes axes = 0;
+    for (size_t i = 0; i < leaf->column_count; i++) {
+        TRY(block_column(block, leaf->columns[i], &columns[i], err));
+        axes |= columns[i]->axes;
+    }
+    for (size_t i = 0; i < leaf->column_count; i++) {
+        Cells cells = *columns[i];
+        if (cells.values.count > 1) TRY(block_spread_cells(block, &cells, axes, err));
+        inputs[i] = (Input){cells.values, NULL};
+    }
+    size_t count = axes_cells(&block->box, axes);
+    *out = (Mask){.axes = axes, .cells = arena_alloc(block->arena, count, 1)};
+    if (!out->cells) return error_nomem(err);
+    Strip strip;
+    for (size_t first = 0; first < count; first += STRIP) {
+        formula_load(leaf->formula, inputs, first, MIN(count - first, STRIP), true, &strip);
+        memcpy(out->cells + first, strip.kept, MIN(count - first, STRIP));
+    }
+    judge(out, count);
+    return ST_OK;
+}
+
 static Status test_leaf(Block *block, const Predicate *leaf, Mask *out, Error *err) {
+    if (leaf->kind == PREDICATE_FORMULA) return test_formula(block, leaf, out, err);
     Cells results;
     const Cells *cells = &results;
     if (leaf->kind == PREDICATE_EXPRESSION) {

@@ -103,6 +103,23 @@ KERNEL static void calculate(FormulaKind kind, Strip *restrict strip, const doub
     }
 }
 
+KERNEL static void compare(int64_t orders, Strip *restrict strip, const double *other,
+                           size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        double a = strip->reals[i], b = other[i];
+        bool is_less = (a < b) | ((b != b) & (a == a)),
+             is_greater = (a > b) | ((a != a) & (b == b));
+        strip->kept[i] &= (orders & (is_less      ? ORDER_LESS
+                                     : is_greater ? ORDER_GREATER
+                                                  : ORDER_EQUAL)) != 0;
+    }
+}
+
+static void apply_math(double (*math)(double), Strip *strip, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strip->kept[i]) strip->reals[i] = math(strip->reals[i]);
+}
+
 /* A double has so many more digits that rounding twice gives what arithmetic on floats does. */
 KERNEL static void round_to_single(double *reals, size_t count) {
     for (size_t i = 0; i < count; i++) reals[i] = (float)reals[i];
@@ -131,7 +148,13 @@ static void load_operation(const Request *request, const Formula *formula, Strip
     if (formula->operands[1]) load(request, formula->operands[1], &other);
     if (formula->kind >= FORMULA_WIDEN) {
         if (formula->operands[1]) intersect(out->kept, other.kept, count);
-        if (request->wants_values) calculate(formula->kind, out, other.reals, count);
+        if (!request->wants_values) return;
+        if (formula->kind == FORMULA_COMPARE)
+            compare(formula->constant.i, out, other.reals, count);
+        else if (formula->kind == FORMULA_MATH)
+            apply_math(formula->math, out, count);
+        else
+            calculate(formula->kind, out, other.reals, count);
         return;
     }
     uint8_t has_first[STRIP];

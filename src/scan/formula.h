@@ -1,6 +1,6 @@
-/* formula.h: what an aggregate takes from each cell: a column, or arithmetic and choices among
- * columns. It is worked out a strip at a time, so that every pass but the first stays in the
- * nearest cache. Its results are the engine's, and it never fails. */
+/* formula.h: what an aggregate or a filter takes from each cell: a column, or arithmetic and
+ * choices among columns. It is worked out a strip at a time, so that every pass but the first stays
+ * in the nearest cache. Its results are the engine's, and it never fails. */
 #pragma once
 
 #include "array/field.h"
@@ -44,11 +44,15 @@ typedef enum {
     FORMULA_ABS,
     FORMULA_SQRT,
     FORMULA_SQUARE,
+    FORMULA_MATH,
     FORMULA_ADD,
     FORMULA_SUBTRACT,
     FORMULA_MULTIPLY,
-    FORMULA_DIVIDE
+    FORMULA_DIVIDE,
+    FORMULA_COMPARE /* NULL unless the order of its operands is among those in `constant` */
 } FormulaKind;
+
+enum { ORDER_LESS = 1, ORDER_EQUAL = 2, ORDER_GREATER = 4 };
 
 /* Of at most MAX_FORMULA_SIZE nodes. */
 typedef struct Formula {
@@ -58,6 +62,7 @@ typedef struct Formula {
     const struct Formula *operands[2];
     size_t input;
     Scalar constant;
+    double (*math)(double);
 } Formula;
 
 /* The cells of a block that a formula reads: one for each of its cells, or one for all. */

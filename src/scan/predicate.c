@@ -5,6 +5,10 @@ size_t predicate_columns(const Predicate *predicate, const uint32_t **out) {
         *out = predicate->expression->columns;
         return predicate->expression->column_count;
     }
+    if (predicate->kind == PREDICATE_FORMULA) {
+        *out = predicate->columns;
+        return predicate->column_count;
+    }
     *out = &predicate->column;
     return predicate->kind == PREDICATE_IN || predicate->kind == PREDICATE_NULL;
 }

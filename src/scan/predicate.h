@@ -16,6 +16,7 @@ typedef enum {
     PREDICATE_OR,  /* of nothing: false */
     PREDICATE_IN,  /* not NULL, and in one of the intervals, or if negated in none */
     PREDICATE_NULL,
+    PREDICATE_FORMULA, /* is not NULL */
     PREDICATE_EXPRESSION,
 } PredicateKind;
 
@@ -28,6 +29,9 @@ typedef struct Predicate {
     const Interval *intervals; /* in the column's type; sorted, and equal or apart */
     size_t interval_count;
     Expression *expression;
+    const struct Formula *formula;
+    const uint32_t *columns; /* its inputs */
+    size_t column_count;
 } Predicate;
 
 /* The columns that a leaf reads; none for AND and OR. */

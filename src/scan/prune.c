@@ -107,7 +107,7 @@ static Status prune_members(const Collection *c, const Predicate *predicate, uin
         st = prune_by_any(c, predicate, alive, &arena, err);
     else if (predicate->kind == PREDICATE_EXPRESSION)
         st = prune_by_expression(c, predicate->expression, alive, &arena, err);
-    else
+    else if (predicate->kind != PREDICATE_FORMULA)
         prune_by_leaf(c, predicate, alive, &arena);
     arena_free(&arena);
     return st;

@@ -196,12 +196,14 @@ static Status load_input(Taking *t, const InputSource *source, Input *out) {
 /* Tests go first: they decode their columns, which would otherwise be read twice. */
 static Status load_inputs(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
-    if (!(t->inputs = ARENA_NEW(t->block->arena, Input, reduction->input_count)))
+    if (!(t->inputs = ARENA_NEW(t->block->arena, Input, reduction->inputs.count)))
         return error_nomem(t->err);
-    for (size_t i = 0; i < reduction->input_count; i++)
-        if (reduction->inputs[i].test) TRY(load_input(t, &reduction->inputs[i], &t->inputs[i]));
-    for (size_t i = 0; i < reduction->input_count; i++)
-        if (!reduction->inputs[i].test) TRY(load_input(t, &reduction->inputs[i], &t->inputs[i]));
+    for (size_t i = 0; i < reduction->inputs.count; i++)
+        if (reduction->inputs.items[i].test)
+            TRY(load_input(t, &reduction->inputs.items[i], &t->inputs[i]));
+    for (size_t i = 0; i < reduction->inputs.count; i++)
+        if (!reduction->inputs.items[i].test)
+            TRY(load_input(t, &reduction->inputs.items[i], &t->inputs[i]));
     return ST_OK;
 }
 
@@ -372,8 +374,8 @@ static size_t list_columns(const Reduction *reduction, uint32_t *out) {
     if (!is_read) return SIZE_MAX;
     for (size_t k = 0; k < reduction->key_column_count; k++)
         is_read[reduction->key_columns[k]] = true;
-    for (const InputSource *source = reduction->inputs;
-         source < reduction->inputs + reduction->input_count; source++) {
+    for (const InputSource *source = reduction->inputs.items;
+         source < reduction->inputs.items + reduction->inputs.count; source++) {
         if (source->test)
             predicate_mark_columns(source->test, is_read);
         else if (source->expression)

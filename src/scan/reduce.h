@@ -23,6 +23,11 @@ typedef struct {
 } InputSource;
 
 typedef struct {
+    InputSource *items;
+    size_t count;
+} InputSources;
+
+typedef struct {
     Collection *collection;
     const Predicate *predicate; /* applied in full; may be NULL */
     uint32_t key_columns[MAX_KEY_COLUMNS];
@@ -31,8 +36,7 @@ typedef struct {
     size_t key_count;
     Measure *measures;
     size_t measure_count;
-    InputSource *inputs;
-    size_t input_count;
+    InputSources inputs;
 } Reduction;
 
 typedef struct Reducer Reducer;

@@ -1,0 +1,240 @@
+#include "engine/formulas.h"
+
+#include <math.h>
+
+#include "engine/keys.h"
+#include "engine/pushdown.h"
+#include "engine/tree.h"
+
+static const Formula null = {FORMULA_NULL, .input = 0}, zero = {FORMULA_CONSTANT, .input = 0},
+                     one = {FORMULA_CONSTANT, .constant.i = 1};
+
+/* NULL stands for failure, here and below. */
+static const Formula *keep(FormulaReader *r, Formula formula) {
+    bool is_unary = formula.kind >= FORMULA_WIDEN && formula.kind < FORMULA_ADD;
+    size_t operands = formula.kind < FORMULA_CHOICE ? 0 : 2 - is_unary;
+    r->is_of_one_column &= formula.kind <= FORMULA_CONSTANT || formula.kind >= FORMULA_WIDEN;
+    if ((operands && !formula.operands[0]) || (operands == 2 && !formula.operands[1]) ||
+        formula.input == SIZE_MAX || ++r->size > MAX_FORMULA_SIZE)
+        return NULL;
+    return arena_copy(r->arena, &formula, sizeof formula);
+}
+
+/* SIZE_MAX when out of memory. */
+static size_t add_input(FormulaReader *r, InputSource source) {
+    InputSources *inputs = r->inputs;
+    for (size_t i = 0; source.column != NO_COLUMN && i < inputs->count; i++)
+        if (inputs->items[i].column == source.column) return i;
+    InputSource *items = arena_grow(r->arena, inputs->items, inputs->count, sizeof source);
+    if (!items) return SIZE_MAX;
+    (inputs->items = items)[inputs->count] = source;
+    return inputs->count++;
+}
+
+static const Formula *read_column(FormulaReader *r, uint32_t column, bool is_real) {
+    if (r->call->collection->columns[column].is_list) return NULL;
+    r->is_of_one_column &= r->column == NO_COLUMN || r->column == column;
+    r->column = column;
+    return keep(r, (Formula){FORMULA_INPUT, is_real,
+                             .input = add_input(r, (InputSource){.column = column})});
+}
+
+/* Any real function of small columns, which the engine works out for each block. */
+static const Formula *ask_engine(FormulaReader *r, const Term *term) {
+    const Collection *c = r->call->collection;
+    Predicate asking = {.kind = PREDICATE_EXPRESSION};
+    r->is_of_one_column = false;
+    if (r->takes_only_columns || !reads_small_columns(c, term) ||
+        evaluator_create(r->call, term, EVALUATE_REAL, &asking.expression, &(Error){{0}}) ||
+        !asking.expression || !evaluates_cheaply(c, &asking))
+        return NULL;
+    return keep(
+        r, (Formula){FORMULA_INPUT, true,
+                     .input = add_input(r, (InputSource){NULL, asking.expression, NO_COLUMN})});
+}
+
+static const Formula *choose(FormulaReader *r, const Term *condition, const Formula *then,
+                             const Formula *otherwise) {
+    Predicate *test = ARENA_NEW(r->arena, Predicate, 1);
+    bool is_exact;
+    if (r->takes_only_columns || !then || !otherwise || !test ||
+        pushdown_filters(r->call, (Terms){&condition, 1}, test, &is_exact, &(Error){{0}}) ||
+        !is_exact || !evaluates_cheaply(r->call->collection, test))
+        return NULL;
+    return keep(r, (Formula){FORMULA_CHOICE, then->is_real || otherwise->is_real,
+                             .operands = {then, otherwise},
+                             .input = add_input(r, (InputSource){test, .column = NO_COLUMN})});
+}
+
+static const Formula *read_truth(FormulaReader *r, const Term *term) {
+    Term negation = {TERM_NOT, &term, .count = 1};
+    return choose(r, term, &one, choose(r, &negation, &zero, &null));
+}
+
+static const Formula *read_term(FormulaReader *r, const Term *term);
+
+static const Formula *read_real(FormulaReader *r, const Term *term) {
+    if (term && term->kind == TERM_COLUMN)
+        return type_is_numeric(r->call->collection->columns[term->column].type)
+                   ? read_column(r, term->column, true)
+                   : NULL;
+    if (!term_is_real(term) && !term_is_integer(term) && !term_is_truth(term)) return NULL;
+    const Formula *formula = read_term(r, term);
+    return !formula || term_is_real(term)
+               ? formula
+               : keep(r, (Formula){FORMULA_WIDEN, true, .operands = {formula}});
+}
+
+/* Only those that cannot fail, nor round twice. */
+static const Formula *read_cast(FormulaReader *r, const Term *cast) {
+    const Term *from = cast->children[0];
+    if (term_has_type(cast, "DOUBLE")) return read_real(r, from);
+    if (term_is_truth(from)) return (term_is_real(cast) ? read_real : read_truth)(r, from);
+    if (!term_is_integer(from) || term_has_type(from, "BIGINT")) return NULL;
+    if (term_has_type(cast, "BIGINT")) return read_term(r, from);
+    const Formula *real = term_has_type(cast, "FLOAT") ? read_real(r, from) : NULL;
+    if (!real) return NULL;
+    Formula rounded = *real;
+    rounded.is_single = true;
+    return keep(r, rounded);
+}
+
+static const Formula *read_constant(FormulaReader *r, const Term *term) {
+    Formula formula = {term_is_null(term) ? FORMULA_NULL : FORMULA_CONSTANT,
+                       .is_real = term_is_real(term)};
+    __int128 integer = 0;
+    if (formula.kind == FORMULA_NULL) return keep(r, formula);
+    if (formula.is_real ? !constant_real(term->node, &formula.constant.f)
+                        : !constant_integer(term->node, &integer))
+        return NULL;
+    if (!formula.is_real) formula.constant.i = (int64_t)integer;
+    if (term_has_type(term, "FLOAT")) formula.constant.f = (float)formula.constant.f;
+    return keep(r, formula);
+}
+
+static const Formula *read_cases(FormulaReader *r, const Term *const *parts, size_t count) {
+    if (count == 1) return read_term(r, *parts);
+    if (count > MAX_FORMULA_SIZE) return NULL;
+    const Formula *then = read_term(r, parts[1]);
+    return choose(r, parts[0], then, then ? read_cases(r, parts + 2, count - 2) : NULL);
+}
+
+/* Applies an operation to the arguments in turn. */
+static const Formula *read_operands(FormulaReader *r, const Term *term, FormulaKind kind,
+                                    size_t count) {
+    Formula formula = {kind, term_is_real(term), .is_single = term_has_type(term, "FLOAT")};
+    const Formula *result = read_term(r, term->children[0]);
+    if (count == 1 && kind < FORMULA_WIDEN) return result;
+    for (size_t i = 1; result && i < MAX(count, 2); i++) {
+        formula.operands[0] = result;
+        formula.operands[1] = i < count ? read_term(r, term->children[i]) : NULL;
+        result = keep(r, formula);
+    }
+    return result;
+}
+
+static const Formula *read_call(FormulaReader *r, const Term *term) {
+    static const struct {
+        const char *names;
+        size_t count; /* 0 for any */
+        FormulaKind kind;
+    } functions[] = {{"+", 2, FORMULA_ADD},       {"-", 2, FORMULA_SUBTRACT},
+                     {"*", 2, FORMULA_MULTIPLY},  {"/ //", 2, FORMULA_DIVIDE},
+                     {"abs", 1, FORMULA_ABS},     {"sqrt", 1, FORMULA_SQRT},
+                     {"least", 0, FORMULA_LEAST}, {"greatest", 0, FORMULA_GREATEST}};
+    static const Formula minus_one = {FORMULA_CONSTANT, true, .constant.f = -1};
+    for (size_t i = 0; i < term->count; i++)
+        if (!term_is_real(term->children[i])) return NULL;
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (term_is_call(term, functions[i].names,
+                         functions[i].count ? functions[i].count : term->count))
+            return read_operands(r, term, functions[i].kind, term->count);
+    if (term_is_call(term, "-", 1))
+        return keep(r, (Formula){FORMULA_MULTIPLY, true,
+                                 .operands = {read_term(r, term->children[0]), &minus_one}});
+    Formula math = {FORMULA_MATH, true,
+                    .math = term->count == 1 ? dialect_math(json_text(term->node, "name")) : NULL};
+    if (math.math && term_has_type(term, "DOUBLE"))
+        return (math.operands[0] = read_term(r, term->children[0])) ? keep(r, math) : NULL;
+    double exponent;
+    bool is_square = term_is_call(term, "pow power ** ^", 2) &&
+                     term->children[1]->kind == TERM_CONSTANT &&
+                     constant_real(term->children[1]->node, &exponent) && exponent == 2;
+    return is_square ? read_operands(r, term, FORMULA_SQUARE, 1) : NULL;
+}
+
+static const Formula *read_parts(FormulaReader *r, const Term *term) {
+    switch (term->kind) {
+    case TERM_CONSTANT: return read_constant(r, term);
+    case TERM_CAST: return read_cast(r, term);
+    case TERM_CASE: return read_cases(r, term->children, term->count);
+    case TERM_COALESCE: return read_operands(r, term, FORMULA_COALESCE, term->count);
+    case TERM_FUNCTION: return term_is_real(term) ? read_call(r, term) : NULL;
+    default: return NULL;
+    }
+}
+
+/* A truth value gives 1 or 0. A column of text gives only its NULLs. */
+static const Formula *read_term(FormulaReader *r, const Term *term) {
+    if (!term) return NULL;
+    if (term->kind == TERM_COLUMN && !term_is_truth(term))
+        return read_column(r, term->column, term_is_real(term));
+    if (term_is_truth(term)) return read_truth(r, term);
+    if (!term_is_real(term) && !term_is_integer(term)) return NULL;
+    FormulaReader before = *r;
+    size_t inputs = r->inputs->count;
+    const Formula *formula = read_parts(r, term);
+    if (formula || !term_is_real(term)) return formula;
+    *r = before;
+    r->inputs->count = inputs;
+    return ask_engine(r, term);
+}
+
+const Formula *formula_of_value(FormulaReader *r, const Term *term, FormulaUse use) {
+    if (!term) return &one;
+    if (use == FOR_NULLS && term->kind == TERM_COLUMN)
+        return read_column(r, term->column, term_is_real(term));
+    return (use == FOR_REALS ? read_real : read_term)(r, term);
+}
+
+const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const Term *filter) {
+    return choose(r, filter, formula, &null);
+}
+
+/* A double holds each of its values. */
+static bool is_exact_real(const Term *term) {
+    return term_is_real(term) || (term_is_integer(term) && !term_has_type(term, "BIGINT"));
+}
+
+static const Formula *read_comparison(FormulaReader *r, const Term *term, bool is_negated) {
+    static const Formula not_a_number = {FORMULA_CONSTANT, true, .constant.f = NAN};
+    static const int64_t orders[] = {
+        [IS_EQUAL] = ORDER_EQUAL,     [IS_UNEQUAL] = ORDER_LESS | ORDER_GREATER,
+        [IS_LESS] = ORDER_LESS,       [IS_AT_LEAST] = ORDER_EQUAL | ORDER_GREATER,
+        [IS_GREATER] = ORDER_GREATER, [IS_AT_MOST] = ORDER_LESS | ORDER_EQUAL};
+    bool is_nan_test = term_is_call(term, "isnan", 1);
+    if (!(is_nan_test || (term->kind == TERM_COMPARE && term->comparison < IS_SAME)) ||
+        !is_exact_real(term->children[0]) || !is_exact_real(term->children[term->count - 1]))
+        return NULL;
+    Formula formula = {FORMULA_COMPARE, true,
+                       .constant.i =
+                           orders[(is_nan_test ? IS_EQUAL : term->comparison) ^ is_negated]};
+    formula.operands[0] = read_real(r, term->children[0]);
+    formula.operands[1] = is_nan_test ? &not_a_number : read_real(r, term->children[1]);
+    return keep(r, formula);
+}
+
+bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *out) {
+    InputSources inputs = {0};
+    FormulaReader r = formula_reader(call, &inputs, true);
+    const Formula *formula =
+        term->size > MAX_FORMULA_SIZE || reads_small_columns(call->collection, term)
+            ? NULL
+            : read_comparison(&r, term, is_negated);
+    uint32_t *columns = formula ? ARENA_NEW(r.arena, uint32_t, inputs.count) : NULL;
+    if (!columns) return false;
+    for (size_t i = 0; i < inputs.count; i++) columns[i] = inputs.items[i].column;
+    *out = (Predicate){PREDICATE_FORMULA, .formula = formula, .columns = columns,
+                       .column_count = inputs.count};
+    return true;
+}

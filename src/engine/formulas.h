@@ -1,0 +1,30 @@
+/* formulas.h: terms as formulas that the scan works out. They die with the statement. */
+#pragma once
+
+#include "engine/term.h"
+#include "scan/reduce.h"
+
+typedef struct {
+    Call *call;
+    Arena *arena;
+    InputSources *inputs; /* which it adds to */
+    size_t size;
+    uint32_t column;         /* the last that it has read, or NO_COLUMN */
+    bool is_of_one_column;   /* all is arithmetic on that, and so NULL just where it is */
+    bool takes_only_columns; /* as inputs, and no test or expression */
+} FormulaReader;
+
+static inline FormulaReader formula_reader(Call *call, InputSources *inputs,
+                                           bool takes_only_columns) {
+    return (FormulaReader){
+        call, &call->session->statement_arena, inputs, 0, NO_COLUMN, true, takes_only_columns};
+}
+
+typedef enum { FOR_NULLS, FOR_VALUES, FOR_REALS } FormulaUse;
+
+/* Both give NULL if the scan cannot do it. A truth value is 1 or 0, and a NULL term is 1. */
+const Formula *formula_of_value(FormulaReader *reader, const Term *term, FormulaUse use);
+/* NULL where the filter does not hold. Accepts a NULL formula. */
+const Formula *formula_filtered(FormulaReader *reader, const Formula *formula, const Term *filter);
+/* Whether a comparison that reads a large column could be made a leaf. */
+bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *out);
