@@ -49,3 +49,18 @@ KERNEL void cells_fill(void *cells, size_t count, const void *value, size_t cell
     default: copy_runs(count, cell_size, value, 0, cells, cell_size);
     }
 }
+
+#define GATHER_ROWS(size)             \
+    for (size_t i = 0; i < rows; i++) \
+    memcpy(to + i * (size), from + (size_t)(MAX(positions[i], first) - first) * (size), size)
+
+KERNEL void cells_gather(char *restrict to, const char *from, size_t size, const int64_t *positions,
+                         int64_t first, size_t rows) {
+    switch (size) { /* a constant size makes each copy one instruction */
+    case 1: GATHER_ROWS(1); break;
+    case 4: GATHER_ROWS(4); break;
+    case 8: GATHER_ROWS(8); break;
+    case 16: GATHER_ROWS(16); break;
+    default: GATHER_ROWS(size);
+    }
+}

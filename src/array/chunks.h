@@ -72,3 +72,7 @@ Buffer *reader_empty_buffer(Reader *reader);
 typedef Status BlockLoad(const void *context, Buffer *out, Error *err);
 Status reader_block(Reader *reader, Bytes key, BlockLoad *load, const void *context, Bytes *out,
                     Error *err);
+/* Row i is from[positions[i] - first]. A negative position takes the first row, for the caller to
+ * mark as missing. */
+void cells_gather(char *to, const char *from, size_t size, const int64_t *positions, int64_t first,
+                  size_t rows);

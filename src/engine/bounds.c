@@ -4,8 +4,6 @@
 #include <strings.h>
 
 #include "engine/keys.h"
-#include "engine/pushdown.h"
-#include "engine/reduction.h"
 #include "engine/tree.h"
 #include "engine/usage.h"
 
@@ -33,31 +31,6 @@ typedef struct {
     bool has_changed;
 } Bounds;
 
-/* Other servers and buckets are left alone, since their filters are chosen once. Only a reduction
- * is sure to meet the same rows as the statement. */
-static const char *optimize_and_ask(Early *early, json_t *tree, bool must_reduce) {
-    Session *session = early->session;
-    Plan plan;
-    Reduced reduced = {0};
-    bool is_ready = !plan_of_tree(session, tree, &plan, early->err) && !plan.other_scans &&
-                    !pushdown_plan(&plan, early->err) &&
-                    (!session->engine->options.settings->enable_reductions ||
-                     !reduction_rewrite(session, tree, true, &reduced, early->err));
-    const char *sql = reduced.sql || must_reduce ? reduced.sql : plan.sql;
-    const char *answer = is_ready && sql ? early_ask(early, sql) : NULL;
-    for (Call *call = session->calls; call; call = call->next) {
-        call->predicate = NULL;
-        call->is_planned = call->is_reduced = call->is_filtered_in_full = false;
-    }
-    return answer;
-}
-
-/* Away from its WITH, the name would mean a system view or a file. */
-static bool names_cte(const json_t *node) {
-    return json_has(node, "type", "BASE_TABLE") && !*json_text(node, "schema_name") &&
-           !*json_text(node, "catalog_name");
-}
-
 /* Runs a query whose answer is a SELECT of one expression, and gives that; or NULL. */
 static json_t *expression_from(Bounds *bounds, const char *sql, Parts asked, Parts answered) {
     Early *early = &bounds->early;
@@ -65,9 +38,11 @@ static json_t *expression_from(Bounds *bounds, const char *sql, Parts asked, Par
     if (early->status || bounds->queries++ >= MOST_QUERIES ||
         early_fill_in(early, sql, asked, &tree) || tree_has(tree, names_cte))
         return NULL;
-    json_t *copy = json_deep_copy(tree); /* which the reduction may change */
-    sql =
-        session_keep_json(early->session, copy) ? optimize_and_ask(early, copy, asked.test) : NULL;
+    duckdb_result result = {0};
+    sql = early_run(early, (EarlyQuery){tree, 1, asked.test}, &result)
+              ? early_first_cell(early, &result)
+              : NULL;
+    duckdb_destroy_result(&result);
     if (!sql || early_fill_in(early, sql, answered, &tree)) return NULL;
     bounds->has_changed = true;
     return json_incref(json_item(json_member(tree, "node"), "select_list", 0));

@@ -20,6 +20,12 @@ typedef struct {
 /* count(*) asks for the first column, which should cost nothing. */
 #define ROW_OFFER ((Offer){"pharos#row", NO_COLUMN, NULL})
 
+typedef struct {
+    const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
+    bool is_made, is_reduced;
+    bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
+} CallPlan;
+
 /* Bound once, however often the engine asks, and kept until the statement ends. */
 typedef struct Call {
     struct Call *next;
@@ -29,10 +35,8 @@ typedef struct Call {
     ScanCounters counters;
     Offer *offers;
     size_t offer_count;
-    const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
-    bool is_planned, is_reduced;
-    bool is_join;             /* of other calls, which count its files and chunks */
-    bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
+    CallPlan plan;
+    bool is_join; /* of other calls, which count its files and chunks */
 } Call;
 
 /* Sets what all readers take: paths, partitions, filename and kept_listing. */
@@ -58,6 +62,11 @@ Status call_check_units(const Call *call, uint32_t column, const uint32_t *read,
 /* As Arrow spells it; NULL when out of memory. */
 const char *column_type_text(const Column *column, Arena *arena);
 duckdb_type engine_type(Type type);
+/* False if the scan has no such cells. */
+bool type_of_engine(duckdb_logical_type type, Type *out);
+/* Copies all columns of a whole result, which die with arena. ST_UNSUPPORTED as for type_of_engine.
+ */
+Status values_of_result(duckdb_result result, Arena *arena, Values *out, Error *err);
 /* A bit for each byte. It may write over them. */
 void pack_validity(const uint8_t *valid, size_t count, uint8_t *bits);
 /* The caller destroys it. */

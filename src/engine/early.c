@@ -1,5 +1,9 @@
 #include "engine/early.h"
 
+#include <inttypes.h>
+
+#include "engine/pushdown.h"
+#include "engine/reduction.h"
 #include "engine/tree.h"
 
 enum { MANY_ROWS = 500000 };
@@ -39,13 +43,53 @@ Status early_fill_in(Early *early, const char *sql, Parts parts, json_t **out) {
     return ST_OK;
 }
 
-const char *early_ask(Early *early, const char *sql) {
-    duckdb_result result;
-    early->status = connection_query(early->session->connection, sql, NULL, 0, &result, early->err);
-    char *cell = early->status ? NULL : duckdb_value_varchar(&result, 0, 0);
+bool early_query(Early *early, const char *sql, duckdb_result *out) {
+    return !(early->status =
+                 connection_query(early->session->connection, sql, NULL, 0, out, early->err));
+}
+
+/* NULL if it cannot be. Other servers and buckets are left alone, since their filters are chosen
+ * once. */
+static const char *optimize(Early *early, json_t *tree, bool must_reduce) {
+    Session *session = early->session;
+    Plan plan;
+    Reduced reduced = {0};
+    if (plan_of_tree(session, tree, &plan, early->err) || plan.other_scans ||
+        tree_has(plan.tree, has_collation) || pushdown_plan(&plan, early->err) ||
+        (session->engine->options.settings->enable_reductions &&
+         reduction_rewrite(session, tree, true, &reduced, early->err)))
+        return NULL;
+    return reduced.sql || must_reduce ? reduced.sql : plan.sql;
+}
+
+/* The calls from this one on are planned afresh for the query, and get the statement's plan back.
+ */
+static bool run_beside(Early *early, Call *call, EarlyQuery query, duckdb_result *out) {
+    if (!call) {
+        const char *sql = optimize(early, query.tree, query.must_reduce);
+        /* Only now: the engine cannot show the plan of a stored table under a LIMIT. */
+        if (sql)
+            sql = arena_printf(&early->session->statement_arena, "FROM (%s\n) LIMIT %" PRIu64, sql,
+                               query.most_rows);
+        return sql && early_query(early, sql, out);
+    }
+    CallPlan kept = call->plan;
+    call->plan = (CallPlan){0};
+    bool has_run = run_beside(early, call->next, query, out);
+    call->plan = kept;
+    return has_run;
+}
+
+bool early_run(Early *early, EarlyQuery query, duckdb_result *out) {
+    query.tree = json_deep_copy(query.tree); /* which a reduction may change */
+    return session_keep_json(early->session, query.tree) &&
+           run_beside(early, early->session->calls, query, out);
+}
+
+const char *early_first_cell(Early *early, duckdb_result *result) {
+    char *cell = duckdb_value_varchar(result, 0, 0);
     const char *text = cell ? arena_strdup(&early->session->statement_arena, cell) : NULL;
     duckdb_free(cell);
-    duckdb_destroy_result(&result);
     return text;
 }
 

@@ -96,31 +96,11 @@ static Status run(Evaluator *evaluator, const Values *inputs, duckdb_result *out
     return session_run(evaluator->session, evaluator->statement, false, out, err);
 }
 
-static Status read_values(duckdb_result result, size_t count, Arena *arena, Values *out,
-                          Error *err) {
-    Type type = 0;
-    while (type < TYPE_TEXT && engine_type(type) != duckdb_column_type(&result, 0)) type++;
-    if (type == TYPE_TEXT) return ST_UNSUPPORTED;
-    size_t size = type_size(type);
-    *out = (Values){type, 0, arena_alloc(arena, count, size), arena_alloc(arena, count, 1)};
-    if (!out->data || !out->valid) return error_nomem(err);
-    for (duckdb_data_chunk chunk; (chunk = duckdb_fetch_chunk(result));
-         duckdb_destroy_data_chunk(&chunk)) {
-        duckdb_vector vector = duckdb_data_chunk_get_vector(chunk, 0);
-        idx_t rows = duckdb_data_chunk_get_size(chunk);
-        memcpy((char *)out->data + out->count * size, duckdb_vector_get_data(vector), rows * size);
-        for (idx_t i = 0; i < rows; i++)
-            out->valid[out->count++] =
-                duckdb_validity_row_is_valid(duckdb_vector_get_validity(vector), i);
-    }
-    return out->count == count ? ST_OK : error_nomem(err);
-}
-
 Status evaluator_values(Expression *expression, const Values *inputs, Arena *arena, Values *out,
                         Error *err) {
     duckdb_result result = {0};
     Status st = run((Evaluator *)expression, inputs, &result, err);
-    if (!st) st = read_values(result, inputs->count, arena, out, err);
+    if (!st) st = values_of_result(result, arena, out, err);
     duckdb_destroy_result(&result);
     return st;
 }

@@ -35,16 +35,16 @@ static void describe_call(const Call *call, bool analyzes, const char *no_plan, 
                   c->options.pattern_count > 1 ? ", ..." : "");
     write_figure(text, "", "files", call->counters.files);
     write_figure(text, "", "files_indexed", call->counters.files_indexed);
-    buffer_printf(text, "\nfiltered=%s\nreduced=%s", call->predicate ? "true" : "false",
-                  call->is_reduced ? "true" : "false");
+    buffer_printf(text, "\nfiltered=%s\nreduced=%s", call->plan.predicate ? "true" : "false",
+                  call->plan.is_reduced ? "true" : "false");
     if (no_plan) buffer_printf(text, "\nno pruning, since the engine gave no plan: %s", no_plan);
     if (analyzes) write_figures(call, text);
 }
 
 static void describe_join(const Call *call, bool analyzes, Buffer *text) {
-    buffer_puts(text, "aligned join");
-    write_figure(text, "", "pairs", call->counters.files);
-    buffer_printf(text, "\nreduced=%s", call->is_reduced ? "true" : "false");
+    buffer_puts(text, call->collection->joined ? "join with a table" : "aligned join");
+    if (!call->collection->joined) write_figure(text, "", "pairs", call->counters.files);
+    buffer_printf(text, "\nreduced=%s", call->plan.is_reduced ? "true" : "false");
     if (analyzes) write_figure(text, "", "rows", call->counters.rows);
 }
 

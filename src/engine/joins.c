@@ -67,7 +67,10 @@ static const char *filtered_text(Joins *joins, Parts other) {
     const char *sql =
         write_keys(joins, other, &keys) ? NULL : arena_printf(arena, WRITE_TEST, keys);
     if (!sql) return NULL;
-    const char *test = early_ask(&joins->early, sql);
+    duckdb_result result = {0};
+    const char *test =
+        early_query(&joins->early, sql, &result) ? early_first_cell(&joins->early, &result) : NULL;
+    duckdb_destroy_result(&result);
     return test ? arena_printf(arena, FILTERED, test) : NULL;
 }
 
@@ -114,8 +117,7 @@ static void prune_side(Joins *joins, json_t *join, const char *place, json_t *ot
         return;
     add_tests(joins, join, place, other, json_member(join, "condition"));
     for (size_t i = 0; i < json_count(join, "using_columns"); i++) {
-        json_t *column = json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF",
-                                   "column_names", json_item(join, "using_columns", i));
+        json_t *column = column_reference(json_item(join, "using_columns", i));
         if (column) add_test(joins, join, place, column, (Parts){other, .key = column});
         json_decref(column);
     }
@@ -134,10 +136,6 @@ static bool visit(json_t *node, void *context) {
     if (words_have("INNER SEMI LEFT ANTI", kind))
         prune_side(joins, node, "right", first_table(json_member(node, "left")));
     return true;
-}
-
-static bool is_join(const json_t *node) {
-    return json_has(node, "type", "JOIN");
 }
 
 Status joins_push_down(Session *session, const json_t *tree, bool *has_restarted, Error *err) {

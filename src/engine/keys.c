@@ -2,6 +2,7 @@
 
 #include "array/ragged.h"
 #include "engine/pushdown.h"
+#include "scan/join_table.h"
 
 /* A sample of the members is enough to tell. */
 bool column_is_small(const Collection *c, uint32_t column) {
@@ -9,12 +10,15 @@ bool column_is_small(const Collection *c, uint32_t column) {
     for (size_t i = 0; i < c->count; i += c->count / 64 + 1) {
         const Layout *layout = c->table.layouts[i];
         const Field *field = layout ? collection_field(c, i, column) : NULL;
-        if (!field) continue;
+        bool is_joined = layout && column_is_joined(c, column);
+        if (!field && !is_joined) continue;
+        size_t rank =
+            field ? field->rank : (size_t)__builtin_popcount(join_table_axes(c->joined, i));
         double cells = (double)grid_cells(&layout->grid, c->summaries[i].lengths), own = 1;
-        for (size_t d = 0; d < field->rank; d++)
+        for (size_t d = 0; field && d < rank; d++)
             own *= (double)c->summaries[i].lengths[field->dimensions[d]];
-        bool repeats = layout->grid.ragged ? own * 4 <= cells : field->rank < layout->grid.rank;
-        balance += repeats || !field->rank ? cells : -cells;
+        bool repeats = layout->grid.ragged ? own * 4 <= cells : rank < layout->grid.rank;
+        balance += repeats || !rank ? cells : -cells;
     }
     return balance >= 0 && !c->columns[column].is_list;
 }
@@ -95,9 +99,17 @@ static bool keeps_every_cell(const Reduction *reduction) {
     return axes && is_apart && axes == AXIS(layout->grid.rank) - 1;
 }
 
+static bool reads_joined_column(const Collection *c, const Term *term) {
+    for (size_t i = 0; i < term->count; i++)
+        if (reads_joined_column(c, term->children[i])) return true;
+    return term->kind == TERM_COLUMN && column_is_joined(c, term->column);
+}
+
 const char *partials_add_extra(Partials *partials, const Term *term) {
     Partials tried = *partials;
-    if (!add_key(&tried, term, false) || keeps_every_cell(&tried.reduction)) return NULL;
+    if (!add_key(&tried, term, false) || keeps_every_cell(&tried.reduction) ||
+        reads_joined_column(tried.reduction.collection, term))
+        return NULL;
     *partials = tried;
     const char *name = arena_printf(&partials->call->session->statement_arena,
                                     "\"pharos#extra%zu\"", partials->extra_count++);

@@ -9,5 +9,5 @@ bool reads_small_columns(const Collection *c, const Term *term);
 /* Whether asking the engine about each block would cost little beside reading it. */
 bool evaluates_cheaply(const Collection *c, const Predicate *predicate);
 /* Makes a term of small columns a column of the partial groups, and gives its name. NULL if it
- * cannot be, or if each cell would then be a group. */
+ * cannot be, or if each cell might then be a group. */
 const char *partials_add_extra(Partials *partials, const Term *term);

@@ -138,17 +138,17 @@ static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
         TRY(pushdown_filters(call, scan->filters, &children[count++], &is_exact, err));
     }
     *any = (Predicate){PREDICATE_OR, children, .child_count = count};
-    call->predicate = count == 1 ? children : any;
-    call->is_filtered_in_full = count == 1 && is_exact && !has_expression(any);
+    call->plan.predicate = count == 1 ? children : any;
+    call->plan.is_filtered_in_full = count == 1 && is_exact && !has_expression(any);
     return ST_OK;
 }
 
 Status pushdown_plan(const Plan *plan, Error *err) {
     for (const PlannedScan *scan = plan->scans; scan; scan = scan->next) {
         Call *call = scan->call;
-        if (!call->is_planned && call->collection->options.settings->enable_pruning)
+        if (!call->plan.is_made && call->collection->options.settings->enable_pruning)
             TRY(pushdown_call(call, scan, err));
-        call->is_planned = true;
+        call->plan.is_made = true;
     }
     return ST_OK;
 }

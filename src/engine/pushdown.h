@@ -29,6 +29,6 @@ typedef enum {
 Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Expression **out,
                         Error *err);
 /* The results of one that was made with EVALUATE_VALUE, which die with arena. ST_UNSUPPORTED unless
- * they are numbers or times. */
+ * the scan has such cells. */
 Status evaluator_values(Expression *expression, const Values *inputs, Arena *arena, Values *out,
                         Error *err);

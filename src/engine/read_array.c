@@ -75,7 +75,8 @@ static Status open_reading(const Call *call, duckdb_init_info info, Reading *rea
     }
     for (size_t i = 0; i < read; i++)
         TRY(call_check_units(call, reading->read[i], reading->read, read, err));
-    ScanOptions options = {call->collection, reading->read, read, .predicate = call->predicate};
+    ScanOptions options = {call->collection, reading->read, read,
+                           .predicate = call->plan.predicate};
     return scan_open(&options, &reading->scan, err);
 }
 
@@ -205,7 +206,7 @@ static Status pick_rows(Direct *direct, size_t limit, size_t *rows, Error *err) 
     Reading *reading = &picking->reading;
     Call *call = picking->call;
     ScanOptions options = {call->collection, reading->outputs, reading->count,
-                           .predicate = call->predicate};
+                           .predicate = call->plan.predicate};
     if (!reading->scan) TRY(scan_open(&options, &reading->scan, err));
     Position *at = picking->at;
     TRY(advance(reading, at, 0, limit, 0, err));

@@ -208,8 +208,9 @@ static Status choose_predicate(const Rewrite *rewrite, const Plan *plan, Partial
     both[0] = (Predicate){PREDICATE_AND, &both[1], .child_count = 1};
     /* The whole statement's plan may also know of filters on the keys, from HAVING or further out.
      */
-    if (is_filtered_later && call->predicate && partials_are_worthwhile(partials, call->predicate))
-        both[++both[0].child_count] = *call->predicate;
+    if (is_filtered_later && call->plan.predicate &&
+        partials_are_worthwhile(partials, call->plan.predicate))
+        both[++both[0].child_count] = *call->plan.predicate;
     partials->reduction.predicate =
         plan->scans->filters.count || both[0].child_count > 1 ? both : NULL;
     return ST_OK;
@@ -269,7 +270,7 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
     Plan plan;
     TRY(plan_probe(rewrite, &select, ctes, &plan));
     Call *call = plan.scans->call;
-    if (!call->is_planned || has_mixed_units(call, &plan, &session->statement_arena))
+    if (!call->plan.is_made || has_mixed_units(call, &plan, &session->statement_arena))
         return ST_UNSUPPORTED;
     Partials *partials = partials_create(call);
     select.finishes =
@@ -294,7 +295,7 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
             TRY(try_direct(rewrite, &select, partials, items));
     }
     if (!tree_replace(original, json_incref(select.node))) return error_nomem(rewrite->err);
-    rewrite->has_rewritten = call->is_reduced = true;
+    rewrite->has_rewritten = call->plan.is_reduced = true;
     return ST_OK;
 }
 
@@ -368,7 +369,7 @@ Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out
 
 static bool scan_does_all(const Plan *plan) {
     const Call *call = plan->scans->call;
-    return !plan->scans->next && (!plan->scans->filters.count || call->is_filtered_in_full) &&
+    return !plan->scans->next && (!plan->scans->filters.count || call->plan.is_filtered_in_full) &&
            !has_mixed_units(call, plan, &call->session->statement_arena);
 }
 
@@ -392,7 +393,7 @@ Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, 
     if (!scan_does_all(plan)) return ST_OK;
     Direct *direct = NULL;
     TRY(direct_rows(plan, &direct, err));
-    if (takes_direct(out, direct) || !call->is_filtered_in_full ||
+    if (takes_direct(out, direct) || !call->plan.is_filtered_in_full ||
         call->collection->rows < MANY_ROWS || !json_member(root, "where_clause"))
         return ST_OK;
     if (json_object_set(root, "where_clause", json_null())) return error_nomem(err);

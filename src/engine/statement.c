@@ -1,13 +1,13 @@
 /* A statement's way into the engine: bind its query, read the plan for predicates, rewrite what the
  * scan can reduce, and run it. */
 #include "base/log.h"
-#include "engine/aligned_joins.h"
 #include "engine/bounds.h"
 #include "engine/explain.h"
 #include "engine/foreign_call.h"
 #include "engine/joins.h"
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
+#include "engine/scan_joins.h"
 #include "engine/tabular_filter.h"
 #include "engine/token.h"
 #include "engine/tree.h"
@@ -225,7 +225,9 @@ static Status optimize(Statement *s, Error *err) {
     TRY(tabular_pushdown(session, &plan, err));
     if (!may_rewrite(s) || !plan.scans || !session->engine->options.settings->enable_reductions)
         return ST_OK;
-    TRY(aligned_joins_rewrite(session, &s->tree, &plan, &s->reduced.sql, err));
+    has_restarted = false;
+    TRY(scan_joins_rewrite(session, &s->tree, &plan, &s->reduced.sql, &has_restarted, err));
+    if (has_restarted) return prepare_again(s, err);
     s->reduced.answered = *s->head || s->has_twins ? NULL : s->prepared;
     if (plan.is_simple) return reduction_of_selection(session, s->tree, &plan, &s->reduced, err);
     return reduction_rewrite(session, s->tree, !s->explains || s->analyzes, &s->reduced, err);
@@ -273,7 +275,7 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
     const char *reduced = s->reduced.sql;
     if (reduced && (st = prepare_around(s, with_names(s, reduced), err)) != ST_INVALID) return st;
     if (reduced) log_write(LOG_DEBUG, "not reduced: %s", err->text);
-    for (Call *call = session->calls; call; call = call->next) call->is_reduced = false;
+    for (Call *call = session->calls; call; call = call->next) call->plan.is_reduced = false;
     if (!*s->head && !s->has_twins) return ST_OK;
     return prepare_around(s, s->has_twins ? with_names(s, s->query) : s->query, err);
 }
@@ -334,7 +336,8 @@ Status session_list_units(Session *session, const char *sql, uint64_t rows, json
     if (!is_divisible) return json_array_append_new(*out, json_object()) ? error_nomem(err) : ST_OK;
     s.tree = NULL; /* nothing to reduce */
     TRY(optimize(&s, err));
-    return work_units_list(session->calls->collection, session->calls->predicate, rows, *out, err);
+    return work_units_list(session->calls->collection, session->calls->plan.predicate, rows, *out,
+                           err);
 }
 
 static Status copy_attributes(const Term *term, Arena *arena, Attributes *out, Error *err) {

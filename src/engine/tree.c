@@ -39,3 +39,8 @@ json_t *select_node(json_t *items, json_t *from) {
                      "select_list", items, "from_table", from, "aggregate_handling",
                      "STANDARD_HANDLING");
 }
+
+json_t *column_reference(json_t *name) {
+    return json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF", "column_names",
+                     name);
+}

@@ -49,3 +49,16 @@ json_t *null_constant(void);
 /* The same for a bare SELECT, which takes the array of items and shares `from`. That may be NULL.
  */
 json_t *select_node(json_t *items, json_t *from);
+/* The same for a reference to the column of this name, which it shares. */
+json_t *column_reference(json_t *name);
+
+static inline bool is_join(const json_t *node) {
+    return json_has(node, "type", "JOIN");
+}
+
+/* Tables have their schema by now. Away from its WITH, such a name would mean a system view or a
+ * file. */
+static inline bool names_cte(const json_t *node) {
+    return json_has(node, "type", "BASE_TABLE") && !*json_text(node, "schema_name") &&
+           !*json_text(node, "catalog_name");
+}

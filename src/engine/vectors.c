@@ -116,3 +116,49 @@ Status vector_repeat_list(Vector *scratch, const Values *items, size_t count, du
     if (type_is_text(items->type)) own_text(0, items->count, child);
     return ST_OK;
 }
+
+bool type_of_engine(duckdb_logical_type type, Type *out) {
+    char *alias = duckdb_logical_type_get_alias(type); /* as JSON has */
+    bool is_plain = !alias;
+    duckdb_free(alias);
+    for (*out = 0; is_plain && *out <= TYPE_TEXT; ++*out)
+        if (engine_type(*out) == duckdb_get_type_id(type)) return true;
+    return false;
+}
+
+static bool append_cells(Values *values, duckdb_vector vector, size_t rows, Arena *arena) {
+    size_t size = type_size(values->type);
+    const uint64_t *validity = duckdb_vector_get_validity(vector);
+    Text *cells = memcpy((char *)values->data + values->count * size,
+                         duckdb_vector_get_data(vector), rows * size);
+    uint8_t *valid = memset(values->valid + values->count, 1, rows);
+    values->count += rows;
+    for (size_t i = 0; validity && i < rows; i++)
+        if (!(valid[i] = validity[i / 64] >> i % 64 & 1)) memset((char *)cells + i * size, 0, size);
+    for (size_t i = 0; values->type == TYPE_TEXT && i < rows; i++) {
+        Text borrowed = cells[i];
+        if (!text_copy(arena, text_data(&borrowed), borrowed.size, &cells[i])) return false;
+    }
+    return true;
+}
+
+Status values_of_result(duckdb_result result, Arena *arena, Values *out, Error *err) {
+    size_t rows = duckdb_row_count(&result), count = duckdb_column_count(&result);
+    for (size_t i = 0; i < count; i++) {
+        Type type;
+        duckdb_logical_type own = duckdb_column_logical_type(&result, i);
+        bool is_plain = type_of_engine(own, &type);
+        duckdb_destroy_logical_type(&own);
+        if (!is_plain) return ST_UNSUPPORTED;
+        out[i] = (Values){type, 0, arena_alloc(arena, rows, type_size(type)),
+                          arena_alloc(arena, rows, 1)};
+        if (!out[i].data || !out[i].valid) return error_nomem(err);
+    }
+    bool is_whole = true;
+    for (duckdb_data_chunk chunk; is_whole && (chunk = duckdb_fetch_chunk(result));
+         duckdb_destroy_data_chunk(&chunk))
+        for (size_t i = 0; is_whole && i < count; i++)
+            is_whole = append_cells(&out[i], duckdb_data_chunk_get_vector(chunk, i),
+                                    duckdb_data_chunk_get_size(chunk), arena);
+    return is_whole && out->count == rows ? ST_OK : error_nomem(err);
+}

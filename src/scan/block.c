@@ -2,6 +2,7 @@
 #include "scan/block.h"
 
 #include "array/chunks.h"
+#include "scan/join_table.h"
 #include "scan/path_columns.h"
 
 uint64_t axes_cells(const Box *box, Axes axes) {
@@ -106,7 +107,7 @@ static Status open_slot(Block *block, uint32_t column, Slot *slot, Error *err) {
     const Collection *c = part->plan->collection;
     Type type = c->columns[column].type;
     if (slot->field && slot->field->kind != FIELD_ATTRIBUTE) TRY(attach(block, err));
-    if (slot->is_open) return ST_OK;
+    if (slot->is_open || column_is_joined(c, column)) return ST_OK;
     if (column >= c->table.column_count) {
         TRY(path_column_read(c, part->member, column, &part->arena, &slot->whole, err));
     } else if (!slot->field) {
@@ -167,22 +168,6 @@ static Status load_box(Block *block, const Slot *slot, const Box *grid, Type typ
     return arrange_values(block->arena, grid, slot->axes, first, strides, out, err);
 }
 
-/* Padding takes the first row, and is marked missing afterwards. */
-#define GATHER_ROWS(size)             \
-    for (size_t i = 0; i < rows; i++) \
-    memcpy(to + i * (size), from + (size_t)(MAX(positions[i], first) - first) * (size), size)
-
-KERNEL static void gather_rows(char *restrict to, const char *from, size_t size,
-                               const int64_t *positions, int64_t first, size_t rows) {
-    switch (size) { /* a constant size makes each copy one instruction */
-    case 1: GATHER_ROWS(1); break;
-    case 4: GATHER_ROWS(4); break;
-    case 8: GATHER_ROWS(8); break;
-    case 16: GATHER_ROWS(16); break;
-    default: GATHER_ROWS(size);
-    }
-}
-
 typedef struct {
     int64_t first, last; /* both negative if all is padding */
     bool is_padded;
@@ -219,9 +204,9 @@ static Status load_ragged(Block *block, const Slot *slot, Type type, Values *out
     *out = (Values){type, rows * width, arena_alloc(block->arena, rows * width, type_size(type)),
                     arena_alloc(block->arena, rows, width)};
     if (!out->data || !out->valid) return error_nomem(err);
-    gather_rows(out->data, stored.data, width * type_size(type), positions, reach.first, rows);
+    cells_gather(out->data, stored.data, width * type_size(type), positions, reach.first, rows);
     if (stored.valid)
-        gather_rows((char *)out->valid, (char *)stored.valid, width, positions, reach.first, rows);
+        cells_gather((char *)out->valid, (char *)stored.valid, width, positions, reach.first, rows);
     else if (reach.is_padded)
         memset(out->valid, 1, rows * width);
     else
@@ -240,6 +225,8 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
     TRY(block_slot(block, column, &slot, err));
     Type type = plan->collection->columns[column].type;
     cells->axes = slot->axes;
+    if (column_is_joined(plan->collection, column))
+        return join_table_read(block, column, cells, err);
     count_chunks(block, slot);
     if (slot->ragged_dimension >= 0) return load_ragged(block, slot, type, &cells->values, err);
     if (slot->field && slot->field->rank)
@@ -290,41 +277,47 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
     return ST_OK;
 }
 
-static Status compute(Block *block, Expression *expression, Bytes question, Cells *out,
-                      Error *err) {
+void block_describe(const Block *block, const Cells *cells, size_t count, Buffer *out) {
+    Axes axes = 0;
+    for (size_t i = 0; i < count; i++) axes |= cells[i].axes;
+    buffer_le(out, block->box.rank, 1);
+    for (size_t d = 0; d < block->box.rank; d++)
+        buffer_le(out, axes & AXIS(d) ? block->box.count[d] : 0, 8);
+    for (size_t i = 0; i < count; i++) {
+        buffer_le(out, cells[i].axes, sizeof cells->axes);
+        values_append_bytes(&cells[i].values, 0, cells[i].values.count, out);
+    }
+}
+
+static Status compute(Block *block, Expression *expression, Bytes question, Cells *columns,
+                      Cells *out, Error *err) {
     Values *inputs = ARENA_NEW(block->arena, Values, expression->column_count);
     out->values.data = arena_alloc(block->arena, out->values.count, type_size(out->values.type));
     if (!inputs || !out->values.data) return error_nomem(err);
     for (size_t i = 0; i < expression->column_count; i++) {
-        Cells spread = block->slots[block->part->plan->slot_of_column[expression->columns[i]]];
-        TRY(block_spread_cells(block, &spread, out->axes, err));
-        inputs[i] = spread.values;
+        TRY(block_spread_cells(block, &columns[i], out->axes, err));
+        inputs[i] = columns[i].values;
     }
     return expression_evaluate(expression, question, inputs, out->values.data, err);
 }
 
 Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err) {
-    const Cells *cells;
+    Cells *columns = ARENA_NEW(block->arena, Cells, expression->column_count);
+    if (!columns) return error_nomem(err);
     Axes axes = 0;
     for (size_t i = 0; i < expression->column_count; i++) {
+        const Cells *cells;
         TRY(block_column(block, expression->columns[i], &cells, err));
-        axes |= cells->axes;
+        axes |= (columns[i] = *cells).axes;
     }
     Buffer question = {0};
-    buffer_le(&question, block->box.rank, 1);
-    for (size_t d = 0; d < block->box.rank; d++)
-        buffer_le(&question, axes & AXIS(d) ? block->box.count[d] : 0, 8);
-    for (size_t i = 0; i < expression->column_count; i++) {
-        cells = &block->slots[block->part->plan->slot_of_column[expression->columns[i]]];
-        buffer_le(&question, cells->axes, sizeof cells->axes);
-        values_append_bytes(&cells->values, 0, cells->values.count, &question);
-    }
+    block_describe(block, columns, expression->column_count, &question);
     Bytes bytes = {question.data, question.size};
     Status st = buffer_status(&question, err);
     *out = (Cells){axes,
                    {expression_type(expression), axes_cells(&block->box, axes),
                     st ? NULL : (void *)expression_recall(expression, bytes), NULL}};
-    if (!st && !out->values.data) st = compute(block, expression, bytes, out, err);
+    if (!st && !out->values.data) st = compute(block, expression, bytes, columns, out, err);
     buffer_free(&question);
     return st;
 }

@@ -38,7 +38,7 @@ typedef struct {
 
 /* A column as one member stores it. */
 typedef struct {
-    const Field *field; /* NULL if the member lacks it, or it comes from the path */
+    const Field *field; /* NULL if the member lacks it, or it is joined or from the path */
     FieldReader reader;
     Axes axes;
     int ragged_dimension; /* the position among the field's of the one that is gathered, or -1 */
@@ -123,6 +123,8 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
  * *out as block_column gives it, if it is loaded already or is no plain array over the grid. */
 Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **decoding,
                     Error *err);
+/* Appends bytes that are equal only for equal cells over equal shapes. */
+void block_describe(const Block *block, const Cells *cells, size_t count, Buffer *out);
 /* The expression's numbers over the axes of its columns. */
 Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err);
 

@@ -62,8 +62,10 @@ typedef struct {
     /* The table's columns, then those that come from each member's path. */
     Column *columns;
     size_t column_count;
-    bool has_filename; /* as the last column */
+    uint32_t filename_end; /* one past the column that holds the path; or 0 */
     Share share;
+    struct JoinTable *joined; /* gives the columns from first_joined on; or NULL */
+    size_t first_joined;
 
     Container **containers;
     size_t container_count;

@@ -1,6 +1,6 @@
 /* Opening a member, and cutting its grid into blocks that follow its chunks and skip what the
  * coordinates rule out. */
-#include "scan/block.h"
+#include "scan/join_table.h"
 
 enum {
     MAX_READ_ONCE = 8 << 20, /* cells of a small column that are kept for all blocks */
@@ -21,6 +21,7 @@ Status plan_assign_slots(ScanPlan *plan, Arena *arena, Error *err) {
     if (!is_used || !plan->column_of_slot || !plan->slot_of_column) return error_nomem(err);
     for (size_t i = 0; i < plan->column_count; i++) is_used[plan->columns[i]] = true;
     if (plan->predicate) predicate_mark_columns(plan->predicate, is_used);
+    if (c->joined) join_table_mark_columns(c->joined, is_used);
     for (uint32_t column = 0; column < c->column_count; column++) {
         if (!is_used[column]) continue;
         plan->slot_of_column[column] = (uint32_t)plan->slot_count;
@@ -49,9 +50,16 @@ static Status measure_grid(Part *part, Reader *reader, Error *err) {
     return ST_OK;
 }
 
-static void describe_slot(const Part *part, const Field *field, Slot *slot) {
-    const uint64_t *lengths = part->plan->collection->summaries[part->member].lengths;
+static void describe_slot(const Part *part, uint32_t column, Slot *slot) {
+    const Collection *c = part->plan->collection;
+    const uint64_t *lengths = c->summaries[part->member].lengths;
+    const Field *field = collection_field(c, part->member, column);
     *slot = (Slot){.field = field, .ragged_dimension = -1};
+    if (column_is_joined(c, column)) {
+        slot->axes = join_table_axes(c->joined, part->member) & part->axes;
+        slot->is_small = true;
+        return;
+    }
     double cells = 1;
     for (size_t i = 0; field && i < field->rank; i++) {
         uint32_t dimension = field->dimensions[i];
@@ -99,7 +107,7 @@ static Status choose_granule(Block *block, size_t *row_bytes, Error *err) {
     for (size_t d = 0; d < rank; d++) joint[d] = largest[d] = 1;
     for (size_t i = 0; i < plan->slot_count; i++) {
         const Slot *slot = &part->slots[i];
-        if (slot->is_read_once && slot->ragged_dimension < 0) continue;
+        if (!slot->field || (slot->is_read_once && slot->ragged_dimension < 0)) continue;
         TRY(block_slot(block, plan->column_of_slot[i], &slot, err));
         *row_bytes += MAX(slot->reader.stored_cell_size, type_size(slot->field->type));
         if (slot->is_read_once) continue;
@@ -239,8 +247,7 @@ Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err) {
     if (!(part->slots = arena_alloc(&part->arena, plan->slot_count, sizeof(Slot))))
         return error_nomem(err);
     for (size_t i = 0; i < plan->slot_count; i++) {
-        describe_slot(part, collection_field(c, part->member, plan->column_of_slot[i]),
-                      &part->slots[i]);
+        describe_slot(part, plan->column_of_slot[i], &part->slots[i]);
         part->used_axes |= part->slots[i].axes;
     }
     Block block = {.part = part, .reader = reader, .arena = scratch};

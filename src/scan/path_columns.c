@@ -68,7 +68,7 @@ Status path_columns_add(Collection *c, Error *err) {
     if (!options->adds_filename) return ST_OK;
     if (find_column(c, 0, "filename", strlen("filename")))
         return error_set(err, ST_INVALID, "filename := true: the files have a column of that name");
-    c->has_filename = true;
+    c->filename_end = (uint32_t)c->column_count + 1;
     return add_column(c, "filename", strlen("filename"), TYPE_TEXT, err);
 }
 
@@ -88,7 +88,7 @@ static char *percent_decode(KeyFolder folder, Arena *arena) {
 Status path_column_read(const Collection *c, size_t member, size_t column, Arena *arena,
                         Values *out, Error *err) {
     const char *text = c->paths[member];
-    if (!c->has_filename || column + 1 < c->column_count) {
+    if (column + 1 != c->filename_end) {
         KeyFolder found = {0};
         for (KeyFolder folder; key_folder_next(&text, &folder);)
             if (spells(c->columns[column].name, folder.key, folder.key_length)) found = folder;

@@ -94,7 +94,7 @@ static bool is_worth_a_segment(const Part *part, const Reduction *reduction, siz
         return false;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
         const Slot *slot = &part->slots[part->plan->slot_of_column[reduction->key_columns[k]]];
-        if (slot->axes & AXIS(axis) && (!type_is_numeric(slot->field->type) ||
+        if (slot->axes & AXIS(axis) && (!slot->field || !type_is_numeric(slot->field->type) ||
                                         strcmp(slot->field->name, dimension->name) != 0))
             return false;
     }

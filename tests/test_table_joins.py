@@ -1,0 +1,102 @@
+"""The scan joins a grid with a subquery or a table, and gives what the engine's join does."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from harness import Server
+from test_aligned_joins import LAT, LON, write
+
+DAYS = range(0, 65, 5)
+U = "'u/*.nc'"
+PLANE = "USING (lat, lon)"
+TOPS = f"(SELECT lat, lon, max(u) AS m FROM {U} GROUP BY ALL)"
+MONTHS = f"(SELECT month(time) AS k, lat AS y, lon AS x, max(u) AS m FROM {U} GROUP BY ALL)"
+MASK = "(FROM 'mask.nc' WHERE m > 9)"
+SUMS = "SELECT time, count(*), sum(u * m), count(m + lon) FROM {} GROUP BY time"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tables")
+    for day in DAYS:
+        lon = LON + 1 if day == 10 else np.r_[np.nan, LON[1:]] if day == 20 else LON
+        write(root / f"u/{day}.nc", "u", {"time": [day], "lat": LAT, "lon": lon}, (1, 40, 400), seed=day)
+    write(root / "mask.nc", "m", {"lon": LON[::-1], "lat": LAT})
+    write(root / "single.nc", "m", {"lat": LAT, "lon": LON})
+    return root
+
+
+@pytest.fixture(scope="module")
+def servers(root):
+    with Server(root) as fast, Server(root, PHAROS_ENABLE_REDUCTIONS="false") as plain:
+        for server in (fast, plain):
+            server.query(f"CREATE MATERIALIZED VIEW tops AS FROM {TOPS}", server.admin)
+        yield fast, plain
+
+
+@pytest.mark.parametrize(
+    ("sql", "joins"),
+    [
+        (SUMS.format(f"{U} JOIN {TOPS} {PLANE}"), 1),
+        (SUMS.format(f"{U} JOIN tops {PLANE} WHERE lat > 20 AND m < 24"), 1),
+        (SUMS.format(f"{MASK} JOIN {U} {PLANE}"), 1),
+        (SUMS.format(f"{U} LEFT JOIN {MASK} {PLANE}"), 1),
+        (SUMS.format(f"{U} JOIN (FROM 'single.nc' WHERE m > 9) {PLANE}"), 1),
+        (SUMS.format(f"{U} JOIN {MONTHS} ON k = month(time) AND lat = y AND x = lon"), 1),
+        (SUMS.format(f"{U} JOIN (FROM {MONTHS} WHERE k = 3) ON y = -lat AND x = lon"), 1),
+        (SUMS.format(f"{U} JOIN (SELECT time, min(u) + 1 AS m FROM {U} GROUP BY 1) USING (time)"), 1),
+        (f"WITH c(y, x, m) AS {TOPS} " + SUMS.format(f"{U} JOIN c ON lat = y AND lon = c.x"), 1),
+        (f"SELECT lat, lon, count(*) FILTER (u = m) FROM {U} JOIN tops {PLANE} GROUP BY ALL", 1),
+        (f"SELECT a.lon, b.lon, m FROM {U} a LEFT JOIN {MASK} b {PLANE} WHERE a.lat = 0", 1),
+        (f"SELECT DISTINCT lon FROM {U} LEFT JOIN {MASK} {PLANE} WHERE m IS NULL AND lat = 1", 1),
+        (
+            f"""SELECT zone, max(u), count(*) FROM {U} JOIN
+            (SELECT lat, lon, 'the zone of number ' || nullif(m, 10) AS zone FROM {MASK}) {PLANE}
+            GROUP BY zone""",
+            1,
+        ),
+        (
+            f"""SELECT filename, sum(m) FROM read_netcdf({U}, filename := true) JOIN
+            (SELECT ".title" AS name, max(u) AS m FROM {U} GROUP BY 1) ON ".title" = name GROUP BY 1""",
+            1,
+        ),
+        (
+            f"""SELECT count(*) FROM {U} JOIN (SELECT lat, lon, max(a.u - b.u) AS m
+            FROM {U} a JOIN 'u/5.nc' b {PLANE} GROUP BY ALL) {PLANE} WHERE u > m""",
+            1,
+        ),
+        # The rest are left to the engine.
+        (SUMS.format(f"{U} JOIN (FROM {MONTHS} WHERE x < 9) ON lat = y AND x = lon"), 0),
+        (SUMS.format(f"{MASK} LEFT JOIN {U} {PLANE}"), 0),
+        (SUMS.format(f"{U} JOIN (FROM tops WHERE lon < 9) {PLANE}"), 0),
+        (SUMS.format(f"{U} JOIN (SELECT DISTINCT m FROM {MASK}) ON u = m"), 0),
+        (SUMS.format(f"{U} JOIN (SELECT lat::INT AS lat, lon, m FROM {MASK}) {PLANE}"), 0),
+        (SUMS.format(f"{U} JOIN (SELECT lat, lon, m::DECIMAL AS m FROM {MASK}) {PLANE}"), 0),
+        (f"WITH c AS {TOPS} SELECT count(*) FROM {U} JOIN c {PLANE} WHERE m IN (SELECT m FROM c)", 0),
+        (f"WITH a AS {MASK}, c AS (FROM a) " + SUMS.format(f"{U} JOIN c {PLANE}"), 0),
+        (f"SELECT tops.* FROM {U} JOIN tops {PLANE} WHERE lat = 0 AND lon = 9", 0),
+    ],
+)
+def test_the_scan_joins_as_the_engine_does(servers, sql, joins):
+    found, expected = (server.query(sql) for server in servers)
+    assert found.schema == expected.schema and len(found)
+    order = [(str(n), "ascending") for n in range(found.num_columns)]
+    found, expected = (t.rename_columns([n for n, _ in order]).sort_by(order) for t in (found, expected))
+    assert found == expected
+    assert sum("with a table" in plan for _, plan in servers[0].rows(f"EXPLAIN {sql}")) == joins
+
+
+def test_monthly_anomalies_agree_with_xarray(root, servers):
+    sql = f"""WITH c AS (SELECT month(time) AS k, lat, lon, avg(u) AS m FROM {U} GROUP BY ALL)
+        SELECT avg(abs(u - m)) FROM {U} d JOIN c ON month(time) = k AND d.lat = c.lat AND d.lon = c.lon
+        GROUP BY time ORDER BY time"""
+    days = [xr.load_dataset(root / f"u/{day}.nc")["u"] for day in DAYS]
+    u = xr.concat([day.sel(lon=day.lon.notnull()) for day in days], "time", join="outer")
+    anomalies = u.groupby("time.month") - u.groupby("time.month").mean()
+    np.testing.assert_allclose(np.ravel(servers[0].rows(sql)), abs(anomalies).mean(["lat", "lon"]))
+
+
+def test_a_failure_in_the_other_side_is_the_engines(servers):
+    side = "(SELECT lat, lon, ('x' || m)::INT AS m FROM 'mask.nc')"
+    for server in servers:
+        assert "Could not convert" in server.failure(SUMS.format(f"{U} JOIN {side} {PLANE}"))
