@@ -80,6 +80,14 @@ def test_the_first_table_of_a_chain_prunes_the_later_ones(servers, first, chunks
     assert re.findall(r"chunks_read=(\d+)", plans) == [str(chunks)] * 2
 
 
+@pytest.mark.parametrize("limit", ["ORDER BY x LIMIT 2", "LIMIT 500"])
+def test_the_first_rows_of_a_table_leave_a_filter_its_effect(servers, limit):
+    first = f"(FROM stations {limit}) s"
+    sql = f"SELECT v, name, s.x FROM 'grid.nc' g JOIN {first} USING (y) WHERE g.x = 0 ORDER BY v"
+    assert servers[0].rows(sql) == servers[1].rows(sql)
+    assert "chunks_read=8\n" in "".join(plan for _, plan in servers[0].rows(f"EXPLAIN ANALYZE {sql}"))
+
+
 def test_keys_may_come_from_a_cte(servers):
     sql = "WITH s AS (FROM stations WHERE x < 2) SELECT v FROM 'grid.nc' JOIN s USING (y, x)"
     assert servers[0].rows(sql) == [(SIDE + 15,)]

@@ -39,9 +39,7 @@ static json_t *expression_from(Bounds *bounds, const char *sql, Parts asked, Par
         early_fill_in(early, sql, asked, &tree) || tree_has(tree, names_cte))
         return NULL;
     duckdb_result result = {0};
-    sql = early_run(early, (EarlyQuery){tree, 1, asked.test}, &result)
-              ? early_first_cell(early, &result)
-              : NULL;
+    sql = early_run(early, tree, asked.test, &result) ? early_first_cell(early, &result) : NULL;
     duckdb_destroy_result(&result);
     if (!sql || early_fill_in(early, sql, answered, &tree)) return NULL;
     bounds->has_changed = true;

@@ -1,7 +1,5 @@
 #include "engine/early.h"
 
-#include <inttypes.h>
-
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/tree.h"
@@ -64,26 +62,23 @@ static const char *optimize(Early *early, json_t *tree, bool must_reduce) {
 
 /* The calls from this one on are planned afresh for the query, and get the statement's plan back.
  */
-static bool run_beside(Early *early, Call *call, EarlyQuery query, duckdb_result *out) {
+static bool run_beside(Early *early, Call *call, json_t *tree, bool must_reduce,
+                       duckdb_result *out) {
     if (!call) {
-        const char *sql = optimize(early, query.tree, query.must_reduce);
-        /* Only now: the engine cannot show the plan of a stored table under a LIMIT. */
-        if (sql)
-            sql = arena_printf(&early->session->statement_arena, "FROM (%s\n) LIMIT %" PRIu64, sql,
-                               query.most_rows);
+        const char *sql = optimize(early, tree, must_reduce);
         return sql && early_query(early, sql, out);
     }
     CallPlan kept = call->plan;
     call->plan = (CallPlan){0};
-    bool has_run = run_beside(early, call->next, query, out);
+    bool has_run = run_beside(early, call->next, tree, must_reduce, out);
     call->plan = kept;
     return has_run;
 }
 
-bool early_run(Early *early, EarlyQuery query, duckdb_result *out) {
-    query.tree = json_deep_copy(query.tree); /* which a reduction may change */
-    return session_keep_json(early->session, query.tree) &&
-           run_beside(early, early->session->calls, query, out);
+bool early_run(Early *early, const json_t *tree, bool must_reduce, duckdb_result *out) {
+    json_t *copy = json_deep_copy(tree); /* which a reduction may change */
+    return session_keep_json(early->session, copy) &&
+           run_beside(early, early->session->calls, copy, must_reduce, out);
 }
 
 const char *early_first_cell(Early *early, duckdb_result *result) {

@@ -28,20 +28,15 @@ typedef struct {
     Error *err;
 } Early;
 
-typedef struct {
-    json_t *tree;
-    uint64_t most_rows;
-    bool must_reduce; /* only then is it sure to meet the same rows as the statement */
-} EarlyQuery;
-
 /* Whether the statement reads so many rows that such queries pay, and they are sure to be right. */
 bool early_may_gain(const Session *session, const json_t *tree);
 /* The tree of a text, which dies with the statement. A NULL text is out of memory. */
 Status early_fill_in(Early *early, const char *sql, Parts parts, json_t **out);
 /* Both give whether it has run. The caller zeroes *out, and destroys it either way. */
 bool early_query(Early *early, const char *sql, duckdb_result *out);
-/* With pruning and reductions. */
-bool early_run(Early *early, EarlyQuery query, duckdb_result *out);
+/* With pruning and reductions. Only a reduced query is sure to meet the same rows as the statement.
+ */
+bool early_run(Early *early, const json_t *tree, bool must_reduce, duckdb_result *out);
 /* As text, which dies with the statement. NULL if there is none. */
 const char *early_first_cell(Early *early, duckdb_result *result);
 /* Starts the transaction anew after a failure, since the statement itself may never meet the row

@@ -53,7 +53,8 @@ static Status confine(Engine *engine, Error *err) {
         buffer_puts(&sql, ",");
     }
     buffer_puts(&sql, "]; SET allowed_configs = ['checkpoint_threshold', 'memory_limit',"
-                      "'prefetch_all_parquet_files'];"
+                      "'prefetch_all_parquet_files', 'late_materialization_max_rows',"
+                      "'preserve_insertion_order'];"
                       "SET enable_external_access = false; SET lock_configuration = true");
     Status st = buffer_status(&sql, err);
     if (!st) st = connection_run(engine->installer, buffer_text(&sql), err);

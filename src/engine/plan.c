@@ -154,9 +154,27 @@ static Stream read_operator(Walk *walk, const json_t *node) {
     return (Stream){0};
 }
 
+/* The engine cannot show a plan that reads a table's first rows in two passes. */
+static Status plan_in_one_pass(Session *session, const char *sql, json_t **out, Error *err) {
+    Status st = connection_run(session->connection,
+                               "SET SESSION late_materialization_max_rows = 0;"
+                               "SET SESSION preserve_insertion_order = false",
+                               err);
+    if (!st) st = session_serialize_plan(session, sql, true, out, err);
+    /* Rows must never lose their order. */
+    if (connection_run(session->connection,
+                       "RESET SESSION late_materialization_max_rows;"
+                       "RESET SESSION preserve_insertion_order",
+                       &(Error){{0}}))
+        session_cancel(session);
+    return st;
+}
+
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err) {
     *out = (Plan){0};
     Status st = session_serialize_plan(session, sql, optimizes, &out->tree, err);
+    if (st && strstr(err->text, "inequal num bindings"))
+        st = plan_in_one_pass(session, sql, &out->tree, err);
     if (st && session->failure) return session_failure(session, NULL, err);
     session->failure = ST_OK;
     TRY(st);

@@ -167,7 +167,7 @@ static Status run_other(TableJoining *t) {
     Buffer sql = {0};
     for (size_t i = 0; i < other->column_count; i++)
         buffer_printf(&sql, "%s#%u", i ? ", " : "SELECT ", other->columns[i] + 1);
-    buffer_puts(&sql, " FROM " SIDE_PART);
+    buffer_printf(&sql, " FROM " SIDE_PART " LIMIT %zu", (size_t)most);
     json_t *tree;
     Status st = early_fill_in(early, sql.failed ? NULL : buffer_text(&sql),
                               (Parts){.side = t->source}, &tree);
@@ -177,8 +177,7 @@ static Status run_other(TableJoining *t) {
     if (!(t->join.columns = columns)) return error_nomem(early->err);
     t->join.column_count = other->column_count;
     duckdb_result result = {0};
-    st = early_run(early, (EarlyQuery){tree, most, false}, &result) &&
-                 duckdb_row_count(&result) < most &&
+    st = early_run(early, tree, false, &result) && duckdb_row_count(&result) < most &&
                  (duckdb_row_count(&result) >= MANY_ROWS || tree_has(t->source, reads_arrays))
              ? values_of_result(result, rewrite->arena, columns, early->err)
              : ST_UNSUPPORTED;
