@@ -24,13 +24,14 @@ include(cmake/libraries.cmake)
 include(cmake/web.cmake)
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
-list(FILTER SOURCES EXCLUDE REGEX "/src/cli/")
+# Only the program replaces the allocators of C++: a library leaves those of its host alone.
+list(FILTER SOURCES EXCLUDE REGEX "/src/(cli/|engine/allocators)")
 add_library(core STATIC ${SOURCES})
 target_include_directories(core PUBLIC include src ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(core PUBLIC libraries)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(pharos ${CLI_SOURCES})
+add_executable(pharos ${CLI_SOURCES} src/engine/allocators.c)
 target_link_libraries(pharos $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)
 
 if(NOT SANITIZE)

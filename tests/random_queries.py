@@ -19,9 +19,11 @@ ODD_NUMBERS = (
     *(str(2**64 - 1), str(2**63 - 1), str(-(2**63))),
 )
 REALS = ("FLOAT", "DOUBLE")
+PAIRS = ["corr", "covar_pop", "covar_samp", "regr_slope", "regr_intercept", "regr_r2"]
 FORMULAS = (
     "{a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; -{a}; abs({a}); sqrt({a}); pow({a}, 2); "
-    "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); {a} * ({p})::INT::FLOAT; "
+    "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); "
+    "{a} * ({p})::INT::FLOAT; "
     "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"
 )
 EXPRESSIONS = {
@@ -199,7 +201,7 @@ class Writer:
     def aggregate_of_formulas(self):
         only = f" FILTER (WHERE {self.predicate(1)})" if self.chance(0.3) else ""
         test, extreme = self.predicate(1), self.pick(["min", "max", "count"])
-        pair = self.pick("corr covar_pop covar_samp regr_slope regr_intercept regr_r2".split())
+        pair = self.pick(PAIRS)
         y, x = self.random.sample(["sst", "temp", "lat", "month(time)", "lon * 2"], 2)
         forms = [
             (f"{extreme}({self.formula(['sst', 'temp', 'wild'])})", EXACT),

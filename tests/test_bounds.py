@@ -63,7 +63,8 @@ def test_a_subquery_fails_as_it_would_by_itself(servers):
 def test_a_cte_is_never_taken_for_a_file_or_a_system_view(servers):
     for name, column in ("other.csv", "t"), ("pg_settings", "name"):
         sql = f"""WITH "{name}" AS (SELECT 3 AS {column}) SELECT count(v) FROM {GRIDS}
-            WHERE y = (SELECT count({column}) + max(length({column}::VARCHAR)) FROM "{name}") * 100"""
+            WHERE y = 100 * (SELECT count({column}) + max(length({column}::VARCHAR))
+            FROM "{name}")"""
         assert servers[0].rows(sql) == [(DAYS * SIDE,)]
 
 

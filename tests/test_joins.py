@@ -85,7 +85,9 @@ def test_the_first_rows_of_a_table_leave_a_filter_its_effect(servers, limit):
     first = f"(FROM stations {limit}) s"
     sql = f"SELECT v, name, s.x FROM 'grid.nc' g JOIN {first} USING (y) WHERE g.x = 0 ORDER BY v"
     assert servers[0].rows(sql) == servers[1].rows(sql)
-    assert "chunks_read=8\n" in "".join(plan for _, plan in servers[0].rows(f"EXPLAIN ANALYZE {sql}"))
+    assert "chunks_read=8\n" in "".join(
+        plan for _, plan in servers[0].rows(f"EXPLAIN ANALYZE {sql}")
+    )
 
 
 def test_keys_may_come_from_a_cte(servers):

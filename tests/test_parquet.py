@@ -255,7 +255,10 @@ def test_filters_skip_row_groups_in_a_bucket(tmp_path, writer):
 
 def every_kind(count):
     generator = np.random.default_rng(6)
-    n, gaps = generator.integers(0, 9, count) + np.arange(count) // 50, generator.random(count) < 0.2
+    n, gaps = (
+        generator.integers(0, 9, count) + np.arange(count) // 50,
+        generator.random(count) < 0.2,
+    )
     return pa.table(
         {
             "row": np.arange(count),
@@ -311,7 +314,9 @@ def test_damage_in_tiny_row_groups_never_shifts_rows(root, server):
         (root / f"groups-{number}.parquet").write_bytes(content)
         response = server.post(f"SELECT count_if(#1 != #2) FROM 'groups-{number}.parquet'")
         refused += not response.ok
-        assert not response.ok or pa.ipc.open_stream(response.content).read_all()[0][0].as_py() <= 10
+        assert (
+            not response.ok or pa.ipc.open_stream(response.content).read_all()[0][0].as_py() <= 10
+        )
     assert refused > 10
 
 

@@ -178,7 +178,9 @@ COVARIANCE = ((STACK - STACK.mean(axis=0)) * (ELAPSED - ELAPSED.mean(axis=0))).m
         (
             "regr_intercept(sst, lon)",
             "time",
-            np.ma.array([np.ma.polyfit(np.tile(LON.astype(float), LATS), d.ravel(), 1)[1] for d in STACK]),
+            np.ma.array(
+                [np.ma.polyfit(np.tile(LON.astype(float), LATS), d.ravel(), 1)[1] for d in STACK]
+            ),
         ),
         ("stddev(sst)", "-lat, lon", STACK.std(axis=0, ddof=1)),
         ("count(sst)", "floor(lon / 5)", STACK.reshape(-1, 40, 10).count(axis=(0, 2))),

@@ -20,7 +20,13 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("tables")
     for day in DAYS:
         lon = LON + 1 if day == 10 else np.r_[np.nan, LON[1:]] if day == 20 else LON
-        write(root / f"u/{day}.nc", "u", {"time": [day], "lat": LAT, "lon": lon}, (1, 40, 400), seed=day)
+        write(
+            root / f"u/{day}.nc",
+            "u",
+            {"time": [day], "lat": LAT, "lon": lon},
+            (1, 40, 400),
+            seed=day,
+        )
     write(root / "mask.nc", "m", {"lon": LON[::-1], "lat": LAT})
     write(root / "single.nc", "m", {"lat": LAT, "lon": LON})
     return root
@@ -44,7 +50,12 @@ def servers(root):
         (SUMS.format(f"{U} JOIN (FROM 'single.nc' WHERE m > 9) {PLANE}"), 1),
         (SUMS.format(f"{U} JOIN {MONTHS} ON k = month(time) AND lat = y AND x = lon"), 1),
         (SUMS.format(f"{U} JOIN (FROM {MONTHS} WHERE k = 3) ON y = -lat AND x = lon"), 1),
-        (SUMS.format(f"{U} JOIN (SELECT time, min(u) + 1 AS m FROM {U} GROUP BY 1) USING (time)"), 1),
+        (
+            SUMS.format(
+                f"{U} JOIN (SELECT time, min(u) + 1 AS m FROM {U} GROUP BY 1) USING (time)"
+            ),
+            1,
+        ),
         (f"WITH c(y, x, m) AS {TOPS} " + SUMS.format(f"{U} JOIN c ON lat = y AND lon = c.x"), 1),
         (f"SELECT lat, lon, count(*) FILTER (u = m) FROM {U} JOIN tops {PLANE} GROUP BY ALL", 1),
         (f"SELECT a.lon, b.lon, m FROM {U} a LEFT JOIN {MASK} b {PLANE} WHERE a.lat = 0", 1),
@@ -57,7 +68,8 @@ def servers(root):
         ),
         (
             f"""SELECT filename, sum(m) FROM read_netcdf({U}, filename := true) JOIN
-            (SELECT ".title" AS name, max(u) AS m FROM {U} GROUP BY 1) ON ".title" = name GROUP BY 1""",
+            (SELECT ".title" AS name, max(u) AS m FROM {U} GROUP BY 1)
+            ON ".title" = name GROUP BY 1""",
             1,
         ),
         (
@@ -72,7 +84,11 @@ def servers(root):
         (SUMS.format(f"{U} JOIN (SELECT DISTINCT m FROM {MASK}) ON u = m"), 0),
         (SUMS.format(f"{U} JOIN (SELECT lat::INT AS lat, lon, m FROM {MASK}) {PLANE}"), 0),
         (SUMS.format(f"{U} JOIN (SELECT lat, lon, m::DECIMAL AS m FROM {MASK}) {PLANE}"), 0),
-        (f"WITH c AS {TOPS} SELECT count(*) FROM {U} JOIN c {PLANE} WHERE m IN (SELECT m FROM c)", 0),
+        (
+            f"""WITH c AS {TOPS} SELECT count(*) FROM {U} JOIN c {PLANE}
+            WHERE m IN (SELECT m FROM c)""",
+            0,
+        ),
         (f"WITH a AS {MASK}, c AS (FROM a) " + SUMS.format(f"{U} JOIN c {PLANE}"), 0),
         (f"SELECT tops.* FROM {U} JOIN tops {PLANE} WHERE lat = 0 AND lon = 9", 0),
     ],
@@ -81,14 +97,17 @@ def test_the_scan_joins_as_the_engine_does(servers, sql, joins):
     found, expected = (server.query(sql) for server in servers)
     assert found.schema == expected.schema and len(found)
     order = [(str(n), "ascending") for n in range(found.num_columns)]
-    found, expected = (t.rename_columns([n for n, _ in order]).sort_by(order) for t in (found, expected))
+    found, expected = (
+        t.rename_columns([n for n, _ in order]).sort_by(order) for t in (found, expected)
+    )
     assert found == expected
     assert sum("with a table" in plan for _, plan in servers[0].rows(f"EXPLAIN {sql}")) == joins
 
 
 def test_monthly_anomalies_agree_with_xarray(root, servers):
     sql = f"""WITH c AS (SELECT month(time) AS k, lat, lon, avg(u) AS m FROM {U} GROUP BY ALL)
-        SELECT avg(abs(u - m)) FROM {U} d JOIN c ON month(time) = k AND d.lat = c.lat AND d.lon = c.lon
+        SELECT avg(abs(u - m)) FROM {U} d
+        JOIN c ON month(time) = k AND d.lat = c.lat AND d.lon = c.lon
         GROUP BY time ORDER BY time"""
     days = [xr.load_dataset(root / f"u/{day}.nc")["u"] for day in DAYS]
     u = xr.concat([day.sel(lon=day.lon.notnull()) for day in days], "time", join="outer")

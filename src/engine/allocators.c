@@ -41,6 +41,7 @@ static _Noreturn void throw_bad_alloc(void) {
 
 typedef struct {
     uintptr_t callee; /* the last function that was not ours */
+    int depth;        /* how many were not */
     bool is_caught;
 } Climb;
 
@@ -49,13 +50,16 @@ static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *cont
     uintptr_t function = _Unwind_GetRegionStart(frame), callee = climb->callee;
     if (function < (uintptr_t)program_start || function >= (uintptr_t)program_end) {
         climb->callee = function;
+        climb->depth++;
         return _URC_NO_REASON;
     }
     if (!callee) return _URC_NO_REASON;
-    climb->is_caught = callee == (uintptr_t)duckdb_prepare || callee == (uintptr_t)duckdb_query ||
-                       callee == (uintptr_t)duckdb_pending_execute_task ||
-                       callee == (uintptr_t)duckdb_execute_pending ||
-                       callee == (uintptr_t)duckdb_fetch_chunk;
+    bool catches = callee == (uintptr_t)duckdb_prepare || callee == (uintptr_t)duckdb_query ||
+                   callee == (uintptr_t)duckdb_pending_execute_task ||
+                   callee == (uintptr_t)duckdb_execute_pending ||
+                   callee == (uintptr_t)duckdb_fetch_chunk;
+    /* These make their own handles before they begin to catch. */
+    climb->is_caught = catches && climb->depth > 1;
     return _URC_END_OF_STACK;
 }
 

@@ -99,6 +99,7 @@ typedef struct {
 
 #define ARGO "read_netcdf('argo/*.nc')"
 #define SST "read_netcdf('sst/*.nc')"
+#define LARGE "read_zarr('large.zarr')"
 #define CASTS "SELECT JULD, LATITUDE, LONGITUDE, PRES, TEMP, TEMP_QC FROM " ARGO " WHERE PRES < 30"
 #define CELLS "SELECT time, lat, lon, sst FROM " SST " WHERE lat < 31 AND time < '2023-03-01'"
 
@@ -108,6 +109,12 @@ static const Case cases[] = {
          "SELECT year(time), sum(lat), max(sst), count(*) FROM " SST
          " WHERE lat BETWEEN 20 AND 40 AND lon IN (-10.5, 1.5) OR sst > 25 GROUP BY 1 ORDER BY 1"},
     {.sql = "SELECT max(sst), 7 / 2, '2020-01-01'::TIMESTAMP FROM read_hdf5('sst/sst_2023.nc')"},
+    {.sql = "SELECT lat, count(*) FILTER (WHERE abs(sst) > 20), round(regr_slope(sst, lon), 5)"
+            " FROM " SST " WHERE sst * 2 > lat GROUP BY 1 ORDER BY 1"},
+    {.sql = "SELECT count(*), count(v) FROM " LARGE " WHERE k = (SELECT max(a) FROM t)"},
+    {.sql = "SELECT k, v FROM " LARGE " ORDER BY k DESC LIMIT 2"},
+    {.sql = "SELECT count(v), sum(w) FROM " LARGE
+            " JOIN (SELECT a::UTINYINT AS k, a * 0.5e0 AS w FROM t) USING (k)"},
     {.sql = "FROM read_netcdf_schema('sst/*.nc')"},
     {.sql = "FROM read_zarr('grid.zarr') WHERE t > 1"},
     {.sql = "FROM read_tiff('image.tif')"},
@@ -227,6 +234,24 @@ static void write_text(const char *path, const char *text) {
     write_file(path, text, strlen(text));
 }
 
+static void write_zarr_array(const char *store, const char *name, const char *dimensions,
+                             const char *shape, const char *chunks) {
+    char path[PATH_MAX], text[256];
+    snprintf(path, sizeof path, "%s/%s", store, name);
+    assert_int_equal(folder_make(path, &(Error){""}), ST_OK);
+    snprintf(path, sizeof path, "%s/.zgroup", store);
+    write_text(path, "{\"zarr_format\": 2}");
+    snprintf(path, sizeof path, "%s/%s/.zattrs", store, name);
+    snprintf(text, sizeof text, "{\"_ARRAY_DIMENSIONS\": [%s], \"units\": \"K\"}", dimensions);
+    write_text(path, text);
+    snprintf(path, sizeof path, "%s/%s/.zarray", store, name);
+    snprintf(text, sizeof text,
+             "{\"zarr_format\": 2, \"shape\": [%s], \"chunks\": [%s], \"dtype\": \"|u1\","
+             "\"compressor\": null, \"filters\": null, \"fill_value\": 9, \"order\": \"C\"}",
+             shape, chunks);
+    write_text(path, text);
+}
+
 /* The formats that no statement writes. */
 static void write_files(void) {
     enum { PIXELS = 86, SHORT = 3 };
@@ -239,13 +264,11 @@ static void write_files(void) {
         0, 0, 11, 12, 13, 14};
     // clang-format on
     write_file("image.tif", tiff, sizeof tiff);
-    assert_int_equal(folder_make("grid.zarr/t", &(Error){""}), ST_OK);
-    write_text("grid.zarr/.zgroup", "{\"zarr_format\": 2}");
-    write_text("grid.zarr/t/.zattrs", "{\"_ARRAY_DIMENSIONS\": [\"x\"], \"units\": \"K\"}");
-    write_text("grid.zarr/t/.zarray",
-               "{\"zarr_format\": 2, \"shape\": [6], \"chunks\": [4], \"dtype\": \"|u1\","
-               "\"compressor\": null, \"filters\": null, \"fill_value\": 9, \"order\": \"C\"}");
+    write_zarr_array("grid.zarr", "t", "\"x\"", "6", "4");
     write_text("grid.zarr/t/0", "\1\2\3\4");
+    write_zarr_array("large.zarr", "k", "\"k\"", "6", "6");
+    write_text("large.zarr/k/0", "\1\2\3\4\5\6");
+    write_zarr_array("large.zarr", "v", "\"k\", \"y\"", "6, 100000", "1, 100000");
     write_text("casts.txt",
                "//<DataVariable>label=\"Depth [m]\" value_type=\"FLOAT\"</DataVariable>\n"
                "Cruise\tStation\tType\tyyyy-mm-ddThh:mm:ss.sss\t"
