@@ -154,9 +154,10 @@ static Status write_result(void *context, BundleWriter *writer, Error *err) {
     }
 }
 
-/* The format and pattern of `[SELECT *] FROM read_<format>('pattern')`; NULL for any other query.
- */
-static const Format *whole_files(Query *query, const char *select, const char **pattern) {
+/* The format and pattern of `[SELECT *] FROM read_<format>('pattern')`. Any other query leaves
+ * `from` as it is. */
+static Status whole_files(Query *query, const char *select, const Format **from,
+                          const char **pattern, Error *err) {
     Parser parser = {.query = query, .at = select, .err = &(Error){{0}}};
     parser_accept(&parser, "SELECT *");
     parser_expect(&parser, "FROM");
@@ -164,13 +165,13 @@ static const Format *whole_files(Query *query, const char *select, const char **
     parser_expect(&parser, "(");
     *pattern = parser_string(&parser, "");
     parser_expect(&parser, ")");
-    if (parser_finish(&parser)) return NULL;
-    for (const Format *const *format = formats; *format; format++)
+    if (parser_finish(&parser)) return parser.status == ST_NOMEM ? error_nomem(err) : ST_OK;
+    for (const Format *const *format = formats; *format && !*from; format++)
         if (!strncasecmp(function, "read_", 5) &&
             !strncasecmp(function + 5, (*format)->name, strlen((*format)->name)) &&
             !strcasestr(function, "_schema"))
-            return *format;
-    return NULL;
+            *from = *format;
+    return ST_OK;
 }
 
 static Status count_rows(Query *query, const char *select, uint64_t *out, Error *err) {
@@ -209,7 +210,8 @@ Status copy_to_bundle(Query *query, const char *select, const Packer *packer, co
                              &query->converting};
     TRY(take_options(options, &conversion.replace, err));
     const char *pattern;
-    const Format *from = whole_files(query, select, &pattern);
+    const Format *from = NULL;
+    TRY(whole_files(query, select, &from, &pattern, err));
     Table table = {.query = query, .select = select};
     Status st = from ? count_rows(query, select, &table.count, err)
                      : convert_with(&conversion, write_result, &table, err);
