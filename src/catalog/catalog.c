@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/folder.h"
+#include "base/json.h"
 
 /* Raise it when a record or a table changes shape, and convert the older ones in load. */
 #define FORMAT_VERSION "1"
@@ -206,7 +207,7 @@ Status change_put(Change *change, RecordKind kind, const char *name, json_t *rec
                             "DELETE FROM beacon.pharos.records WHERE kind = $1 AND name = $2", row,
                             2, NULL, err));
     if (!record || json_is_false(json_object_get(record, "persistent"))) return ST_OK;
-    char *body = json_dumps(record, JSON_COMPACT);
+    char *body = json_compact(record);
     if (!(row[2] = body)) return error_nomem(err);
     Status st =
         session_execute(change->session, "INSERT INTO beacon.pharos.records VALUES ($1, $2, $3)",

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "engine/datasets.h"
 #include "remote/remote.h"
 
@@ -191,7 +192,7 @@ static void write_positions(Buffer *sql, json_t *table) {
 }
 
 void external_write_foreign(Buffer *sql, json_t *argument) {
-    char *text = json_dumps(argument, JSON_COMPACT);
+    char *text = json_compact(argument);
     buffer_puts(sql, " FROM " FOREIGN_FUNCTION "(");
     buffer_quote(sql, '\'', text ? text : "");
     buffer_puts(sql, ")");

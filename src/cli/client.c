@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/json.h"
+
 Status client_open(const Arguments *arguments, Client *out, Error *err) {
     const Settings *settings = &arguments->settings;
     *out = (Client){.arguments = arguments};
@@ -129,7 +131,7 @@ static Status answer_there(Client *client, const char *sql, Output *output, Erro
     json_t *query = json_pack("{ss so?}", "sql", sql, "output",
                               sink ? json_pack("{ss}", "format", output->writer->names[0]) : NULL);
     if (!query) return error_set(err, ST_INVALID, "the statement is not UTF-8");
-    char *body = json_dumps(query, JSON_COMPACT);
+    char *body = json_compact(query);
     Buffer url = {0};
     buffer_printf(&url, "%s/api/query", client->arguments->server);
     Status st =

@@ -43,6 +43,7 @@ static const Term *column_term(Walk *walk, const PlannedScan *scan, const json_t
     uint32_t column = call ? call_offer(call, index)->column : (uint32_t)index;
     if (column == NO_COLUMN) return NULL;
     Term *term = term_create(TERM_COLUMN, 0, walk->arena);
+    walk->has_failed |= !term;
     if (!term) return NULL;
     term->call = call;
     term->column = column;

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "engine/pushdown.h"
 #include "engine/select.h"
 #include "engine/token.h"
@@ -319,7 +320,7 @@ static Status rewrite_query(Rewrite *rewrite, json_t *node, json_t *ctes) {
 static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes) {
     if (json_has(node, "type", "RECURSIVE_CTE_NODE")) return ST_OK;
     if (json_member(node, "cte_map")) {
-        json_t *inner = json_copy(ctes);
+        json_t *inner = json_shallow(ctes);
         Status st = inner ? rewrite_query(rewrite, node, inner) : error_nomem(rewrite->err);
         json_decref(inner);
         return st;

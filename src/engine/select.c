@@ -1,5 +1,6 @@
 #include "engine/select.h"
 
+#include "base/json.h"
 #include "engine/tree.h"
 
 static void append(Select *select, json_t *list, json_t *node) {
@@ -93,7 +94,7 @@ bool select_read(Select *select) {
 }
 
 static json_t *unnamed(const json_t *expression) {
-    json_t *copy = json_copy((json_t *)expression);
+    json_t *copy = json_shallow(expression);
     json_object_del(copy, "alias");
     return copy;
 }
@@ -105,7 +106,7 @@ static bool add_probes(json_t *list, const json_t *expressions) {
 }
 
 json_t *select_probes(const Select *select) {
-    json_t *list = json_copy(select->plain_items);
+    json_t *list = json_shallow(select->plain_items);
     bool is_made = add_probes(list, select->keys) && add_probes(list, select->names);
     for (size_t i = 0; is_made && i < json_array_size(select->aggregates); i++) {
         json_t *aggregate = json_array_get(select->aggregates, i),

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "engine/internal.h"
 #include "engine/tree.h"
 #include "engine/twins.h"
@@ -208,7 +209,7 @@ static bool protect(json_t *node) {
 
 Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err) {
     json_t *whole = json_pack("{s:b,s:[o]}", "error", 0, "statements", json_deep_copy(statement));
-    char *dumped = whole && protect(whole) ? json_dumps(whole, JSON_COMPACT) : NULL;
+    char *dumped = whole && protect(whole) ? json_compact(whole) : NULL;
     json_decref(whole);
     if (!dumped) return error_nomem(err);
     Buffer plain = {0};

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "format/text/number.h"
 #include "ingest/aggregation.h"
 #include "ingest/sql.h"
@@ -29,7 +30,7 @@ static Status declare(Command *command, const char *scope, const char *column, j
     const char *key = arena_printf(&command->arena, "%s %s", scope, column);
     pthread_mutex_lock(&ingest->lock);
     json_t *old = json_object_get(json_object_get(ingest->aggregation_options, scope), "columns"),
-           *columns = old ? json_copy(old) : json_object();
+           *columns = old ? json_shallow(old) : json_object();
     Status st = ST_OK;
     if (!json_equal(json_object_get(old, column), declaration))
         aggregations_drop(ingest, scope, column);

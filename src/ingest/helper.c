@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "ingest/child.h"
 #include "ingest/command.h"
@@ -38,7 +39,7 @@ static bool receive_all(int socket, char *out, size_t size) {
 
 /* Takes the head. `load` may be NULL. */
 static bool send_message(int socket, json_t *head, const Load *load) {
-    char *text = json_dumps(head, JSON_COMPACT);
+    char *text = json_compact(head);
     json_decref(head);
     if (!text) return false;
     uint64_t size = 0;

@@ -1,5 +1,6 @@
 /* Mapping policies. AnyLog shares them through its ledger, hence the names of the commands; here
  * they are settings. Each is kept as a mapping, which mapping.c describes. */
+#include "base/json.h"
 #include "ingest/subscription.h"
 
 static const char *type_named(const char *given) {
@@ -192,7 +193,7 @@ Status policy_apply(const char *id, json_t *names, const char *topic, Span text,
                     Error *err) {
     json_t *stored = find_policy(parcel->ingest, id), *value;
     if (!stored) return policy_missing(id, err);
-    json_t *mapping = json_copy(stored);
+    json_t *mapping = json_shallow(stored);
     const char *key;
     Status st = mapping ? ST_OK : error_nomem(err);
     json_object_foreach(names, key, value) {

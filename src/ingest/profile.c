@@ -1,4 +1,5 @@
 /* How long `sql` commands took, and the latest of them. */
+#include "base/json.h"
 #include "format/text/number.h"
 #include "ingest/sql.h"
 
@@ -105,7 +106,7 @@ static Status reply_jobs(Command *command, const int *fields, const char *headin
             continue;
         json_t *row = json_array();
         for (const int *field = fields; *field >= 0; field++)
-            reply_add(command, row, json_copy(json_array_get(job, (size_t)*field)));
+            reply_add(command, row, json_shallow(json_array_get(job, (size_t)*field)));
         reply_add(command, rows, row);
     }
     pthread_mutex_unlock(&ingest->lock);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/json.h"
 #include "ingest/command.h"
 #include "query/output/digits.h"
 #include "query/output/text.h"
@@ -15,11 +16,6 @@ bool reply_wants_json(Command *command) {
     const char *format = option_text(command, command->options, "format", "table");
     if (!words_have("json table", format)) option_fail(command, "format", "table or json");
     return !strcasecmp(format, "json");
-}
-
-static int append_bytes(const char *bytes, size_t size, void *out) {
-    buffer_append(out, bytes, size);
-    return 0;
 }
 
 /* jansson would write 0.1 as 0.10000000000000001. */
@@ -48,7 +44,7 @@ void json_write(Buffer *out, json_t *value) {
         }
         buffer_puts(out, "}");
     } else {
-        out->failed |= json_dump_callback(value, append_bytes, out, JSON_ENCODE_ANY) != 0;
+        json_encode(out, value, 0);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Commands that repeat. A task runs at each multiple of its period since 1970, so that restarts
  * neither repeat nor put off a daily one. It is [period, the last multiple seen, command]. */
+#include "base/json.h"
 #include "ingest/command.h"
 
 Status schedule_task(Command *command, Error *err) {
@@ -49,7 +50,7 @@ Status get_scheduler(Command *command, Error *err) {
 
 void tasks_run_due(Ingest *ingest) {
     pthread_mutex_lock(&ingest->commanding);
-    json_t *tasks = json_copy(ingest->tasks), *task; /* a task may change the others */
+    json_t *tasks = json_shallow(ingest->tasks), *task; /* a task may change the others */
     const char *name;
     json_object_foreach(tasks, name, task) {
         json_int_t turn = micros_now() / json_integer_value(json_array_get(task, 0));

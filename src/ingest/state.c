@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "ingest/command.h"
 
 #define STATE_FILE "settings.json"
@@ -66,7 +67,7 @@ static Status unseal_commands(const Ingest *ingest, json_t *commands, Error *err
 }
 
 Status state_save(Ingest *ingest, Error *err) {
-    json_t *loaded = json_object(), *commands = json_copy(ingest->remembered);
+    json_t *loaded = json_object(), *commands = json_shallow(ingest->remembered);
     Status st = seal_commands(ingest, commands, err);
     bool failed = false;
     for (const Stream *stream = ingest->first_stream; stream; stream = stream->next)
@@ -75,11 +76,11 @@ Status state_save(Ingest *ingest, Error *err) {
     json_t *state =
         json_pack("{si so sI so}", "version", FORMAT_VERSION, "commands", commands, "journal",
                   (json_int_t)journal_identity(ingest->journal), "loaded", loaded);
-    char *text = failed ? NULL : json_dumps(state, JSON_INDENT(1));
-    if (!st)
-        st = text ? file_store(ingest->lake->ingest, STATE_FILE, span_of(text), err)
-                  : error_nomem(err);
-    free(text);
+    Buffer text = {.failed = failed};
+    json_encode(&text, state, JSON_INDENT(1));
+    if (!st) st = buffer_status(&text, err);
+    if (!st) st = file_store(ingest->lake->ingest, STATE_FILE, span_of(buffer_text(&text)), err);
+    buffer_free(&text);
     json_decref(state);
     return st;
 }

@@ -1,5 +1,6 @@
 /* libpharos: include/pharos.h on top of query/query.h. */
 #include "pharos.h"
+#include "base/json.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -185,7 +186,7 @@ int pharos_describe(PharosQuery *query, ArrowArrayStream *out, PharosError *erro
 
 static Status write_units(const json_t *units, Buffer *out, Error *err) {
     for (size_t i = 0; i < json_array_size(units); i++) {
-        char *text = json_dumps(json_array_get(units, i), JSON_COMPACT);
+        char *text = json_compact(json_array_get(units, i));
         if (!text) return error_set(err, ST_UNSUPPORTED, "a file's name is not UTF-8");
         buffer_printf(out, "%d %s\n", UNIT_VERSION, text);
         free(text);

@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "wire/type_name.h"
 
 Status rows_query(const char *columns, const json_t *rows, Buffer *out, Error *err) {
-    char *text = json_dumps(rows, JSON_COMPACT);
+    char *text = json_compact(rows);
     if (!text) return error_nomem(err);
     buffer_puts(out, "SELECT unnest(from_json(");
     buffer_quote(out, '\'', text);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "query/json_form_internal.h"
 
 #define COLUMN_KEYS "column column_name for_query_parameter"
@@ -131,7 +132,7 @@ static Status append_within(const Form *form, json_t *filter, Error *err) {
         return error_set(err, ST_INVALID, "geometry: expected a GeoJSON object");
     buffer_puts(form->sql, "(");
     TRY(append_bounds(form, columns, geometry, err));
-    char *text = json_dumps(geometry, JSON_COMPACT);
+    char *text = json_compact(geometry);
     if (!text) return error_nomem(err);
     buffer_puts(form->sql, "st_within_point(st_geojson_as_wkt(");
     buffer_quote(form->sql, '\'', text);

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/folder.h"
+#include "base/json.h"
 #include "query/output/output.h"
 
 #define SOCKET_NAME "pharos.sock"
@@ -112,7 +113,7 @@ static void answer_secrets(Query *query, Buffer *reply) {
     for (size_t i = json_array_size(secrets); i--;)
         if (json_is_false(json_member(json_array_get(secrets, i), "persistent")))
             json_array_remove(secrets, i);
-    char *text = json_dumps(secrets, JSON_COMPACT);
+    char *text = json_compact(secrets);
     buffer_puts(reply, text ? text : "");
     free(text);
 }

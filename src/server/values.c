@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "array/dataset.h"
+#include "base/json.h"
 #include "query/output/digits.h"
 
 static const char UUID_SHAPE[UUID_SIZE] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
@@ -14,14 +15,8 @@ json_t *json_time(int64_t time) {
     return json_string(text);
 }
 
-static int append_piece(const char *piece, size_t size, void *out) {
-    buffer_append(out, piece, size);
-    return 0;
-}
-
 void json_append(Buffer *out, const json_t *value) {
-    enum { FLAGS = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) };
-    if (!value || json_dump_callback(value, append_piece, out, FLAGS)) out->failed = true;
+    json_encode(out, value, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
 void json_push(json_t **list, json_t *item) {

@@ -15,6 +15,7 @@
 #include <cmocka.h>
 
 #include "base/folder.h"
+#include "base/json.h"
 #include "base/map.h"
 #include "query/output/output.h"
 
@@ -225,6 +226,25 @@ static void test_statement(void **state) {
     assert_int_not_equal(run(c, 1, &answer, &(Error){""}), ST_OK);
 }
 
+static void test_json_is_whole_or_absent(void **state) {
+    (void)state;
+    const char *text = "{\"a key that outgrows the first buffer of the text\":[1],\"b\":2,\"c\":3}";
+    json_t *value = json_loads(text, 0, NULL);
+    for (size_t failing = 1, made = 1; failing <= made; failing++) {
+        allocations = 0;
+        doomed = failing;
+        json_t *copy = json_shallow(value);
+        char *written = json_compact(value);
+        doomed = 0;
+        made = allocations;
+        assert_true(copy ? json_equal(copy, value) : failing <= made);
+        assert_true(written ? !strcmp(written, text) : failing <= made);
+        json_decref(copy);
+        free(written);
+    }
+    json_decref(value);
+}
+
 static void write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "w");
     assert_true(file && fwrite(bytes, size, 1, file) == 1 && !fclose(file));
@@ -306,7 +326,8 @@ static int tear_down(void **state) {
 
 int main(void) {
     json_set_alloc_funcs(__wrap_malloc, free);
-    struct CMUnitTest tests[COUNT_OF(cases)];
+    struct CMUnitTest tests[COUNT_OF(cases) + 1] = {
+        [COUNT_OF(cases)] = cmocka_unit_test(test_json_is_whole_or_absent)};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         tests[i] = (struct CMUnitTest){cases[i].format ? cases[i].format : cases[i].sql,
                                        test_statement, .initial_state = (void *)&cases[i]};

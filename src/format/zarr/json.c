@@ -4,6 +4,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+
 /* A number that jansson refuses travels as text after a NUL. */
 #define DISGUISE "\"\\u0000"
 
@@ -111,7 +113,7 @@ static bool set_cell(const json_t *value, Arena *arena, Values *values, size_t i
 }
 
 static bool set_as_json(const json_t *value, Arena *arena, Values *out) {
-    char *text = json_dumps(value, JSON_COMPACT);
+    char *text = json_compact(value);
     /* Takes the disguises off again. */
     for (char *at = text; at && (at = strstr(at, DISGUISE));) {
         char *number = at + strlen(DISGUISE);

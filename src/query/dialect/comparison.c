@@ -1,5 +1,6 @@
 /* Comparisons that mean more when the column turns out to be text: with a quality flag written as
  * a number, and with a date, where the text is a time in a calendar that no timestamp holds. */
+#include "base/json.h"
 #include "query/dialect/dialect.h"
 #include "query/dialect/instant.h"
 
@@ -45,7 +46,7 @@ static Tests tests_of(json_t *node) {
             json_pack("[O,O]", json_object_get(node, "lower"), json_object_get(node, "upper")),
             {AT_LEAST, AT_MOST}};
     if (words_have("COMPARE_IN COMPARE_NOT_IN", sign)) {
-        json_t *literals = json_copy(json_object_get(node, "children"));
+        json_t *literals = json_shallow(json_object_get(node, "children"));
         json_array_remove(literals, 0);
         bool is_in = !strcmp(sign, "COMPARE_IN");
         sign = is_in ? EQUAL : UNEQUAL;

@@ -1,5 +1,7 @@
 #include "query/dialect/node.h"
 
+#include "base/json.h"
+
 json_t *node_list(json_t *const *items, size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) json_array_append_new(list, items[i]);
@@ -64,7 +66,7 @@ json_t *node_retype(json_t *value, const char *from, const char *to) {
 }
 
 json_t *node_inner(json_t *node) {
-    json_t *inner = json_copy(node);
+    json_t *inner = json_shallow(node);
     json_object_del(inner, "alias");
     return inner;
 }

@@ -1,4 +1,5 @@
 /* Making, refreshing and dropping tables of every kind. */
+#include "base/json.h"
 #include "query/describe.h"
 #include "query/dialect/dialect.h"
 #include "query/remotes.h"
@@ -302,7 +303,7 @@ Status refresh_table(Parser *parser, Error *err) {
             err, ST_INVALID,
             "'%s' is not a materialized view or an external table, so it cannot be refreshed",
             name);
-    Creation creation = {json_copy(table), .select = json_text(table, "sql")};
+    Creation creation = {json_shallow(table), .select = json_text(table, "sql")};
     Change change;
     if (!query_keep(query, creation.table)) return error_nomem(err);
     TRY(query_change(query, &change, err));
