@@ -20,6 +20,7 @@ Steps = Sequence[tuple[Path, int]]
 Sums = tuple[np.ndarray, np.ndarray]  # of stored values, fills included; and of fills
 
 GLOBE: Window = (slice(0, LAT.size), slice(0, LON.size))
+WARM = 25.005  # degrees, between two packed values
 
 
 def _shared_steps(files: Sequence[Path]) -> list[Steps]:
@@ -113,3 +114,51 @@ def cell_mean(files: Sequence[Path], period_of: Callable[[int], int]) -> list[np
             count, total, fills = count + more, total + more_total, fills + more_fills
         means.append(unpacked_mean(total, fills, count))
     return means
+
+
+def _warm_counts(steps: Steps) -> np.ndarray:
+    counts = np.zeros((LAT.size, LON.size), np.uint8)
+    for _, cells in _days(steps, GLOBE):
+        counts += (cells > int(WARM / SCALE)).view(np.uint8)
+    return counts
+
+
+def warm_days(files: Sequence[Path]) -> np.ndarray:
+    return np.add.reduce(pool_map(_warm_counts, _shared_steps(files)))
+
+
+def _trend_sums(steps: Steps) -> np.ndarray:
+    """Of 1, x, xx, y and xy, where x is the day."""
+    sums = np.zeros((5, LAT.size, LON.size), np.int32)
+    for day, cells in _days(steps, GLOBE):
+        valid = cells != FILL
+        cells *= valid
+        sums[0] += valid
+        sums[1] += valid.view(np.uint8) * np.uint8(day)
+        sums[2] += valid * np.int16(day * day)
+        sums[3] += cells
+        sums[4] += cells * np.int32(day)
+    return sums
+
+
+def trend(files: Sequence[Path]) -> np.ndarray:
+    parts = pool_map(_trend_sums, _shared_steps(files))
+    n, x, xx, y, xy = functools.reduce(np.add, parts).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        return np.asarray((n * xy - x * y) / (n * xx - x * x) * SCALE)
+
+
+def _mean_departures(usual: np.ndarray, steps: Steps) -> list[float]:
+    means, departures = [], np.empty_like(usual)
+    for _, cells in _days(steps, GLOBE):
+        valid = cells != FILL
+        np.abs(np.subtract(cells, usual, out=departures), out=departures)
+        departures *= valid
+        means.append(float(departures.sum()) * SCALE / int(np.count_nonzero(valid)))
+    return means
+
+
+def daily_anomaly(files: Sequence[Path]) -> np.ndarray:
+    usual = np.nan_to_num(cell_mean(files, all_time)[0] / SCALE).astype(np.float32)
+    parts = pool_map(functools.partial(_mean_departures, usual), _shared_steps(files))
+    return np.concatenate(parts)

@@ -13,7 +13,7 @@ import xarray as xr
 
 from bench import grid_peers
 from bench.floor import inflating
-from bench.grid_peers import GLOBE, Window
+from bench.grid_peers import GLOBE, WARM, Window
 from bench.grids import BASIN, DAYS, LAT, LON, basins, daily_grids, large_grid
 from bench.measure import CORES, TOOLS, Timing, scratch, time_program, timed
 from bench.pharos import command
@@ -31,7 +31,7 @@ class Question:
     sql: str  # with {} for the source
     by_hand: Callable[[Sequence[Path]], Any]
     xarray: Callable[[xr.DataArray], xr.DataArray]
-    cdo: str
+    cdo: str | None = None
     window: Window = GLOBE
 
 
@@ -84,6 +84,25 @@ CLIMATOLOGY = Question(
     lambda sst: sst.groupby("time.month").mean(),
     "-ymonmean",
 )
+WARM_DAYS = Question(
+    "warm days per cell",
+    f"SELECT lat, lon, count(*) FILTER (WHERE sst > {WARM}) FROM {{}} GROUP BY lat, lon",
+    grid_peers.warm_days,
+    lambda sst: (sst > WARM).sum("time"),
+)
+TREND = Question(
+    "trend per cell",
+    "SELECT lat, lon, regr_slope(sst, epoch(time) / 86400) FROM {} GROUP BY lat, lon",
+    grid_peers.trend,
+    lambda sst: xr.cov(sst, day := sst.time.dt.dayofyear, "time") / day.var(ddof=1),
+)
+ANOMALY = Question(
+    "mean departure from each cell's mean, per day",
+    """WITH usual AS (SELECT lat, lon, avg(sst) AS mean FROM {0} GROUP BY lat, lon)
+       SELECT time, avg(abs(sst - mean)) FROM {0} JOIN usual USING (lat, lon) GROUP BY time""",
+    grid_peers.daily_anomaly,
+    lambda sst: abs(sst - sst.mean("time")).mean(["lat", "lon"]),
+)
 
 
 def with_xarray(question: Question, files: Sequence[Path]) -> np.ndarray:
@@ -95,11 +114,11 @@ def with_xarray(question: Question, files: Sequence[Path]) -> np.ndarray:
         return question.xarray(dataset.sst).values
 
 
-def with_cdo(question: Question, files: Sequence[Path]) -> Timing:
+def with_cdo(operators: str, files: Sequence[Path]) -> Timing:
     result = scratch() / "result.nc"
     cdo: list[str | Path] = [TOOLS / "cdo", "-s", "-O", "-P", str(CORES), "-f", "nc", "-b", "F64"]
     timing = time_program(
-        [*cdo, *question.cdo.split(), "-mergetime", *files, result],
+        [*cdo, *operators.split(), "-mergetime", *files, result],
         [*cdo, "-const,0,r1x1", result],
         output=result,
     )
@@ -117,14 +136,16 @@ def same_means(ours: pa.Table, theirs: Any) -> bool:
 def race(report: Report, question: Question, folder: Path) -> None:
     files = sorted(folder.glob("*.nc"))
     source = f"{len(files)} daily files" if len(files) > 1 else f"one file of {DAYS} days"
+    peers = {
+        "h5py pool": timed(lambda: question.by_hand(files)),
+        "xarray with dask": timed(lambda: with_xarray(question, files)),
+    }
+    if question.cdo:
+        peers["CDO"] = functools.partial(with_cdo, question.cdo, files)
     report.race(
         f"{question.title} over {source}",
         command(folder, question.sql.format("read_netcdf('*.nc')")),
-        {
-            "h5py pool": timed(lambda: question.by_hand(files)),
-            "xarray with dask": timed(lambda: with_xarray(question, files)),
-            "CDO": lambda: with_cdo(question, files),
-        },
+        peers,
         goal=2,
         floor=inflating(files, ["sst"], (slice(0, DAYS // len(files)), *question.window)),
         agree=same_means,
@@ -159,6 +180,21 @@ def cell_mean(report: Report) -> None:
 @job(daily_grids)
 def climatology(report: Report) -> None:
     race(report, CLIMATOLOGY, daily_grids())
+
+
+@job(daily_grids)
+def warm_days(report: Report) -> None:
+    race(report, WARM_DAYS, daily_grids())
+
+
+@job(daily_grids)
+def trend(report: Report) -> None:
+    race(report, TREND, daily_grids())
+
+
+@job(daily_grids)
+def anomaly(report: Report) -> None:
+    race(report, ANOMALY, daily_grids())
 
 
 @job(daily_grids, basins)
