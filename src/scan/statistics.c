@@ -395,37 +395,59 @@ void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run 
     }
 }
 
-/* Missing cells come in runs, such as land, whose sums need not be fetched. */
+enum { RUN = 64 };
+
+static inline bool is_any_kept(const Strip *strip, size_t from) {
+    uint64_t words[RUN / 8], any = 0;
+    memcpy(words, strip->kept + from, RUN);
+    for (size_t i = 0; i < COUNT_OF(words); i++) any |= words[i];
+    return any;
+}
+
+/* Missing cells come in runs, such as land, whose statistics need not be fetched. */
 KERNEL static void add_reals(const Strip *strip, size_t count, double *restrict sums) {
-    enum { RUN = 64 };
     size_t from = 0;
-    for (; from + RUN <= count; from += RUN) {
-        uint64_t words[RUN / 8], any = 0;
-        memcpy(words, strip->kept + from, RUN);
-        for (size_t i = 0; i < COUNT_OF(words); i++) any |= words[i];
-        if (any)
+    for (; from + RUN <= count; from += RUN)
+        if (is_any_kept(strip, from))
             for (size_t i = from; i < from + RUN; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
-    }
     for (size_t i = from; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
 }
 
-/* Welford's update, after the counts have been raised. */
-KERNEL static void add_moments(const Strip *strip, size_t count, const int64_t *counts,
-                               double *restrict means, double *restrict squares) {
-    for (size_t i = 0; i < count; i++) {
-        double mean = means[i], cell = KEPT_OR(strip->reals, mean), step = cell - mean;
-        means[i] = mean += step / (double)MAX(counts[i], 1);
-        squares[i] += step * (cell - mean);
-    }
+/* Welford's update. Gives the cell's distance from the mean as it was. */
+static inline double add_moment(double cell, double share, double *mean, double *squares) {
+    double before = *mean, step = share > 0 ? cell - before : 0;
+    *mean = before + step * share;
+    *squares += step * (step - step * share);
+    return step;
 }
 
-/* The same, between the updates of the other's mean and of the first's. */
-KERNEL static void add_products(const Strip *strip, const Strip *other, size_t count,
-                                const double *means, const double *other_means,
-                                double *restrict products) {
-    for (size_t i = 0; i < count; i++) {
-        double product = (strip->reals[i] - means[i]) * (other->reals[i] - other_means[i]);
-        products[i] += strip->kept[i] ? product : 0;
+/* Below 2^52. AVX2 has no vector form of the cast. */
+static inline double count_as_real(int64_t count) {
+    const Scalar base = {.f = 0x1p52};
+    return (Scalar){.i = base.i | count}.f - base.f;
+}
+
+/* Also counts. One pass over all arrays lets their fetches overlap. `other` may be NULL. */
+KERNEL static void add_moments(const Strip *strip, const Strip *other, size_t count,
+                               void *const *at) {
+    int64_t *counts = at[STAT_COUNT];
+    double *means = at[STAT_MEAN], *squares = at[STAT_SQUARES], *products = at[STAT_PRODUCTS],
+           *other_means = at[STAT_OTHER_MEAN], *other_squares = at[STAT_OTHER_SQUARES];
+    double shares[STRIP];
+    for (size_t i = 0; i < count; i++) shares[i] = strip->kept[i];
+    for (size_t from = 0; from < count; from += RUN) {
+        size_t end = MIN(from + RUN, count);
+        if (end == from + RUN && !is_any_kept(strip, from)) continue;
+#pragma omp simd
+        for (size_t i = from; i < end; i++) {
+            int64_t seen = counts[i] += shares[i] > 0;
+            double share = shares[i] / count_as_real(MAX(seen, 1));
+            double step = add_moment(strip->reals[i], share, means + i, squares + i);
+            if (!other) continue;
+            double other_step =
+                add_moment(other->reals[i], share, other_means + i, other_squares + i);
+            products[i] += step * (other_step - other_step * share);
+        }
     }
 }
 
@@ -470,18 +492,12 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         load_strips(measure, &run, from, count, &strip, &other);
         if (to->recent.counts)
             add_recent(to->recent.counts + from, strip.kept, count);
+        else if (at[STAT_SQUARES])
+            add_moments(&strip, measure->other ? &other : NULL, count, at);
         else
             add_counts(at[STAT_COUNT], strip.kept, count);
         if (measure->is_real) {
             if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
-            if (measure->other) {
-                add_moments(&other, count, at[STAT_COUNT], at[STAT_OTHER_MEAN],
-                            at[STAT_OTHER_SQUARES]);
-                add_products(&strip, &other, count, at[STAT_MEAN], at[STAT_OTHER_MEAN],
-                             at[STAT_PRODUCTS]);
-            }
-            if (at[STAT_SQUARES])
-                add_moments(&strip, count, at[STAT_COUNT], at[STAT_MEAN], at[STAT_SQUARES]);
             add_extremes_reals(&strip, count, at[STAT_MIN], at[STAT_MAX]);
         } else {
             for (size_t i = 0; at[STAT_SUM] && i < count; i++)
