@@ -72,10 +72,12 @@ def main():
     parser.add_argument("targets", nargs="*", help="all, if none is named")
     parser.add_argument("--seconds", type=int, help="of processor time for each target")
     arguments = parser.parse_args()
-    if not (BUILD / "seeds").exists():
+    seeds, writer = BUILD / "seeds", Path(__file__).with_name("seeds.py")
+    if not seeds.exists() or seeds.stat().st_mtime < writer.stat().st_mtime:
+        shutil.rmtree(seeds, ignore_errors=True)
         with tempfile.TemporaryDirectory() as scratch:
-            write_seeds(BUILD / "seeds", Path(scratch))
-    targets = arguments.targets or sorted(path.name for path in (BUILD / "seeds").iterdir())
+            write_seeds(seeds, Path(scratch))
+    targets = arguments.targets or sorted(path.name for path in seeds.iterdir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         sys.exit(not all(list(pool.map(lambda name: fuzz(name, arguments.seconds), targets))))
 
