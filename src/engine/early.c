@@ -18,8 +18,14 @@ bool early_may_gain(const Session *session, const json_t *tree) {
            session->engine->options.settings->enable_pruning;
 }
 
+typedef struct {
+    Parts parts;
+    bool has_failed;
+} Filling;
+
 static bool put_parts(json_t *node, void *context) {
-    const Parts *parts = context;
+    Filling *filling = context;
+    const Parts *parts = &filling->parts;
     const char *name = json_string_value(json_item(node, "column_names", 0));
     json_t *part = json_has(node, "table_name", "pharos#side") ? parts->side
                    : name && !strcmp(name, "pharos#key")       ? parts->key
@@ -27,8 +33,8 @@ static bool put_parts(json_t *node, void *context) {
                                                                : NULL;
     if (!part) return true;
     json_t *alias = json_incref(json_member(node, "alias"));
-    if (!json_object_clear(node)) json_object_update(node, part);
-    if (json_string_length(alias)) json_object_set(node, "alias", alias);
+    filling->has_failed |= !tree_replace(node, json_incref(part)) ||
+                           (json_string_length(alias) && json_object_set(node, "alias", alias));
     json_decref(alias);
     return false;
 }
@@ -37,8 +43,9 @@ Status early_fill_in(Early *early, const char *sql, Parts parts, json_t **out) {
     if (!sql) return error_nomem(early->err);
     TRY(session_parse(early->session, sql, out, early->err));
     if (!session_keep_json(early->session, *out)) return error_nomem(early->err);
-    tree_walk(*out, put_parts, &parts);
-    return ST_OK;
+    Filling filling = {parts, false};
+    tree_walk(*out, put_parts, &filling);
+    return filling.has_failed ? error_nomem(early->err) : ST_OK;
 }
 
 bool early_query(Early *early, const char *sql, duckdb_result *out) {
