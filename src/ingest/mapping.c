@@ -17,11 +17,16 @@ static bool flag_of(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
 }
 
-static json_t *compile_path(const char **at) {
+static void add_part(Command *command, json_t *parts, json_t *part) {
+    if (json_array_append_new(parts, part) && !command->status)
+        command->status = error_nomem(command->err);
+}
+
+static json_t *compile_path(Command *command, const char **at) {
     json_t *path = json_array();
     for (const char *end; **at == '[' && (end = strchr(*at, ']')); *at = end + 1) {
         Span key = span_bare(span_bare((Span){*at + 1, (size_t)(end - *at - 1)}, '\''), '"');
-        json_array_append_new(path, json_stringn(key.at, key.size));
+        add_part(command, path, json_stringn(key.at, key.size));
     }
     return path;
 }
@@ -33,12 +38,12 @@ json_t *mapping_compile_value(Command *command, const char *key, const char *tex
     json_t *parts = json_array();
     for (const char *at = text + 5, *end; !command->status && *(at += strspn(at, " "));) {
         if (*at == '[' && strchr(at, ']')) {
-            json_array_append_new(parts, compile_path(&at));
+            add_part(command, parts, compile_path(command, &at));
         } else if ((*at == '\'' || *at == '"') && (end = strchr(at + 1, *at))) {
-            json_array_append_new(parts, json_stringn(at + 1, (size_t)(end - at - 1)));
+            add_part(command, parts, json_stringn(at + 1, (size_t)(end - at - 1)));
             at = end + 1;
         } else if (strchr(text, '[') && (end = at + strcspn(at, " []'\"")) > at) {
-            json_array_append_new(parts, json_stringn(at, (size_t)(end - at)));
+            add_part(command, parts, json_stringn(at, (size_t)(end - at)));
             at = end;
         } else {
             option_fail(command, key, "bring, then paths such as [a][b] and text between them");
