@@ -183,6 +183,15 @@ static Status reserve_copies(Result *result, duckdb_data_chunk chunk, Error *err
     return ST_OK;
 }
 
+/* The engine's conversion writes to its buffers, which grow by doubling, without checking that it
+ * got them. */
+static Status check_room_to_convert(duckdb_data_chunk chunk, Error *err) {
+    void *volatile room = malloc(2 * chunk_bytes(chunk) + 1);
+    bool has_room = room;
+    free(room);
+    return has_room ? ST_OK : error_nomem(err);
+}
+
 Status result_next(Result *result, ArrowArray *out, Error *err) {
     duckdb_data_chunk chunk;
     *out = (ArrowArray){0};
@@ -192,6 +201,7 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
     if (!chunk) return ST_OK;
     Status st = reserve_copies(result, chunk, err);
     if (!st && chunk_lend(chunk, out)) return ST_OK;
+    if (!st) st = check_room_to_convert(chunk, err);
     if (!st) st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);
     if (st && strstr(err->text, "arrow_large_buffer_size"))
