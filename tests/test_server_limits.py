@@ -208,7 +208,7 @@ def test_a_watched_file_inflates_only_so_far(tmp_path):
         bomb = tmp_path / "lab.t.json.gz"
         bomb.write_bytes(bombs.packed("gzip", b"[", b" "))
         bomb.rename(node.folder / "watch" / bomb.name)
-        eventually(lambda: any((node.folder / "error").glob("*.reason")))
+        node.await_files()
         assert "more than 1073741824" in node.set_aside("*")[0][1]
 
 
