@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <stdlib.h>
+
 json_t *json_shallow(const json_t *value) {
     json_t *copy = json_copy((json_t *)value);
     if (json_object_size(copy) == json_object_size(value) &&
@@ -24,4 +26,11 @@ char *json_compact(const json_t *value) {
     buffer_append(&text, "", 1);
     if (text.failed) buffer_free(&text);
     return (char *)text.data;
+}
+
+void json_quote(Buffer *sql, const json_t *value) {
+    char *text = json_compact(value);
+    buffer_quote(sql, '\'', text ? text : "");
+    sql->failed |= !text;
+    free(text);
 }

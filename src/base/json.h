@@ -11,3 +11,5 @@ json_t *json_shallow(const json_t *value);
 void json_encode(Buffer *out, const json_t *value, size_t flags);
 /* Compact text to free; NULL on failure. */
 char *json_compact(const json_t *value);
+/* Compact text as an SQL string. */
+void json_quote(Buffer *sql, const json_t *value);

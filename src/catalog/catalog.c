@@ -152,7 +152,7 @@ json_t *catalog_get(Catalog *catalog, RecordKind kind, const char *name) {
     pthread_rwlock_rdlock(&catalog->records_lock);
     json_t *record = json_incref(json_object_get(catalog->records[kind], name));
     pthread_rwlock_unlock(&catalog->records_lock);
-    return record;
+    return json_is_null(record) ? NULL : record;
 }
 
 static int compare_members(const void *a, const void *b, void *key) {
@@ -176,7 +176,7 @@ json_t *catalog_list(Catalog *catalog, RecordKind kind) {
     bool failed = !list;
     pthread_rwlock_rdlock(&catalog->records_lock);
     json_object_foreach(catalog->records[kind], name, record) {
-        if (json_array_append(list, record)) failed = true;
+        if (!json_is_null(record) && json_array_append(list, record)) failed = true;
     }
     pthread_rwlock_unlock(&catalog->records_lock);
     if (!failed && records_sort(list, "name")) return list;
@@ -216,27 +216,50 @@ Status change_put(Change *change, RecordKind kind, const char *name, json_t *rec
     return st;
 }
 
-static void publish(Catalog *catalog, json_t *staged) {
+static json_t *records_of(const Catalog *catalog, const json_t *entry, const char **name) {
+    *name = string_text(json_array_get(entry, 1));
+    return catalog->records[json_integer_value(json_array_get(entry, 0))];
+}
+
+/* Holds a place, with null, for each new name, so that nothing can fail after the commit. */
+static Status reserve(Catalog *catalog, const json_t *staged, Error *err) {
+    bool has_failed = false;
     pthread_rwlock_wrlock(&catalog->records_lock);
-    for (size_t i = 0; i < json_array_size(staged); i++) {
-        json_t *entry = json_array_get(staged, i), *record = json_array_get(entry, 2);
-        json_t *records = catalog->records[json_integer_value(json_array_get(entry, 0))];
-        const char *name = string_text(json_array_get(entry, 1));
-        if (json_is_null(record))
-            json_object_del(records, name);
-        else
-            json_object_set(records, name, record);
+    for (size_t i = 0; !has_failed && i < json_array_size(staged); i++) {
+        const char *name;
+        json_t *records = records_of(catalog, json_array_get(staged, i), &name);
+        has_failed = !json_object_get(records, name) && json_object_set(records, name, json_null());
+    }
+    pthread_rwlock_unlock(&catalog->records_lock);
+    return has_failed ? error_nomem(err) : ST_OK;
+}
+
+static void settle(Catalog *catalog, const json_t *staged, bool is_committed) {
+    const char *name;
+    json_t *entry;
+    size_t i;
+    pthread_rwlock_wrlock(&catalog->records_lock);
+    json_array_foreach(staged, i, entry) {
+        json_t *records = records_of(catalog, entry, &name);
+        if (is_committed)
+            json_object_iter_set(records, json_object_iter_at(records, name),
+                                 json_array_get(entry, 2));
+    }
+    json_array_foreach(staged, i, entry) {
+        json_t *records = records_of(catalog, entry, &name);
+        if (json_is_null(json_object_get(records, name))) json_object_del(records, name);
     }
     pthread_rwlock_unlock(&catalog->records_lock);
 }
 
 Status change_end(Change *change, Status outcome, Error *err) {
     Error ignored; /* a cancelled session rolls back as it closes */
+    if (!outcome) outcome = reserve(change->catalog, change->staged, err);
     if (outcome)
         (void)run(change->session, "ROLLBACK", &ignored);
     else
         outcome = session_perform(change->session, "COMMIT", err);
-    if (!outcome) publish(change->catalog, change->staged);
+    settle(change->catalog, change->staged, !outcome);
     if (change->is_locked) pthread_mutex_unlock(&change->catalog->change_lock);
     json_decref(change->staged);
     return outcome;

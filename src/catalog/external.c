@@ -192,12 +192,9 @@ static void write_positions(Buffer *sql, json_t *table) {
 }
 
 void external_write_foreign(Buffer *sql, json_t *argument) {
-    char *text = json_compact(argument);
     buffer_puts(sql, " FROM " FOREIGN_FUNCTION "(");
-    buffer_quote(sql, '\'', text ? text : "");
+    json_quote(sql, argument);
     buffer_puts(sql, ")");
-    sql->failed |= !text;
-    free(text);
     json_decref(argument);
 }
 

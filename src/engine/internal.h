@@ -101,6 +101,9 @@ Status result_direct(Session *session, duckdb_prepared_statement statement, stru
 Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
                        Error *err);
 
+/* session_unparse into an arena. */
+Status session_text_of(Session *session, const json_t *statement, Arena *arena, const char **sql,
+                       Error *err);
 /* The bound plan of one statement, with numbers as in session_parse. The caller owns *out. */
 Status session_serialize_plan(Session *session, const char *sql, bool optimizes, json_t **out,
                               Error *err);

@@ -188,11 +188,8 @@ Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, E
 }
 
 Status plan_of_tree(Session *session, json_t *statement, Plan *out, Error *err) {
-    Buffer text = {0};
-    Status st = session_unparse(session, statement, &text, err);
-    const char *sql = st ? NULL : arena_strdup(&session->statement_arena, buffer_text(&text));
-    buffer_free(&text);
-    if (!sql) return st ? st : error_nomem(err);
+    const char *sql;
+    TRY(session_text_of(session, statement, &session->statement_arena, &sql, err));
     TRY(plan_read(session, sql, true, out, err));
     out->sql = sql;
     return ST_OK;

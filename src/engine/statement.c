@@ -91,12 +91,7 @@ static Status prepare_query(Statement *s, Error *err) {
 }
 
 static Status take_text(Statement *s, const json_t *tree, Error *err) {
-    Buffer sql = {0};
-    Status st = session_unparse(s->session, tree, &sql, err);
-    if (!st && !(s->query = arena_strdup(&s->session->arena, buffer_text(&sql))))
-        st = error_nomem(err);
-    buffer_free(&sql);
-    return st;
+    return session_text_of(s->session, tree, &s->session->arena, &s->query, err);
 }
 
 /* The marks go on a copy, so that a query without twins keeps its tree and its text. */

@@ -224,3 +224,12 @@ Status session_unparse(Session *session, const json_t *statement, Buffer *sql, E
     buffer_free(&plain);
     return st ? st : buffer_status(sql, err);
 }
+
+Status session_text_of(Session *session, const json_t *statement, Arena *arena, const char **sql,
+                       Error *err) {
+    Buffer text = {0};
+    Status st = session_unparse(session, statement, &text, err);
+    if (!st && !(*sql = arena_strdup(arena, buffer_text(&text)))) st = error_nomem(err);
+    buffer_free(&text);
+    return st;
+}

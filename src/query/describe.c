@@ -1,16 +1,11 @@
 #include "query/describe.h"
 
-#include <stdlib.h>
-
 #include "base/json.h"
 #include "wire/type_name.h"
 
 Status rows_query(const char *columns, const json_t *rows, Buffer *out, Error *err) {
-    char *text = json_compact(rows);
-    if (!text) return error_nomem(err);
     buffer_puts(out, "SELECT unnest(from_json(");
-    buffer_quote(out, '\'', text);
-    free(text);
+    json_quote(out, rows);
     buffer_puts(out, ", '[{");
     for (const char *at = columns; *at; at += *at == ',') {
         int name = (int)strcspn(at, " ,"), whole = (int)strcspn(at, ",");

@@ -132,11 +132,8 @@ static Status append_within(const Form *form, json_t *filter, Error *err) {
         return error_set(err, ST_INVALID, "geometry: expected a GeoJSON object");
     buffer_puts(form->sql, "(");
     TRY(append_bounds(form, columns, geometry, err));
-    char *text = json_compact(geometry);
-    if (!text) return error_nomem(err);
     buffer_puts(form->sql, "st_within_point(st_geojson_as_wkt(");
-    buffer_quote(form->sql, '\'', text);
-    free(text);
+    json_quote(form->sql, geometry);
     for (size_t axis = 0; axis < 2; axis++) {
         buffer_puts(form->sql, axis ? ", " : "), ");
         TRY(form_column(form, columns[axis], err));

@@ -113,9 +113,7 @@ static void answer_secrets(Query *query, Buffer *reply) {
     for (size_t i = json_array_size(secrets); i--;)
         if (json_is_false(json_member(json_array_get(secrets, i), "persistent")))
             json_array_remove(secrets, i);
-    char *text = json_compact(secrets);
-    buffer_puts(reply, text ? text : "");
-    free(text);
+    json_encode(reply, secrets, JSON_COMPACT);
 }
 
 static void *serve_client(void *context) {
