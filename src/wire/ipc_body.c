@@ -7,6 +7,7 @@
 
 /* A wide result has many small buffers, whose Huffman tables would cost more than they save. */
 enum { COMPRESSION_LEVEL = 1, LEVEL_WITHOUT_HUFFMAN = -1, SMALL_BYTES = 16 << 10 };
+enum { LEAST_SAVING = 8 }; /* one part in so many */
 
 void body_count(const ArrowSchema *field, size_t *nodes, size_t *spans) {
     ++*nodes;
@@ -58,15 +59,25 @@ static void *span_begin(Body *body, size_t size) {
     return buffer_extend(body->scratch ? body->scratch : body->out, size);
 }
 
+/* A buffer that shrinks little goes as it is, which spares each reader the decoding. */
+static Status add_compressed(Body *body, Bytes plain, Error *err) {
+    Buffer *out = body->out;
+    size_t start = out->size;
+    buffer_le(out, plain.size, 8);
+    TRY(codec_compress(body->codecs, CODEC_ZSTD,
+                       plain.size < SMALL_BYTES ? LEVEL_WITHOUT_HUFFMAN : COMPRESSION_LEVEL, plain,
+                       out, err));
+    if (out->size - start < plain.size - plain.size / LEAST_SAVING) return ST_OK;
+    out->size = start;
+    buffer_le(out, IPC_NOT_COMPRESSED, 8);
+    buffer_append(out, plain.data, plain.size);
+    return ST_OK;
+}
+
 static Status span_end(Body *body, size_t size, Error *err) {
     Buffer *out = body->out;
     size_t start = body->scratch ? out->size : out->size - size;
-    if (body->scratch && size) {
-        buffer_le(out, size, 8);
-        TRY(codec_compress(body->codecs, CODEC_ZSTD,
-                           size < SMALL_BYTES ? LEVEL_WITHOUT_HUFFMAN : COMPRESSION_LEVEL,
-                           (Bytes){body->scratch->data, size}, out, err));
-    }
+    if (body->scratch && size) TRY(add_compressed(body, (Bytes){body->scratch->data, size}, err));
     IpcSpan span = {(int64_t)(start - body->start), (int64_t)(out->size - start)};
     patch(out, &body->next_span, &span, sizeof span);
     buffer_le(out, 0, -out->size % 8);

@@ -9,6 +9,7 @@
 
 #define IPC_MAGIC "ARROW1"
 #define IPC_CONTINUATION UINT32_C(0xffffffff)
+#define IPC_NOT_COMPRESSED UINT64_MAX /* in place of the plain size of a buffer */
 
 enum { IPC_MAGIC_SIZE = 6, IPC_PREFIX_SIZE = 8, IPC_VERSION_4 = 3, IPC_VERSION_5 = 4 };
 enum { IPC_LZ4_FRAME, IPC_ZSTD };
