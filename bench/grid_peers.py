@@ -1,4 +1,4 @@
-"""Hand-tuned means over the generated grids: h5py and integer sums in a warm process pool.
+"""Hand-tuned statistics over the generated grids: h5py and integer sums in a warm process pool.
 
 They know the packing and the coordinates beforehand, which Pharos reads from each file.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from h5py import h5d
 
-from bench.grids import BASIN, DAYS, FILL, FIRST_DAY, LAT, LON, SCALE
+from bench.grids import BASIN, DAYS, FILL, FIRST_DAY, LAT, LON, SCALE, TILE_ROWS
 from bench.measure import pool_map, shares
 from bench.raw_hdf5 import open_file, read_variable, read_window
 
@@ -21,6 +21,7 @@ Sums = tuple[np.ndarray, np.ndarray]  # of stored values, fills included; and of
 
 GLOBE: Window = (slice(0, LAT.size), slice(0, LON.size))
 WARM = 25.005  # degrees, between two packed values
+HIGH = 0.9
 
 
 def _shared_steps(files: Sequence[Path]) -> list[Steps]:
@@ -162,3 +163,67 @@ def daily_anomaly(files: Sequence[Path]) -> np.ndarray:
     usual = np.nan_to_num(cell_mean(files, all_time)[0] / SCALE).astype(np.float32)
     parts = pool_map(functools.partial(_mean_departures, usual), _shared_steps(files))
     return np.concatenate(parts)
+
+
+def _stored_counts(steps: Steps) -> np.ndarray:
+    days = _days(steps, GLOBE)
+    return np.add.reduce([np.bincount(c.ravel().view(np.uint16), minlength=2**16) for _, c in days])
+
+
+def histogram(files: Sequence[Path]) -> np.ndarray:
+    counts = np.add.reduce(pool_map(_stored_counts, _shared_steps(files)))
+    stored = np.arange(2**16).astype(np.int16)
+    seen = (counts > 0) & (stored != FILL)
+    degrees = np.floor(stored[seen] * np.float32(SCALE)).astype(int)
+    return np.bincount(degrees - degrees.min(), counts[seen])
+
+
+def _band_quantiles(steps: Steps, rows: slice) -> np.ndarray:
+    stack = np.empty((len(steps), LAT[rows].size * LON.size), np.int16)
+    for day, cells in _days(steps, (rows, GLOBE[1])):
+        stack[day] = cells.ravel()
+    quantiles = []
+    for part in np.array_split(stack, stack.shape[1] // 2048, axis=1):
+        ordered = np.ascontiguousarray(part.T)
+        ordered.sort()
+        fills = np.add.reduce(part == FILL, dtype=np.uint8)  # which sort first
+        position = fills + (len(steps) - 1.0 - fills) * HIGH
+        below, each = position.astype(int), np.arange(len(ordered))
+        low, high = ordered[each, below], ordered[each, np.minimum(below + 1, len(steps) - 1)]
+        between = (low + (high - low) * (position - below)) * SCALE
+        quantiles.append(np.where(fills == len(steps), np.nan, between))
+    return np.concatenate(quantiles)
+
+
+def high_quantile(files: Sequence[Path]) -> np.ndarray:
+    steps = list(itertools.chain(*_shared_steps(files)))
+    bands = [slice(row, row + TILE_ROWS) for row in range(0, LAT.size, TILE_ROWS)]
+    return np.concatenate(pool_map(functools.partial(_band_quantiles, steps), bands))
+
+
+def _dated_maxima(steps: Steps) -> np.ndarray:
+    """Each value has its day in the low bits, so that one maximum finds both."""
+    best = np.full((LAT.size, LON.size), FILL << 8, np.int32)
+    dated = np.empty_like(best)
+    for day, cells in _days(steps, GLOBE):
+        np.left_shift(cells, 8, out=dated, dtype=np.int32)
+        dated |= 255 - day
+        np.maximum(best, dated, out=best)
+    return best
+
+
+def warmest_day(files: Sequence[Path]) -> np.ndarray:
+    best = np.maximum.reduce(pool_map(_dated_maxima, _shared_steps(files)))
+    return np.where(best >> 8 == FILL, np.nan, 255 - (best & 255))
+
+
+def _highest(steps: Steps) -> np.ndarray:
+    best = np.full(10, FILL, np.int16)
+    for _, cells in _days(steps, GLOBE):
+        if cells.max() > best[0]:
+            best = np.sort(np.concatenate([best, cells[cells > best[0]]]))[-10:]
+    return best
+
+
+def ten_highest(files: Sequence[Path]) -> np.ndarray:
+    return np.sort(np.concatenate(pool_map(_highest, _shared_steps(files))))[-10:] * SCALE

@@ -14,6 +14,7 @@ FIRST_DAY = np.datetime64("2020-01-01")
 LAT = np.arange(-89.875, 90, 0.25, dtype=np.float32)
 LON = np.arange(0.125, 360, 0.25, dtype=np.float32)
 SCALE, FILL = 0.01, -999
+TILE_ROWS = 180
 BASIN = 1  # of the mask
 
 
@@ -70,7 +71,7 @@ def _write(path: Path, days: Sequence[int], chunk: tuple[int, int, int]) -> None
 def daily_grids(folder: Path) -> None:
     """A file for each day, in 16 tiles."""
     for day in range(DAYS):
-        _write(folder / f"sst_{FIRST_DAY + day}.nc", [day], (1, 180, 360))
+        _write(folder / f"sst_{FIRST_DAY + day}.nc", [day], (1, TILE_ROWS, 360))
 
 
 @generated("large-grid", version=1)

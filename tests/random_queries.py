@@ -23,8 +23,17 @@ PAIRS = ["corr", "covar_pop", "covar_samp", "regr_slope", "regr_intercept", "reg
 FORMULAS = (
     "{a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; -{a}; abs({a}); sqrt({a}); pow({a}, 2); "
     "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); "
-    "{a} * ({p})::INT::FLOAT; "
+    "{a} * ({p})::INT::FLOAT; floor({a}); ceil({a}); trunc({a}); round({a}); "
     "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"
+)
+BINS = (
+    "floor({a}); ceil({a} / 3) * 3; round({a}); round({a}, 1); round({a}, -1) * 1e-1; trunc({a}); "
+    "floor({a} * 2) / 2 + lat; TRY_CAST({a} AS INT); {p}; qc; qc; upper(qc); big; big % 2; "
+    "CASE WHEN {p} THEN 'low' WHEN {a} > 5 THEN 'high' END"
+)
+QUANTILES = (
+    "median({a}); quantile_cont({a}, {q}); percentile_cont({q}) WITHIN GROUP (ORDER BY {a}); "
+    "percentile_cont({q}) WITHIN GROUP (ORDER BY {a} DESC)"
 )
 EXPRESSIONS = {
     "number": (
@@ -217,8 +226,26 @@ class Writer:
         sql, tolerance = self.pick(forms)
         return sql + only, tolerance, False
 
+    def value(self):
+        names = ["sst", "temp", "wild"]
+        return self.pick([*names, *names, "big", self.formula(names, 1)])
+
+    def aggregate_of_order(self):
+        """A place is a function of the value, so that ties have one answer."""
+        only = f" FILTER (WHERE {self.predicate(1)})" if self.chance(0.2) else ""
+        value, fraction = self.value(), self.pick(["0", "1", "0.5", "0.9", "0.333", "1e-1"])
+        if self.chance(0.7):
+            return self.pick(QUANTILES.split("; ")).format(a=value, q=fraction) + only, EXACT, False
+        value = self.pick([value, value, "time"])
+        others = [f"-({value})::DOUBLE", f"CASE WHEN {value} > 3 THEN 1 END"]
+        place = value if value == "time" else self.pick([value, *others])
+        function = self.pick(["arg_max", "arg_min", "max_by", "min_by"])
+        return f"{function}({place}, {value}){only}", EXACT, False
+
     def aggregate(self):
         """Its SQL, its tolerance and whether it can overflow."""
+        if self.chance(0.2):
+            return self.aggregate_of_order()
         if self.chance(0.4):
             return self.aggregate_of_formulas()
         name = self.pick(["sst", "sst", "sst", "temp", "temp", "wild", "big", "lat"])
@@ -260,7 +287,11 @@ class Writer:
         names = self.pick([[], [], ["time"], ["lat", "lon"], ["time", "lat", "lon"], [None]] * 2)
         if self.chance(0.25):
             names = self.random.sample(self.keys, self.pick([1, 2]))
-        return list(dict.fromkeys(self.term(name).sql for name in names))
+        keys = [self.term(name).sql for name in names]
+        for _ in range(self.pick([0, 0, 0, 0, 1, 1, 2])):
+            value = self.pick(["sst", "temp", "temp", self.formula(["sst", "temp", "wild"], 1)])
+            keys.append(f"({self.pick(BINS.split('; ')).format(a=value, p=self.predicate(0))})")
+        return list(dict.fromkeys(keys))
 
     def where(self, probability):
         return f" WHERE {self.predicate()}" if self.chance(probability) else ""
@@ -313,7 +344,16 @@ class Writer:
         sql += self.where(0.95) + (" ORDER BY ALL LIMIT 20" if ordered else "")
         return Query(sql, (EXACT,) * len(terms), ordered)
 
+    def first_rows(self):
+        """It selects only what it sorts by, so that ties have one answer."""
+        keys = [self.pick([self.value(), self.term().sql]) for _ in range(self.pick([1, 1, 2]))]
+        ways = ["", "DESC", "NULLS FIRST", "DESC NULLS LAST"]
+        order = ", ".join(f"{i + 1} {self.pick(ways)}" for i in range(len(keys)))
+        sql = f"SELECT {', '.join(keys)} FROM {self.relation()}{self.where(0.4)} ORDER BY {order}"
+        limit = f" LIMIT {self.pick([1, 3, 30])} OFFSET {self.pick([0, 0, 5])}"
+        return Query(sql + limit, (EXACT,) * len(keys), ordered=True)
+
     def query(self):
-        shapes = {self.grouped: 14, self.rows: 8, self.anomalies: 1}
+        shapes = {self.grouped: 16, self.rows: 8, self.first_rows: 3, self.anomalies: 1}
         shapes |= {self.rolled_up: 0.5, self.pivoted: 0.5}
         return self.random.choices(list(shapes), list(shapes.values()))[0]()

@@ -118,7 +118,7 @@ def test_rows_come_in_the_order_of_files_and_cells(root):
         ("sst > 290 AND (lat < 0 OR lon IN (1, 2.5))", False),
         ("NOT (sst BETWEEN 260 AND 300) OR sst IS NULL", False),
         ("sst > 290 AND sst * 2 - 500 > lon AND NOT isnan(sst)", False),
-        ("sst > 290 AND round(sst) > lon + 200", True),
+        ("sst > 290 AND round(sst, 1) > lon + 200", True),
     ],
 )
 def test_the_engine_does_not_repeat_a_filter_that_the_scan_applies(
@@ -310,7 +310,7 @@ def test_more_lines_than_a_short_count_holds(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "value", ["median(lat)", "geomean(lat + 100)", "first(lat ORDER BY sst, lat)"]
+    "value", ["mad(lat)", "geomean(lat + 100)", "first(lat ORDER BY sst, lat)"]
 )
 def test_other_aggregates_see_every_row(root, value):
     sql = f"SELECT round(avg(sst) + {value}, 6) FROM {GRIDS} GROUP BY floor(lat / 7) ORDER BY 1"

@@ -1,4 +1,4 @@
-"""Means over 100 days of 720 x 1440 packed, deflated cells, where inflating is the cost."""
+"""Statistics over 100 days of 720 x 1440 packed, deflated cells, where inflating is the cost."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ import xarray as xr
 
 from bench import grid_peers
 from bench.floor import inflating
-from bench.grid_peers import GLOBE, WARM, Window
+from bench.grid_peers import GLOBE, HIGH, WARM, Window
 from bench.grids import BASIN, DAYS, LAT, LON, basins, daily_grids, large_grid
 from bench.measure import CORES, TOOLS, Timing, scratch, time_program, timed
 from bench.pharos import command
@@ -30,7 +30,7 @@ class Question:
     title: str
     sql: str  # with {} for the source
     by_hand: Callable[[Sequence[Path]], Any]
-    xarray: Callable[[xr.DataArray], xr.DataArray]
+    xarray: Callable[[xr.DataArray], xr.DataArray] | None = None
     cdo: str | None = None
     window: Window = GLOBE
 
@@ -103,15 +103,37 @@ ANOMALY = Question(
     grid_peers.daily_anomaly,
     lambda sst: abs(sst - sst.mean("time")).mean(["lat", "lon"]),
 )
+HISTOGRAM = Question(
+    "cells per degree",
+    "SELECT floor(sst), count(*) FROM {} WHERE sst IS NOT NULL GROUP BY 1",
+    grid_peers.histogram,
+)
+HIGH_QUANTILE = Question(
+    "90th percentile per cell",
+    f"SELECT lat, lon, quantile_cont(sst, {HIGH}) FROM {{}} GROUP BY lat, lon",
+    grid_peers.high_quantile,
+)
+WARMEST_DAY = Question(
+    "warmest day per cell",
+    "SELECT lat, lon, dayofyear(arg_max(time, sst)) - 1 FROM {} GROUP BY lat, lon",
+    grid_peers.warmest_day,
+)
+TEN_HIGHEST = Question(
+    "ten highest cells",
+    "SELECT sst AS key, time, lat, lon, sst FROM {} ORDER BY sst DESC NULLS LAST LIMIT 10",
+    grid_peers.ten_highest,
+)
 
 
-def with_xarray(question: Question, files: Sequence[Path]) -> np.ndarray:
+def with_xarray(
+    answer: Callable[[xr.DataArray], xr.DataArray], files: Sequence[Path]
+) -> np.ndarray:
     trusting: dict[str, Any] = {"coords": "minimal", "compat": "override", "join": "override"}
     chunks = {"time": 5, "lat": -1, "lon": -1}
     with xr.open_mfdataset(
         files, chunks=chunks, combine="nested", concat_dim="time", data_vars="minimal", **trusting
     ) as dataset:
-        return question.xarray(dataset.sst).values
+        return answer(dataset.sst).values
 
 
 def with_cdo(operators: str, files: Sequence[Path]) -> Timing:
@@ -136,10 +158,9 @@ def same_means(ours: pa.Table, theirs: Any) -> bool:
 def race(report: Report, question: Question, folder: Path) -> None:
     files = sorted(folder.glob("*.nc"))
     source = f"{len(files)} daily files" if len(files) > 1 else f"one file of {DAYS} days"
-    peers = {
-        "h5py pool": timed(lambda: question.by_hand(files)),
-        "xarray with dask": timed(lambda: with_xarray(question, files)),
-    }
+    peers = {"h5py pool": timed(lambda: question.by_hand(files))}
+    if question.xarray:
+        peers["xarray with dask"] = timed(functools.partial(with_xarray, question.xarray, files))
     if question.cdo:
         peers["CDO"] = functools.partial(with_cdo, question.cdo, files)
     report.race(
@@ -195,6 +216,26 @@ def trend(report: Report) -> None:
 @job(daily_grids)
 def anomaly(report: Report) -> None:
     race(report, ANOMALY, daily_grids())
+
+
+@job(daily_grids)
+def histogram(report: Report) -> None:
+    race(report, HISTOGRAM, daily_grids())
+
+
+@job(daily_grids)
+def high_quantile(report: Report) -> None:
+    race(report, HIGH_QUANTILE, daily_grids())
+
+
+@job(daily_grids)
+def warmest_day(report: Report) -> None:
+    race(report, WARMEST_DAY, daily_grids())
+
+
+@job(daily_grids)
+def ten_highest(report: Report) -> None:
+    race(report, TEN_HIGHEST, daily_grids())
 
 
 @job(daily_grids, basins)

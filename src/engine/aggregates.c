@@ -2,6 +2,7 @@
  * one column, which the scan folds, and a weight or a condition over small columns. Those become
  * further keys, so that the engine applies them once to each partial group. Otherwise the scan
  * works it all out. */
+#include <math.h>
 #include <stdarg.h>
 #include <strings.h>
 
@@ -166,6 +167,10 @@ typedef enum {
     GREATEST,
     VARIANCE,
     PAIR,
+    MEDIAN,
+    QUANTILE,
+    PLACE_OF_LEAST,
+    PLACE_OF_GREATEST,
     FUNCTION_KINDS
 } FunctionKind;
 
@@ -181,6 +186,10 @@ static const struct {
     [GREATEST] = {"max", STAT(STAT_MAX)},
     [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop", STATS_OF_SPREAD},
     [PAIR] = {"corr covar_pop covar_samp regr_slope regr_intercept regr_r2", STATS_OF_PAIRS},
+    [MEDIAN] = {"median", STAT(STAT_QUANTILE)},
+    [QUANTILE] = {"quantile_cont", STAT(STAT_QUANTILE)},
+    [PLACE_OF_LEAST] = {"arg_min argmin min_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
+    [PLACE_OF_GREATEST] = {"arg_max argmax max_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
 };
 
 static FunctionKind function_kind(const char *name) {
@@ -197,11 +206,30 @@ static bool is_summable(const Term *term) {
     return term_is_real(term) || term_is_integer(term);
 }
 
+/* NaN unless it is a constant that a double gives as it gives it to the engine. */
+static double fraction_of(const Term *term) {
+    enum { MOST_PLACES = 15 };
+    __int128 digits;
+    double real;
+    if (!term || term->kind != TERM_CONSTANT) return NAN;
+    if (term_has_type(term, "DOUBLE")) return constant_real(term->node, &real) ? real : NAN;
+    int places = decimal_scale(term->type);
+    bool is_exact =
+        term_is_integer(term) || (term_has_type(term, "DECIMAL") && places <= MOST_PLACES);
+    return is_exact && constant_integer(term->node, &digits) ? (double)digits / pow(10, places)
+                                                             : NAN;
+}
+
 static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
     size_t count = aggregate->arguments.count;
     if (!count) return kind == COUNT;
-    if (count != (kind == WEIGHTED_MEAN || kind == PAIR ? 2 : 1) || !arguments[0]) return false;
+    bool takes_two = kind == WEIGHTED_MEAN || kind == PAIR || kind >= QUANTILE;
+    if (count != 1u + takes_two || !arguments[0] || !arguments[count - 1]) return false;
+    if (kind >= PLACE_OF_LEAST) return true;
+    if (kind == QUANTILE)
+        return is_summable(arguments[0]) && fraction_of(arguments[1]) >= 0 &&
+               fraction_of(arguments[1]) <= 1;
     if (kind == WEIGHTED_MEAN)
         return !aggregate->is_distinct && !aggregate->has_filter &&
                term_has_type(arguments[1], "DOUBLE") && term_is_real(arguments[0]);
@@ -215,7 +243,7 @@ static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) 
 
 static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
-    if (kind == PAIR || (aggregate->has_filter && !read_condition(form, aggregate->filter)))
+    if (kind >= PAIR || (aggregate->has_filter && !read_condition(form, aggregate->filter)))
         return false;
     if (!aggregate->arguments.count) return true;
     if (kind == WEIGHTED_MEAN)
@@ -235,8 +263,15 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
         (aggregate->has_filter && !aggregate->filter))
         return false;
     Measured measured = {aggregate->arguments.count ? arguments[0] : NULL,
-                         kind == PAIR ? arguments[1] : NULL, aggregate->filter,
-                         .stats = functions[kind].stats};
+                         kind == PAIR ? arguments[1] : NULL,
+                         aggregate->filter,
+                         .stats = functions[kind].stats,
+                         .is_reversed = kind == PLACE_OF_LEAST,
+                         .fraction = kind == QUANTILE ? fraction_of(arguments[1]) : 0.5};
+    if (kind >= PLACE_OF_LEAST) {
+        measured.value = arguments[1];
+        measured.other = arguments[0];
+    }
     return (form->measure = partials_add_measure(form->partials, &measured)) != NO_MEASURE;
 }
 
@@ -252,6 +287,23 @@ static bool read_form(Form *form, const Aggregate *aggregate, FunctionKind kind)
     return read_whole(form, aggregate, kind);
 }
 
+static bool write_cast(const char *value, const Term *like, Buffer *sql) {
+    buffer_printf(sql, "CAST(%s AS ", value);
+    if (!like || !type_write(like->type, sql)) return false;
+    buffer_puts(sql, ")");
+    return true;
+}
+
+static const char *place_text(const Form *form, bool is_final) {
+    const char *place = statistic(form, STAT_PLACE);
+    return is_final ? place
+                    : format_text(form, "arg_max(%s, %s)", place, statistic(form, STAT_MAX));
+}
+
+static Type real_type_of(const Term *term) {
+    return term_has_type(term, "FLOAT") ? TYPE_F32 : TYPE_F64;
+}
+
 static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKind kind,
                        bool is_final, Buffer *sql) {
     const Term *argument = aggregate->arguments.count ? aggregate->arguments.items[0] : NULL;
@@ -261,11 +313,14 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
     if (aggregate->is_distinct || (is_extreme && form->weight)) {
         buffer_puts(sql, over_groups(form, false, opening, form->weight));
     } else if (is_extreme) {
-        buffer_printf(sql, "CAST(%s AS ",
-                      over_groups(form, is_final, opening,
-                                  statistic(form, kind == LEAST ? STAT_MIN : STAT_MAX)));
-        if (!argument || !type_write(argument->type, sql)) return false;
-        buffer_puts(sql, ")");
+        const char *extreme = statistic(form, kind == LEAST ? STAT_MIN : STAT_MAX);
+        return write_cast(over_groups(form, is_final, opening, extreme), argument, sql);
+    } else if (kind >= PLACE_OF_LEAST) {
+        return write_cast(place_text(form, is_final), argument, sql);
+    } else if (kind >= MEDIAN) {
+        buffer_printf(sql, "CAST(%s AS %s)",
+                      over_groups(form, is_final, "max(", statistic(form, STAT_QUANTILE)),
+                      real_type_of(argument) == TYPE_F32 ? "FLOAT" : "DOUBLE");
     } else if (kind == COUNT) {
         buffer_puts(sql, count_text(form, is_final));
     } else if (kind == VARIANCE) {
@@ -288,12 +343,19 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
 static Finish plain_finish(const Form *form, const Aggregate *aggregate, FunctionKind kind) {
     if (form->weight || form->condition || form->presence != NO_MEASURE) return (Finish){0};
     if (kind == COUNT) return (Finish){true, .measure = form->measure, STAT_COUNT, TYPE_I64};
+    const Term *argument = aggregate->arguments.items[0];
+    if (kind >= PLACE_OF_LEAST)
+        return (Finish){true, .measure = form->measure, STAT_PLACE,
+                        term_is_real(argument) ? real_type_of(argument)
+                                               : form->partials->notes[form->measure].place_type};
+    if (kind >= MEDIAN)
+        return (Finish){true, .measure = form->measure, STAT_QUANTILE, real_type_of(argument)};
     if (kind >= VARIANCE || !form->partials->reduction.measures[form->measure].is_real)
         return (Finish){0};
     if (kind == SUM || kind == MEAN)
         return (Finish){true, .measure = form->measure, STAT_SUM, TYPE_F64, kind == MEAN};
     return (Finish){true, .measure = form->measure, kind == LEAST ? STAT_MIN : STAT_MAX,
-                    term_has_type(aggregate->arguments.items[0], "FLOAT") ? TYPE_F32 : TYPE_F64};
+                    real_type_of(argument)};
 }
 
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,

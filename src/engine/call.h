@@ -21,7 +21,8 @@ typedef struct {
 #define ROW_OFFER ((Offer){"pharos#row", NO_COLUMN, NULL})
 
 typedef struct {
-    const Predicate *predicate; /* holds for every row that any of its scans needs; or NULL */
+    const Predicate *predicate;    /* holds for every row that any of its scans needs; or NULL */
+    const struct Contest *contest; /* among the rows of its one scan; or NULL */
     bool is_made, is_reduced;
     bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
 } CallPlan;

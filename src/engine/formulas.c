@@ -141,6 +141,8 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
     } functions[] = {{"+", 2, FORMULA_ADD},       {"-", 2, FORMULA_SUBTRACT},
                      {"*", 2, FORMULA_MULTIPLY},  {"/ //", 2, FORMULA_DIVIDE},
                      {"abs", 1, FORMULA_ABS},     {"sqrt", 1, FORMULA_SQRT},
+                     {"floor", 1, FORMULA_FLOOR}, {"ceil ceiling", 1, FORMULA_CEIL},
+                     {"trunc", 1, FORMULA_TRUNC}, {"round", 1, FORMULA_ROUND},
                      {"least", 0, FORMULA_LEAST}, {"greatest", 0, FORMULA_GREATEST}};
     static const Formula minus_one = {FORMULA_CONSTANT, true, .constant.f = -1};
     for (size_t i = 0; i < term->count; i++)
@@ -174,7 +176,7 @@ static const Formula *read_parts(FormulaReader *r, const Term *term) {
     }
 }
 
-/* A truth value gives 1 or 0. A column of text gives only its NULLs. */
+/* A truth value gives 1 or 0. A column of text gives its NULLs, and numbers for its flags. */
 static const Formula *read_term(FormulaReader *r, const Term *term) {
     if (!term) return NULL;
     if (term->kind == TERM_COLUMN && !term_is_truth(term))
@@ -195,6 +197,42 @@ const Formula *formula_of_value(FormulaReader *r, const Term *term, FormulaUse u
     if (use == FOR_NULLS && term->kind == TERM_COLUMN)
         return read_column(r, term->column, term_is_real(term));
     return (use == FOR_REALS ? read_real : read_term)(r, term);
+}
+
+bool is_time_column(const Collection *c, const Term *term) {
+    return term && term->kind == TERM_COLUMN && type_is_time(c->columns[term->column].type);
+}
+
+const Formula *formula_sortable(FormulaReader *r, const Term *term, bool is_reversed) {
+    if (!term_is_real(term) && !term_is_integer(term) && !is_time_column(r->call->collection, term))
+        return NULL;
+    Formula cells = {FORMULA_SORTABLE, .operands = {read_term(r, term)},
+                     .constant.i = -is_reversed};
+    return keep(r, cells);
+}
+
+/* What round(x, places) divides by a power of ten. */
+static const Formula *read_rounded(FormulaReader *r, const Term *term) {
+    enum { MOST_PLACES = 9 };
+    const Term *places = term->children[1];
+    __int128 count;
+    if (!places || places->kind != TERM_CONSTANT || !constant_integer(places->node, &count) ||
+        count < -MOST_PLACES || count > MOST_PLACES)
+        return NULL;
+    Formula power = {FORMULA_CONSTANT, true, .constant.f = pow(10, fabs((double)count))};
+    Formula scaled = {count < 0 ? FORMULA_DIVIDE : FORMULA_MULTIPLY, true,
+                      .operands = {read_term(r, term->children[0]), keep(r, power)}};
+    return keep(r, (Formula){FORMULA_ROUND, true, .operands = {keep(r, scaled)}});
+}
+
+const Formula *formula_of_bin(FormulaReader *r, const Term *term) {
+    if (term_is_real(term) && term_is_call(term, "round", 2)) return read_rounded(r, term);
+    bool is_flag =
+        term->kind == TERM_COLUMN && r->call->collection->columns[term->column].type == TYPE_TEXT;
+    bool is_whole = term_is_real(term) ? term_is_call(term, "floor ceil ceiling trunc round", 1)
+                                       : term_is_truth(term) ||
+                                             (term_is_integer(term) && term->kind == TERM_COLUMN);
+    return is_flag || is_whole ? read_term(r, term) : NULL;
 }
 
 const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const Term *filter) {
@@ -224,6 +262,14 @@ static const Formula *read_comparison(FormulaReader *r, const Term *term, bool i
     return keep(r, formula);
 }
 
+/* Of a reader that takes only columns; NULL when out of memory. */
+static const uint32_t *columns_read(const FormulaReader *r) {
+    uint32_t *columns = ARENA_NEW(r->arena, uint32_t, r->inputs->count);
+    for (size_t i = 0; columns && i < r->inputs->count; i++)
+        columns[i] = r->inputs->items[i].column;
+    return columns;
+}
+
 bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *out) {
     InputSources inputs = {0};
     FormulaReader r = formula_reader(call, &inputs, true);
@@ -231,10 +277,20 @@ bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *o
         term->size > MAX_FORMULA_SIZE || reads_small_columns(call->collection, term)
             ? NULL
             : read_comparison(&r, term, is_negated);
-    uint32_t *columns = formula ? ARENA_NEW(r.arena, uint32_t, inputs.count) : NULL;
+    const uint32_t *columns = formula ? columns_read(&r) : NULL;
     if (!columns) return false;
-    for (size_t i = 0; i < inputs.count; i++) columns[i] = inputs.items[i].column;
     *out = (Predicate){PREDICATE_FORMULA, .formula = formula, .columns = columns,
                        .column_count = inputs.count};
     return true;
+}
+
+bool formula_as_contest(Call *call, const Term *term, bool is_reversed, Contest *out) {
+    InputSources inputs = {0};
+    FormulaReader r = formula_reader(call, &inputs, true);
+    if (!term || term->size > MAX_FORMULA_SIZE) return false;
+    out->key = formula_sortable(&r, term, is_reversed);
+    out->columns = out->key ? columns_read(&r) : NULL;
+    out->column_count = inputs.count;
+    out->keeps_ties |= !is_exact_real(term); /* its extremes cannot be told from NULL */
+    return out->columns;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/term.h"
+#include "scan/leaders.h"
 #include "scan/reduce.h"
 
 typedef struct {
@@ -20,11 +21,20 @@ static inline FormulaReader formula_reader(Call *call, InputSources *inputs,
         call, &call->session->statement_arena, inputs, 0, NO_COLUMN, true, takes_only_columns};
 }
 
+bool is_time_column(const Collection *collection, const Term *term);
+
 typedef enum { FOR_NULLS, FOR_VALUES, FOR_REALS } FormulaUse;
 
-/* Both give NULL if the scan cannot do it. A truth value is 1 or 0, and a NULL term is 1. */
+/* These give NULL if the scan cannot do it. A truth value is 1 or 0, and a NULL term is 1. */
 const Formula *formula_of_value(FormulaReader *reader, const Term *term, FormulaUse use);
+/* Of a real, an integer or a column of times: integers in its order, or in reverse. */
+const Formula *formula_sortable(FormulaReader *reader, const Term *term, bool is_reversed);
+/* Of a term that rounds, a truth value, or a column of integers or flags: whole numbers that are
+ * equal just where its values are. */
+const Formula *formula_of_bin(FormulaReader *reader, const Term *term);
 /* NULL where the filter does not hold. Accepts a NULL formula. */
 const Formula *formula_filtered(FormulaReader *reader, const Formula *formula, const Term *filter);
 /* Whether a comparison that reads a large column could be made a leaf. */
 bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *out);
+/* Whether the term could be made the contest's key. */
+bool formula_as_contest(Call *call, const Term *term, bool is_reversed, Contest *out);

@@ -1,6 +1,9 @@
 #include "engine/keys.h"
 
+#include <math.h>
+
 #include "array/ragged.h"
+#include "engine/formulas.h"
 #include "engine/pushdown.h"
 #include "scan/join_table.h"
 
@@ -75,8 +78,45 @@ static bool add_key(Partials *partials, const Term *term, bool by_value) {
     return true;
 }
 
+static bool add_bin(Partials *partials, const Term *term) {
+    Reduction *reduction = &partials->reduction;
+    size_t inputs = reduction->bin_inputs.count;
+    FormulaReader reader = formula_reader(partials->call, &reduction->bin_inputs, false);
+    const Formula *bin = reduction->bin_count < MAX_BINS ? formula_of_bin(&reader, term) : NULL;
+    if (bin)
+        reduction->bins[reduction->bin_count++] = bin;
+    else
+        reduction->bin_inputs.count = inputs;
+    return bin;
+}
+
+/* Whether the term is a product of reals whose other factor keeps the values of this one apart. */
+static bool is_scaled(const Term *term, size_t child) {
+    double factor;
+    if (!term_is_real(term) || !term_is_call(term, "*", 2)) return false;
+    const Term *other = term->children[!child];
+    return term_is_real(other) && other->kind == TERM_CONSTANT &&
+           constant_real(other->node, &factor) && fabs(factor) > 1e-9 && fabs(factor) < 1e9;
+}
+
+/* Groups by parts of the term that settle its value. */
+static bool add_parts(Partials *partials, const Term *term, bool is_whole_key) {
+    if (reads_small_columns(partials->reduction.collection, term))
+        return add_key(partials, term, false);
+    if (!term || add_bin(partials, term)) return term;
+    for (size_t i = 0; is_whole_key && i < term->count; i++)
+        if (is_scaled(term, i) && add_bin(partials, term->children[i])) return true;
+    partials->has_finer_keys = true;
+    for (size_t i = 0; i < term->count; i++)
+        if (!add_parts(partials, term->children[i], false)) return false;
+    return term->kind != TERM_COLUMN;
+}
+
 bool partials_add_key(Partials *partials, const Term *term) {
-    return add_key(partials, term, true);
+    if (reads_small_columns(partials->reduction.collection, term))
+        return add_key(partials, term, true);
+    return term && term->size <= MAX_FORMULA_SIZE && add_parts(partials, term, true) &&
+           add_key_columns(&partials->reduction, term, &(uint32_t){0});
 }
 
 /* Whether each cell would be a group of its own: the keys' columns span the grid, and either there
@@ -107,6 +147,7 @@ static bool reads_joined_column(const Collection *c, const Term *term) {
 
 const char *partials_add_extra(Partials *partials, const Term *term) {
     Partials tried = *partials;
+    if (tried.reduction.bin_count) return NULL; /* a further key would cut their runs short */
     if (!add_key(&tried, term, false) || keeps_every_cell(&tried.reduction) ||
         reads_joined_column(tried.reduction.collection, term))
         return NULL;
@@ -119,14 +160,18 @@ const char *partials_add_extra(Partials *partials, const Term *term) {
     return name;
 }
 
-bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
+static bool has_many_small_members(const Collection *c) {
     enum { FEW_MEMBERS = 256, MANY_CELLS = 8192 };
+    return c->count > FEW_MEMBERS && c->rows / c->count < MANY_CELLS;
+}
+
+bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
     for (size_t i = 0; i < predicate->child_count; i++)
         if (!evaluates_cheaply(c, &predicate->children[i])) return false;
     if (predicate->kind != PREDICATE_EXPRESSION) return true;
     for (size_t i = 0; i < predicate->expression->column_count; i++)
         if (!column_is_small(c, predicate->expression->columns[i])) return false;
-    return c->count <= FEW_MEMBERS || c->rows / c->count >= MANY_CELLS;
+    return !has_many_small_members(c);
 }
 
 /* A ragged axis folds run by run. Where a key may change with each row, the engine is ten times as
@@ -135,7 +180,8 @@ static bool has_scattered_keys(const Reduction *reduction) {
     const Collection *c = reduction->collection;
     const Layout *layout = c->table.layouts[0];
     for (size_t k = 0; layout && layout->grid.ragged && k < reduction->key_column_count; k++) {
-        const Field *field = collection_field(c, 0, reduction->key_columns[k]);
+        const Field *field =
+            is_line_column(reduction, k) ? collection_field(c, 0, reduction->key_columns[k]) : NULL;
         for (size_t d = 0; field && d < field->rank; d++)
             if (!layout->grid.axes[field->dimensions[d]] &&
                 !ragged_has_runs(layout, field->dimensions[d]))
@@ -145,6 +191,8 @@ static bool has_scattered_keys(const Reduction *reduction) {
 }
 
 bool partials_are_worthwhile(const Partials *partials, const Predicate *predicate) {
-    return evaluates_cheaply(partials->reduction.collection, predicate) &&
-           !keeps_every_cell(&partials->reduction) && !has_scattered_keys(&partials->reduction);
+    const Reduction *reduction = &partials->reduction;
+    if (reduction->bin_count && has_many_small_members(reduction->collection)) return false;
+    return evaluates_cheaply(reduction->collection, predicate) && !keeps_every_cell(reduction) &&
+           !has_scattered_keys(reduction);
 }

@@ -4,25 +4,30 @@
 
 enum { MAX_MEASURES = 256, MAX_TEXT = 16 << 10 };
 
-static bool is_time_column(const Collection *c, const Term *term) {
-    return term && term->kind == TERM_COLUMN && type_is_time(c->columns[term->column].type);
-}
-
 /* Without statistics, only the NULLs of a column are read. */
 static bool has_usable_type(const Collection *c, const Measured *measured) {
     const Term *value = measured->value;
+    const Term *other = measured->other;
     if (!value || !measured->stats) return true;
+    if (measured->stats & STAT(STAT_PLACE))
+        return term_is_real(other) || term_is_integer(other) || is_time_column(c, other);
     if (term_is_truth(value)) return measured->stats == STAT(STAT_SUM);
     if (!is_time_column(c, value)) return term_is_real(value) || term_is_integer(value);
     return measured->stats == STAT(STAT_MIN) || measured->stats == STAT(STAT_MAX);
 }
 
+static bool wants_reals(const Measured *measured) {
+    return measured->stats & (STAT(STAT_SQUARES) | STAT(STAT_QUANTILE));
+}
+
 static bool read_measure(FormulaReader *reader, const Measured *measured, Measure *out) {
-    FormulaUse use = !measured->stats                       ? FOR_NULLS
-                     : measured->stats & STAT(STAT_SQUARES) ? FOR_REALS
-                                                            : FOR_VALUES;
-    out->formula = formula_of_value(reader, measured->value, use);
-    out->is_real = use == FOR_REALS || term_is_real(measured->value);
+    FormulaUse use = !measured->stats ? FOR_NULLS : wants_reals(measured) ? FOR_REALS : FOR_VALUES;
+    bool has_place = measured->stats & STAT(STAT_PLACE);
+    out->formula = has_place ? formula_sortable(reader, measured->value, measured->is_reversed)
+                             : formula_of_value(reader, measured->value, use);
+    out->is_real = !has_place && (use == FOR_REALS || term_is_real(measured->value));
+    out->is_single = term_has_type(measured->value, "FLOAT");
+    out->fraction = measured->fraction;
     if (measured->filter) out->formula = formula_filtered(reader, out->formula, measured->filter);
     if (measured->other && !(out->other = formula_of_value(reader, measured->other, use)))
         return false;
@@ -30,12 +35,19 @@ static bool read_measure(FormulaReader *reader, const Measured *measured, Measur
     return out->formula && (reader->is_of_one_column || !measured->is_of_one_column);
 }
 
+/* Measures of different families cannot share their statistics. */
+static const char *family_of(const Measured *measured) {
+    if (measured->stats & STAT(STAT_QUANTILE)) return "quantile";
+    if (measured->stats & STAT(STAT_PLACE)) return measured->is_reversed ? "least" : "greatest";
+    if (!measured->stats) return "count";
+    return wants_reals(measured) && !term_is_real(measured->value) ? "real" : "";
+}
+
 /* NULL also for a huge one, before any time is spent on it. */
 static const char *describe(const Measured *measured, Arena *arena) {
     const Term *parts[] = {measured->value, measured->other, measured->filter};
-    bool is_widened = measured->stats & STAT(STAT_SQUARES) && !term_is_real(measured->value);
     Buffer sql = {0};
-    buffer_puts(&sql, !measured->stats ? "count" : is_widened ? "real" : "");
+    buffer_puts(&sql, family_of(measured));
     bool is_written = true;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_puts(&sql, ";");
@@ -74,14 +86,24 @@ size_t partials_add_measure(Partials *partials, const Measured *measured) {
     note.column = reader.is_of_one_column ? reader.column : NO_COLUMN;
     if (is_time_column(c, measured->value))
         note.extreme_type = c->columns[measured->value->column].type;
+    note.place_type = is_time_column(c, measured->other) ? c->columns[measured->other->column].type
+                      : term_is_real(measured->other)    ? TYPE_F64
+                                                         : TYPE_I64;
     bool shares_count = !measured->stats && reader.is_of_one_column;
     while (m < reduction->measure_count &&
            (shares_count ? partials->notes[m].column != note.column
                          : strcmp(partials->notes[m].text, note.text)))
         m++;
-    if (m < reduction->measure_count)
+    measure.keeper = m;
+    if (m < reduction->measure_count) {
         reduction->inputs.count = inputs;
-    else if (!append(partials, measure, note, reader.arena))
+        measure.formula = reduction->measures[m].formula;
+    }
+    if (measured->stats & STAT(STAT_QUANTILE)) {
+        m = reduction->measure_count;
+        reduction->has_quantiles = true;
+    }
+    if (m == reduction->measure_count && !append(partials, measure, note, reader.arena))
         return NO_MEASURE;
     reduction->measures[m].stats |= measured->stats | STAT(STAT_COUNT);
     return m;

@@ -5,11 +5,13 @@
 
 typedef struct {
     const Term *value;  /* NULL counts rows */
-    const Term *other;  /* of a pair, or NULL */
+    const Term *other;  /* of a pair or a place, or NULL */
     const Term *filter; /* or NULL */
     unsigned stats;     /* beside the count */
     /* The value must be arithmetic on one column, and so NULL just where that is. */
     bool is_of_one_column;
+    bool is_reversed; /* a place is that of the least value */
+    double fraction;  /* of a quantile */
 } Measured;
 
 /* The position of a new measure, or of one that serves. NO_MEASURE if the scan cannot do it. */

@@ -31,7 +31,11 @@ Partials *partials_create(Call *call) {
 
 Status partials_start(Partials *partials, Error *err) {
     TRY(reducer_open(&partials->reduction, &partials->reducer, err));
-    return reducer_run(partials->reducer, &partials->groups, err);
+    Status st = reducer_run(partials->reducer, &partials->groups, err);
+    if (!st) return ST_OK;
+    reducer_close(partials->reducer); /* the plain path may follow, and need the memory */
+    partials->reducer = NULL;
+    return st;
 }
 
 static void add_statistic(duckdb_bind_info info, const Partials *partials, size_t m, Stat stat) {
@@ -41,6 +45,8 @@ static void add_statistic(duckdb_bind_info info, const Partials *partials, size_
     duckdb_logical_type type;
     if (stat == STAT_COUNT || measure->is_real)
         type = logical_type_of(stat == STAT_COUNT ? TYPE_I64 : TYPE_F64, false);
+    else if (stat == STAT_PLACE)
+        type = logical_type_of(partials->notes[m].place_type, false);
     else if (stat == STAT_SUM)
         type = duckdb_create_logical_type(DUCKDB_TYPE_HUGEINT);
     else

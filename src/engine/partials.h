@@ -18,6 +18,7 @@ typedef struct {
     const char *text;  /* equal only for equal formulas */
     uint32_t column;   /* that is NULL just where the measure is; or NO_COLUMN */
     Type extreme_type; /* unless it is real */
+    Type place_type;
 } MeasureNote;
 
 /* Dies with the statement. */

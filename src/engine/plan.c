@@ -146,6 +146,11 @@ static Stream read_operator(Walk *walk, const json_t *node) {
         return (Stream){pick_columns(walk, node, "projection_map", input.columns), input.scan};
     }
     if (!strcmp(type, "LOGICAL_COMPARISON_JOIN")) return read_join(walk, node, input);
+    if (!strcmp(type, "LOGICAL_TOP_N") && input.scan) {
+        input.scan->top = node;
+        input.scan->top_key = term_read(json_member(json_item(node, "orders", 0), "expression"),
+                                        input.columns, walk->arena);
+    }
     /* No filter above these says anything of the scan, but their columns keep their meaning. */
     if (words_have("LOGICAL_LIMIT LOGICAL_DISTINCT LOGICAL_ORDER_BY LOGICAL_WINDOW LOGICAL_SAMPLE",
                    type))

@@ -9,7 +9,9 @@
 typedef struct PlannedScan {
     struct PlannedScan *next;
     Call *call;
-    Terms filters;                 /* each must hold for a row to matter */
+    Terms filters;     /* each must hold for a row to matter */
+    const json_t *top; /* the operator, if only the first of those rows by `top_key` matter */
+    const Term *top_key;
     struct ForeignCall *foreign;   /* in place of `call` */
     const struct FileGroup *group; /* in place of both */
 } PlannedScan;

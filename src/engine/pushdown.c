@@ -124,6 +124,31 @@ static bool has_expression(const Predicate *predicate) {
     return predicate->kind == PREDICATE_EXPRESSION;
 }
 
+/* For a call that is scanned once, and whose scan leaves the engine no row to filter out. */
+static Status pushdown_top(Call *call, const PlannedScan *scans, Error *err) {
+    enum { MOST_ROWS = 1 << 20 };
+    const PlannedScan *only = NULL;
+    for (const PlannedScan *scan = scans; scan; scan = scan->next) {
+        if (scan->call == call && only) return ST_OK;
+        if (scan->call == call) only = scan;
+    }
+    if (!only || !only->top || (only->filters.count && !call->plan.is_filtered_in_full))
+        return ST_OK;
+    const json_t *order = json_item(only->top, "orders", 0),
+                 *offset = json_member(only->top, "offset");
+    json_int_t limit = json_integer_value(json_member(only->top, "limit"));
+    if (limit < 1 || boxed_number(offset) || json_integer_value(offset) > MOST_ROWS - limit)
+        return ST_OK;
+    Contest *contest = ARENA_NEW(&call->session->statement_arena, Contest, 1);
+    if (!contest) return error_nomem(err);
+    *contest = (Contest){.count = (size_t)(limit + json_integer_value(offset)),
+                         .nulls_lead = json_has(order, "null_order", "NULLS FIRST"),
+                         .keeps_ties = json_count(only->top, "orders") > 1};
+    if (formula_as_contest(call, only->top_key, !json_has(order, "type", "DESCENDING"), contest))
+        call->plan.contest = contest;
+    return ST_OK;
+}
+
 static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
     Arena *arena = &call->session->statement_arena;
     Predicate *children = NULL, *any = ARENA_NEW(arena, Predicate, 1);
@@ -146,8 +171,10 @@ static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
 Status pushdown_plan(const Plan *plan, Error *err) {
     for (const PlannedScan *scan = plan->scans; scan; scan = scan->next) {
         Call *call = scan->call;
-        if (!call->plan.is_made && call->collection->options.settings->enable_pruning)
+        if (!call->plan.is_made && call->collection->options.settings->enable_pruning) {
             TRY(pushdown_call(call, scan, err));
+            TRY(pushdown_top(call, scan, err));
+        }
         call->plan.is_made = true;
     }
     return ST_OK;

@@ -57,6 +57,17 @@ static void close_reading(void *state) {
     free(reading);
 }
 
+/* A statement that has been rewritten since its plan was read may no longer sort. */
+static const Contest *contest_over(const Call *call, const uint32_t *read, size_t count) {
+    const Contest *contest = call->plan.contest;
+    for (size_t i = 0; contest && i < contest->column_count; i++) {
+        size_t k = 0;
+        while (k < count && read[k] != contest->columns[i]) k++;
+        if (k == count) return NULL;
+    }
+    return contest;
+}
+
 static Status open_reading(const Call *call, duckdb_init_info info, Reading *reading, Error *err) {
     reading->count = duckdb_init_get_column_count(info);
     reading->outputs = ARENA_NEW(&reading->arena, uint32_t, reading->count);
@@ -75,8 +86,8 @@ static Status open_reading(const Call *call, duckdb_init_info info, Reading *rea
     }
     for (size_t i = 0; i < read; i++)
         TRY(call_check_units(call, reading->read[i], reading->read, read, err));
-    ScanOptions options = {call->collection, reading->read, read,
-                           .predicate = call->plan.predicate};
+    ScanOptions options = {call->collection, reading->read, read, .predicate = call->plan.predicate,
+                           .contest = contest_over(call, reading->read, read)};
     return scan_open(&options, &reading->scan, err);
 }
 

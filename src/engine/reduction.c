@@ -241,11 +241,14 @@ static bool drop_grouping(const Rewrite *rewrite, const Select *select, size_t f
                                              "aggregate_handling", "STANDARD_HANDLING"));
 }
 
+static bool merges_groups(const Select *select, const Partials *partials) {
+    return partials->has_finer_keys || json_count(select->node, "group_sets") > 1;
+}
+
 static bool may_drop_grouping(const Select *select, const Partials *partials) {
-    const json_t *node = select->node;
-    return partials->groups.is_final && partials->reduction.key_count &&
-           !partials->has_finer_keys && json_count(node, "group_sets") <= 1 &&
-           !json_member(node, "having");
+    const Reduction *reduction = &partials->reduction;
+    return partials->groups.is_final && (reduction->key_count || reduction->bin_count) &&
+           !merges_groups(select, partials) && !json_member(select->node, "having");
 }
 
 /* For a statement that does nothing with its final groups but give them. */
@@ -285,6 +288,8 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
     size_t first_text = json_array_size(rewrite->texts), filter_count = plan.scans->filters.count;
     if (!replace_aggregates(rewrite, &select, partials, names + json_array_size(select.names)) ||
         !replace_source(rewrite, &select, partials, items, names, &plan.scans->filters))
+        return ST_UNSUPPORTED;
+    if (partials->reduction.has_quantiles && merges_groups(&select, partials))
         return ST_UNSUPPORTED;
     TRY(choose_predicate(rewrite, &plan, partials,
                          original != rewrite->root || json_member(original, "having")));

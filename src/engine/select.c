@@ -7,6 +7,16 @@ static void append(Select *select, json_t *list, json_t *node) {
     select->is_refused |= json_array_append(list, node) != 0;
 }
 
+/* percentile_cont(0.9) WITHIN GROUP (ORDER BY x) is quantile_cont(x, 0.9). */
+static void order_to_argument(Select *select, json_t *node) {
+    json_t *orders = json_member(json_member(node, "order_bys"), "orders");
+    json_t *order = json_array_get(orders, 0), *arguments = json_member(node, "children");
+    if (json_array_size(orders) == 1 && json_array_size(arguments) == 1 &&
+        !json_has(order, "type", "DESCENDING"))
+        select->is_refused |= json_array_insert(arguments, 0, json_member(order, "expression")) ||
+                              json_array_clear(orders);
+}
+
 static bool find_aggregates(json_t *node, void *context) {
     Select *select = context;
     const char *class = json_text(node, "class"), *name = json_text(node, "function_name");
@@ -21,6 +31,7 @@ static bool find_aggregates(json_t *node, void *context) {
             !words_have("abs cast_to_type replace_type round sqrt typeof", name);
         return true;
     }
+    if (words_have("quantile_cont", name)) order_to_argument(select, node);
     select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
                           json_is_true(json_member(node, "export_state")) ||
                           *json_text(node, "schema");

@@ -5,6 +5,7 @@
 #include "array/field.h"
 #include "array/ragged.h"
 #include "scan/collection.h"
+#include "scan/formula.h"
 #include "scan/predicate.h"
 
 /* A set of a grid's axes, one bit each. Axes of length 1 belong to no set. */
@@ -138,6 +139,9 @@ void axes_strides(const Box *box, Axes axes, uint64_t unit, uint64_t *out);
 void *block_spread(const Block *block, void *cells, size_t cell_size, Axes from, Axes to);
 Status block_spread_cells(const Block *block, Cells *cells, Axes to, Error *err);
 
+/* The inputs of a formula that reads only columns, over *axes and their own, which it adds. */
+Status block_inputs(Block *block, const uint32_t *columns, size_t count, Axes *axes, Input *out,
+                    Error *err);
 /* Applies those leaves of the plan's predicate that lie within `axes`, and unless `with_large` only
  * those on small columns. Other leaves count as true. */
 Status block_test(Block *block, Axes axes, bool with_large, Mask *out, Error *err);

@@ -1,7 +1,6 @@
 /* Applying a predicate to a block. Each leaf is tested on its own axes, and masks are spread only
  * as far as combining them needs. */
 #include "scan/block.h"
-#include "scan/formula.h"
 
 typedef struct {
     Block *block;
@@ -68,19 +67,25 @@ KERNEL static void narrow(const uint32_t *truths, size_t count, uint8_t *restric
     for (size_t i = 0; i < count; i++) out[i] = (uint8_t)truths[i];
 }
 
+Status block_inputs(Block *block, const uint32_t *columns, size_t count, Axes *axes, Input *out,
+                    Error *err) {
+    const Cells *loaded[MAX_FORMULA_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        TRY(block_column(block, columns[i], &loaded[i], err));
+        *axes |= loaded[i]->axes;
+    }
+    for (size_t i = 0; i < count; i++) {
+        Cells cells = *loaded[i];
+        if (cells.values.count > 1) TRY(block_spread_cells(block, &cells, *axes, err));
+        out[i] = (Input){cells.values, NULL};
+    }
+    return ST_OK;
+}
+
 static Status test_formula(Block *block, const Predicate *leaf, Mask *out, Error *err) {
-    const Cells *columns[MAX_FORMULA_SIZE];
     Input inputs[MAX_FORMULA_SIZE];
     Axes axes = 0;
-    for (size_t i = 0; i < leaf->column_count; i++) {
-        TRY(block_column(block, leaf->columns[i], &columns[i], err));
-        axes |= columns[i]->axes;
-    }
-    for (size_t i = 0; i < leaf->column_count; i++) {
-        Cells cells = *columns[i];
-        if (cells.values.count > 1) TRY(block_spread_cells(block, &cells, axes, err));
-        inputs[i] = (Input){cells.values, NULL};
-    }
+    TRY(block_inputs(block, leaf->columns, leaf->column_count, &axes, inputs, err));
     size_t count = axes_cells(&block->box, axes);
     *out = (Mask){.axes = axes, .cells = arena_alloc(block->arena, count, 1)};
     if (!out->cells) return error_nomem(err);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "array/chunks.h"
+#include "scan/sortable.h"
 
 typedef void Widen(const void *cells, size_t count, void *out);
 
@@ -15,11 +16,21 @@ typedef void Widen(const void *cells, size_t count, void *out);
 NUMERIC_TYPES(DEFINE_TO_REAL)
 INTEGER_TYPES(DEFINE_TO_INTEGER)
 
+/* Flags, which are of one byte at most, get numbers that tell them apart. Other text gets none. */
+static void integer_of_text(const void *cells, size_t count, void *out) {
+    for (size_t i = 0; i < count; i++) {
+        const Text *text = (const Text *)cells + i;
+        ((int64_t *)out)[i] = text->size > 1 ? INT64_MAX : text->size ? (uint8_t)*text->bytes : -1;
+    }
+}
+
 #define AS_REAL_ROW(tag, T) [TYPE_##tag] = real_##tag,
 #define AS_INTEGER_ROW(tag, T) [TYPE_##tag] = integer_##tag,
 static Widen *const to_real[TYPE_COUNT] = {NUMERIC_TYPES(AS_REAL_ROW)};
-static Widen *const to_integer[TYPE_COUNT] = {
-    [TYPE_TIME] = integer_I64, [TYPE_TIME_NS] = integer_I64, INTEGER_TYPES(AS_INTEGER_ROW)};
+static Widen *const to_integer[TYPE_COUNT] = {[TYPE_TEXT] = integer_of_text,
+                                              [TYPE_TIME] = integer_I64,
+                                              [TYPE_TIME_NS] = integer_I64,
+                                              INTEGER_TYPES(AS_INTEGER_ROW)};
 
 typedef struct {
     const Input *inputs;
@@ -95,6 +106,11 @@ KERNEL static void calculate(FormulaKind kind, Strip *restrict strip, const doub
     case FORMULA_ABS: EACH(fabs(a[i]));
     case FORMULA_SQRT: EACH(sqrt(a[i]));
     case FORMULA_SQUARE: EACH(a[i] * a[i]);
+    case FORMULA_FLOOR: EACH(floor(a[i]));
+    case FORMULA_CEIL: EACH(ceil(a[i]));
+    case FORMULA_TRUNC: EACH(trunc(a[i]));
+    /* round() does not vectorise. This is the last double before a half. */
+    case FORMULA_ROUND: EACH(trunc(a[i] + copysign(0x1.fffffffffffffp-2, a[i])));
     case FORMULA_ADD: EACH(a[i] + b[i]);
     case FORMULA_SUBTRACT: EACH(a[i] - b[i]);
     case FORMULA_MULTIPLY: EACH(a[i] * b[i]);
@@ -113,6 +129,14 @@ KERNEL static void compare(int64_t orders, Strip *restrict strip, const double *
                                      : is_greater ? ORDER_GREATER
                                                   : ORDER_EQUAL)) != 0;
     }
+}
+
+KERNEL static void make_sortable(bool is_real, int64_t flips, Strip *strip, size_t count) {
+    if (is_real)
+        for (size_t i = 0; i < count; i++)
+            strip->integers[i] = sortable_of_double(strip->reals[i]) ^ flips;
+    else
+        for (size_t i = 0; i < count; i++) strip->integers[i] ^= flips;
 }
 
 static void apply_math(double (*math)(double), Strip *strip, size_t count) {
@@ -151,6 +175,8 @@ static void load_operation(const Request *request, const Formula *formula, Strip
         if (!request->wants_values) return;
         if (formula->kind == FORMULA_COMPARE)
             compare(formula->constant.i, out, other.reals, count);
+        else if (formula->kind == FORMULA_SORTABLE)
+            make_sortable(formula->operands[0]->is_real, formula->constant.i, out, count);
         else if (formula->kind == FORMULA_MATH)
             apply_math(formula->math, out, count);
         else

@@ -66,13 +66,15 @@ Groups group_table_groups(const GroupTable *table) {
         {table->first, 0}, table->group_count, table->row_count, .is_final = table->is_final};
 }
 
-void group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact) {
+bool group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact) {
     pthread_mutex_lock(&table->segments_lock);
     table->is_final &=
         is_exact && (!table->has_shape || !memcmp(&shape, &table->shape, sizeof shape));
     table->shape = shape;
     table->has_shape = true;
+    bool is_final = table->is_final;
     pthread_mutex_unlock(&table->segments_lock);
+    return is_final;
 }
 
 static bool is_valid(const Values *values, size_t index) {
@@ -102,6 +104,7 @@ static bool copy_cell(const Values *from, size_t index, Arena *arena, void *to) 
 
 static bool start_segment(const GroupTable *table, KeyShape shape, const Tuple *columns,
                           size_t length, Arena *arena, Segment *segment) {
+    segment->length = length;
     for (size_t k = 0; k < table->reduction->key_column_count; k++) {
         if (!(shape.inner_columns >> k & 1)) continue;
         const Values *from = columns->values[k];

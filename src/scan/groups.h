@@ -15,7 +15,7 @@ typedef struct {
 } KeyShape;
 
 typedef struct {
-    size_t size;             /* distinct inner keys */
+    size_t length, size;     /* its inner keys, and how many of them differ */
     const uint32_t *targets; /* the group of each cell of a line; NULL if each has its own */
     Values columns[MAX_KEY_COLUMNS]; /* inner columns: a cell for each group */
 } Segment;
@@ -33,8 +33,8 @@ typedef struct GroupRow {
 /* Cells of some keys or columns of a block, each from its own offset on. */
 typedef struct {
     size_t count;
-    const Values *values[MAX_KEYS * MAX_KEY_COLUMNS];
-    size_t offsets[MAX_KEYS * MAX_KEY_COLUMNS];
+    const Values *values[MAX_KEYS * MAX_KEY_COLUMNS + MAX_BINS];
+    size_t offsets[MAX_KEYS * MAX_KEY_COLUMNS + MAX_BINS];
 } Tuple;
 
 typedef struct GroupTable GroupTable;
@@ -46,8 +46,9 @@ void group_table_destroy(GroupTable *table);
 size_t group_table_bytes(GroupTable *table);
 /* Once no thread is adding. is_finished is left false. */
 Groups group_table_groups(const GroupTable *table);
-/* Each block says how it is keyed: groups are final only if all agree. */
-void group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact);
+/* Each block says how it is keyed: groups are final only if all agree. Returns whether they may
+ * still be. */
+bool group_table_note_shape(GroupTable *table, KeyShape shape, bool is_exact);
 
 /* Appends bytes that are equal exactly where the engine would group the tuples together. */
 void tuple_append(const Tuple *tuple, size_t step, Buffer *out);

@@ -5,15 +5,21 @@
  */
 #include <stdlib.h>
 
-#include "scan/groups.h"
+#include "scan/bins.h"
+#include "scan/quantiles.h"
 #include "scan/scan.h"
+
+/* In the time that a run of bins takes, the engine groups about so many rows. */
+enum { CELLS_WORTH_A_RUN = 24, FREE_RUNS = 20000 };
 
 struct Reducer {
     const Reduction *reduction;
     Scan *scan;
     GroupTable *table;
+    Samples samples;
     uint32_t *columns;
     size_t most_bytes;
+    _Atomic int64_t spare_cells; /* that runs of bins may yet fall short by */
     bool has_run;
 };
 
@@ -35,8 +41,11 @@ typedef struct {
     size_t outer_rank;    /* axes from here on lie within a line */
     size_t length, width; /* a line's cells and groups */
 
+    size_t cells; /* of the inputs */
     const uint8_t *kept;
+    Binning *binning; /* while lines are only being sorted */
     Input *inputs;
+    const void **sampled; /* for each measure that keeps its cells; else NULL */
 
     const Segment *segment;
     Buffer name, next_name;
@@ -114,9 +123,11 @@ static Status cut_lines(Taking *t) {
     if (part->ragged && last == AXIS(0)) last = 0;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
         TRY(block_column(t->block, reduction->key_columns[k], &columns[k], t->err));
-        key_axes |= columns[k]->axes;
+        if (is_line_column(reduction, k)) key_axes |= columns[k]->axes;
     }
-    if (key_axes && is_worth_a_segment(part, reduction, last_axis(key_axes)))
+    if (reduction->bin_count)
+        last = 0;
+    else if (key_axes && is_worth_a_segment(part, reduction, last_axis(key_axes)))
         last = AXIS(last_axis(key_axes));
     for (size_t k = 0; k < reduction->key_column_count; k++)
         if (columns[k]->axes & last) t->shape.inner_columns |= 1u << k;
@@ -128,6 +139,10 @@ static Status cut_lines(Taking *t) {
     t->width = t->shape.inner_columns ? t->block->box.count[t->outer_rank] : 1;
 
     return ST_OK;
+}
+
+static Status not_final(Error *err) {
+    return error_set(err, ST_INVALID, "quantiles of partial groups cannot be merged");
 }
 
 /* Grouping by a key's own columns is always right. Its value only merges more groups here. */
@@ -152,8 +167,8 @@ static Status load_keys(Taking *t) {
         for (size_t k = 0; k < reduction->key_column_count; k++)
             if (key->columns >> k & 1) TRY(lookup_add(t, lookup, t->columns.cells[k], 0));
     }
-    group_table_note_shape(t->reducer->table, t->shape, is_exact);
-    return ST_OK;
+    bool is_final = group_table_note_shape(t->reducer->table, t->shape, is_exact);
+    return reduction->has_quantiles && !is_final ? not_final(t->err) : ST_OK;
 }
 
 static void clear_scratch(Taking *t) {
@@ -194,23 +209,31 @@ static Status load_input(Taking *t, const InputSource *source, Input *out) {
 }
 
 /* Tests go first: they decode their columns, which would otherwise be read twice. */
-static Status load_inputs(Taking *t) {
+static Status load_inputs(Taking *t, InputSources sources, Input **out) {
+    if (!(*out = ARENA_NEW(t->block->arena, Input, sources.count))) return error_nomem(t->err);
+    for (size_t i = 0; i < sources.count; i++)
+        if (sources.items[i].test) TRY(load_input(t, &sources.items[i], *out + i));
+    for (size_t i = 0; i < sources.count; i++)
+        if (!sources.items[i].test) TRY(load_input(t, &sources.items[i], *out + i));
+    return ST_OK;
+}
+
+static Status keep_samples(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
-    if (!(t->inputs = ARENA_NEW(t->block->arena, Input, reduction->inputs.count)))
+    Run block = {t->inputs, 0, t->cells, t->kept};
+    if (!(t->sampled = ARENA_NEW(t->block->arena, const void *, reduction->measure_count)))
         return error_nomem(t->err);
-    for (size_t i = 0; i < reduction->inputs.count; i++)
-        if (reduction->inputs.items[i].test)
-            TRY(load_input(t, &reduction->inputs.items[i], &t->inputs[i]));
-    for (size_t i = 0; i < reduction->inputs.count; i++)
-        if (!reduction->inputs.items[i].test)
-            TRY(load_input(t, &reduction->inputs.items[i], &t->inputs[i]));
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        if (measure_is_quantile(&reduction->measures[m]) && reduction->measures[m].keeper == m)
+            TRY(samples_keep(&t->reducer->samples, &reduction->measures[m], block, t->times,
+                             &t->sampled[m], t->err));
     return ST_OK;
 }
 
 static Status load_measures(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     Block *block = t->block;
-    TRY(load_inputs(t));
+    TRY(load_inputs(t, reduction->inputs, &t->inputs));
     if (!(t->scratch = ARENA_NEW(block->arena, Statistics, reduction->measure_count)))
         return error_nomem(t->err);
     for (size_t m = 0; m < reduction->measure_count; m++) {
@@ -229,17 +252,23 @@ static Status load_measures(Taking *t) {
 }
 
 /* Adds a line to the scratch or to a row: to its statistics, and to one of its two row counts. */
-static void add_line(const Taking *t, size_t first, size_t count, Statistics *to,
-                     int64_t *common_rows, int64_t *rows) {
+static Status add_line(const Taking *t, size_t first, size_t count, Statistics *to,
+                       int64_t *common_rows, int64_t *rows) {
     const Reduction *reduction = t->reducer->reduction;
     const uint8_t *kept = t->kept ? t->kept + first : NULL;
     size_t fold = count / t->width;
     for (size_t m = 0; m < reduction->measure_count; m++) {
+        const Measure *measure = &reduction->measures[m];
         Run run = {t->inputs, first, count, kept};
-        if (t->segment && fold == 1)
-            statistics_add(&reduction->measures[m], &to[m], run);
-        else
-            statistics_fold(&reduction->measures[m], &to[m], t->width, run);
+        if (measure_is_quantile(measure)) {
+            if (t->sampled[m])
+                TRY(samples_assign(&t->reducer->samples, measure, t->sampled[m], first, count,
+                                   &to[m], t->err));
+        } else if (t->segment && fold == 1) {
+            statistics_add(measure, &to[m], run);
+        } else {
+            statistics_fold(measure, &to[m], t->width, run);
+        }
     }
     if (!t->segment || !kept)
         *common_rows += kept ? count_kept(kept, count) : (int64_t)fold;
@@ -247,6 +276,7 @@ static void add_line(const Taking *t, size_t first, size_t count, Statistics *to
         add_counts(rows, kept, count);
     else
         for (size_t i = 0; i < t->width; i++) rows[i] += count_kept(kept + i * fold, fold);
+    return ST_OK;
 }
 
 static void merge_scratch(const Taking *t, GroupRow *row) {
@@ -272,7 +302,7 @@ static Status update_row(Taking *t, size_t first, size_t count) {
                     : ST_OK;
     if (!st && t->is_pending) merge_scratch(t, row);
     if (!st && !t->is_pending)
-        add_line(t, first, count, row->statistics, &row->common_rows, row->rows);
+        st = add_line(t, first, count, row->statistics, &row->common_rows, row->rows);
     pthread_mutex_unlock(lock);
     if (t->is_pending) clear_scratch(t);
     return st;
@@ -280,6 +310,10 @@ static Status update_row(Taking *t, size_t first, size_t count) {
 
 static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t count) {
     if (t->kept && !memchr(t->kept + first, 1, count)) return ST_OK;
+    if (t->binning) {
+        bins_sort_line(t->binning, first, count);
+        return ST_OK;
+    }
     const Segment *segment = t->segment;
     if (lookup_move(&t->inner, at, t->outer_rank)) {
         Lookup columns = t->columns;
@@ -303,9 +337,8 @@ static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t coun
     t->segment = segment;
     lookup_move(&t->columns, at, t->outer_rank);
     if (segment && !segment->targets && t->times == 1) return update_row(t, first, count);
-    add_line(t, first, count, t->scratch, &t->common_rows, t->rows);
     t->is_pending = true;
-    return ST_OK;
+    return add_line(t, first, count, t->scratch, &t->common_rows, t->rows);
 }
 
 /* How many cells from the first are equal to it, byte for byte. */
@@ -337,10 +370,48 @@ static Status take_lines(Taking *t) {
     const Box *box = &t->block->box;
     if (t->block->part->ragged && t->axes == AXIS(0) && t->outer_rank) return take_ragged_runs(t);
     uint64_t at[MAX_RANK] = {0};
-    for (size_t first = 0, cells = axes_cells(box, t->axes); first < cells; first += t->length) {
+    for (size_t first = 0; first < t->cells; first += t->length) {
         TRY(take_line(t, at, first, t->length));
         for (size_t d = t->outer_rank; d-- > 0; at[d] = 0)
             if (t->axes & AXIS(d) && ++at[d] < box->count[d]) break;
+    }
+    return ST_OK;
+}
+
+/* Leaves the inputs in the order of the runs, and the bins among the outer keys. */
+static Status sort_into_bins(Taking *t, Binning *binning) {
+    const Reduction *reduction = t->reducer->reduction;
+    Input *inputs;
+    TRY(load_inputs(t, reduction->bin_inputs, &inputs));
+    TRY(bins_start(reduction, (Run){inputs, 0, t->cells, t->kept}, t->block->arena, binning,
+                   t->err));
+    t->binning = binning;
+    TRY(take_lines(t));
+    t->binning = NULL;
+    int64_t gain = (int64_t)t->cells - (int64_t)binning->run_count * CELLS_WORTH_A_RUN;
+    if ((t->reducer->spare_cells += gain) < 0)
+        return error_set(t->err, ST_INVALID, "the runs of bins are too short");
+    for (size_t i = 0; i < reduction->inputs.count; i++)
+        TRY(bins_arrange(binning, &t->inputs[i].values, t->err));
+    for (size_t b = 0; b < reduction->bin_count; b++)
+        TRY(lookup_add(t, &t->outer, (Cells){t->axes, binning->bins[b]}, 0));
+    t->cells = binning->sorted;
+    t->kept = NULL;
+    t->outer_rank = t->block->box.rank;
+    return ST_OK;
+}
+
+static Status take_bin_runs(Taking *t, const Binning *binning) {
+    const Box *box = &t->block->box;
+    uint64_t at[MAX_RANK] = {0};
+    for (const BinRun *run = binning->runs; run < binning->runs + binning->run_count; run++) {
+        uint32_t cell = run->cell;
+        for (size_t d = box->rank; d-- > 0;) {
+            if (!(t->axes & AXIS(d))) continue;
+            at[d] = cell % (uint32_t)box->count[d];
+            cell /= (uint32_t)box->count[d];
+        }
+        TRY(take_line(t, at, run->first, run->count));
     }
     return ST_OK;
 }
@@ -349,8 +420,13 @@ static Status take_block(void *context, Block *block, Error *err) {
     Reducer *reducer = context;
     const Reduction *reduction = reducer->reduction;
     Axes axes = block->part->used_axes;
-    Taking t = {reducer, block, err, axes, .times = (int64_t)axes_cells(&block->box, ~axes)};
-    size_t most = reduction->key_count * reduction->key_column_count;
+    Taking t = {reducer,
+                block,
+                err,
+                axes,
+                .times = (int64_t)axes_cells(&block->box, ~axes),
+                .cells = axes_cells(&block->box, axes)};
+    size_t most = reduction->key_count * reduction->key_column_count + reduction->bin_count;
     if (!lookup_create(&t.inner, most, block->arena) ||
         !lookup_create(&t.outer, most, block->arena) ||
         !lookup_create(&t.columns, reduction->key_column_count, block->arena))
@@ -359,7 +435,10 @@ static Status take_block(void *context, Block *block, Error *err) {
     TRY(load_keys(&t));
     TRY(load_measures(&t));
     TRY(block_check_source(block, err));
-    Status st = take_lines(&t);
+    Binning binning = {0};
+    if (reduction->bin_count) TRY(sort_into_bins(&t, &binning));
+    if (reduction->has_quantiles) TRY(keep_samples(&t));
+    Status st = reduction->bin_count ? take_bin_runs(&t, &binning) : take_lines(&t);
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
     buffer_free(&t.next_name);
@@ -396,14 +475,13 @@ Status reducer_open(const Reduction *reduction, Reducer **out, Error *err) {
                                                 sizeof *reducer->columns)))
         return error_nomem(err);
     reducer->reduction = reduction;
+    reducer->spare_cells = (int64_t)FREE_RUNS * CELLS_WORTH_A_RUN;
+    reducer->samples = (Samples){reduction, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     reducer->most_bytes = (reduction->collection->options.settings->vm_memory_size << 20) / 8;
     size_t count = list_columns(reduction, reducer->columns);
     if (count == SIZE_MAX) return error_nomem(err);
-    ScanOptions options = {reduction->collection,
-                           reducer->columns,
-                           count,
-                           reduction->predicate,
-                           {take_block, reducer}};
+    ScanOptions options = {reduction->collection, reducer->columns, count, reduction->predicate,
+                           .sink = {take_block, reducer}};
     return scan_open(&options, &reducer->scan, err);
 }
 
@@ -411,6 +489,7 @@ void reducer_close(Reducer *reducer) {
     if (!reducer) return;
     scan_close(reducer->scan);
     group_table_destroy(reducer->table);
+    samples_free(&reducer->samples);
     free(reducer->columns);
     free(reducer);
 }
@@ -425,5 +504,11 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
     out->is_finished = is_finished;
     out->is_final &= is_finished && !reducer->has_run;
     reducer->has_run = true;
-    return ST_OK;
+    /* A later block might be one for the engine, which by then would be too late. */
+    if (reducer->reduction->bin_count && !is_finished)
+        return error_set(err, ST_INVALID, "too many bins");
+    if (!reducer->reduction->has_quantiles) return ST_OK;
+    Status st = out->is_final ? samples_finish(&reducer->samples, *out, err) : not_final(err);
+    samples_free(&reducer->samples);
+    return st;
 }

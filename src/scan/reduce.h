@@ -8,7 +8,9 @@
 #include "scan/rows.h"
 #include "scan/statistics.h"
 
-enum { MAX_KEY_COLUMNS = 16, MAX_KEYS = 16 };
+enum { MAX_KEY_COLUMNS = 16, MAX_KEYS = 16, MAX_BINS = 8 };
+/* Whole FLOATs below this stay apart when they are multiplied by a constant. */
+enum { MAX_REAL_BIN = 1 << 21 };
 
 typedef struct {
     uint32_t columns;       /* a bit for each of the reduction's key columns that it reads */
@@ -34,10 +36,21 @@ typedef struct {
     size_t key_column_count;
     GroupKey keys[MAX_KEYS];
     size_t key_count;
+    const Formula *bins[MAX_BINS]; /* further keys, which give whole numbers; see bins.h */
+    size_t bin_count;
+    InputSources bin_inputs;
     Measure *measures;
     size_t measure_count;
     InputSources inputs;
+    bool has_quantiles; /* which cannot be merged */
 } Reduction;
+
+/* Whether some key other than a bin reads the key column at this position. */
+static inline bool is_line_column(const Reduction *reduction, size_t k) {
+    for (size_t i = 0; i < reduction->key_count; i++)
+        if (reduction->keys[i].columns >> k & 1) return true;
+    return false;
+}
 
 typedef struct Reducer Reducer;
 
@@ -60,7 +73,7 @@ typedef struct {
 } Groups;
 
 /* Forgets the last groups, then scans to the end or until the new ones fill its share of memory.
- * ST_INVALID if the predicate fails on some row. */
+ * ST_INVALID if the predicate fails on some row, or if quantiles or bins are left to the engine. */
 Status reducer_run(Reducer *reducer, Groups *out, Error *err);
 /* Writes the next partial groups into a vector for each key column, one for the rows, and one for
  * each statistic of each measure. Returns how many; 0 at the end. */

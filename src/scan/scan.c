@@ -51,6 +51,7 @@ typedef struct {
 struct Scan {
     ScanPlan plan;
     BlockSink sink;
+    Leaders *leaders; /* or NULL */
     ScanCounters *counters;
     Pool *pool;
     uint8_t *alive; /* for each member */
@@ -190,6 +191,8 @@ static Status fill_block(Scan *scan, Task *task, Error *err) {
     part_block_box(block->part, task->number, &box);
     TRY(block_start(block, &box, err));
     TRY(block_filter(block, err));
+    if (scan->leaders && block->mask.verdict != KEEP_NONE)
+        TRY(leaders_narrow(scan->leaders, block, err));
     bool has_rows = block->mask.verdict != KEEP_NONE;
     if (has_rows && scan->sink.take) return scan->sink.take(scan->sink.context, block, err);
     for (size_t i = 0; has_rows && i < scan->plan.column_count; i++)
@@ -432,8 +435,9 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err) {
     };
     scan->lead = scan->most_bytes / (c->is_remote || options->sink.take ? 1 : FIRST_LEAD_SHARE);
     scan->helpers = ARENA_NEW(&scan->arena, Helper, threads);
-    Status st =
-        scan->helpers ? plan_assign_slots(&scan->plan, &scan->arena, err) : error_nomem(err);
+    if (options->contest) scan->leaders = leaders_create(options->contest, &scan->arena);
+    bool has_memory = scan->helpers && (scan->leaders || !options->contest);
+    Status st = has_memory ? plan_assign_slots(&scan->plan, &scan->arena, err) : error_nomem(err);
     if (!st) st = choose_members(scan, err);
     if (st) scan_close(scan);
     *out = st ? NULL : scan;

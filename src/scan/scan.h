@@ -1,7 +1,7 @@
 /* scan.h: reading a collection in blocks, ahead of need on the pool and delivered in order. */
 #pragma once
 
-#include "scan/block.h"
+#include "scan/leaders.h"
 
 typedef struct Scan Scan;
 
@@ -18,6 +18,7 @@ typedef struct {
     size_t column_count;
     const Predicate *predicate; /* NULL keeps every row */
     BlockSink sink;             /* if it has `take`, the predicate is applied in full */
+    const Contest *contest;     /* or NULL; only with a predicate that is applied in full */
 } ScanOptions;
 
 /* Reads nothing until it is asked for a block. Borrows all that the options point to. */

@@ -19,7 +19,7 @@ bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Aren
                        Statistics *out) {
     *out = (Statistics){0};
     /* Moments need each count as it stands. */
-    bool has_recent = groups > 1 && !(measure->stats & STAT(STAT_SQUARES));
+    bool has_recent = groups > 1 && !(measure->stats & (STAT(STAT_SQUARES) | STAT(STAT_QUANTILE)));
     bool has_sums = has_recent && measure->is_real && is_column(measure) &&
                     measure->stats == (STAT(STAT_COUNT) | STAT(STAT_SUM));
     for (Stat stat = 0; stat < STAT_KINDS; stat++)
@@ -34,7 +34,7 @@ bool statistics_create(const Measure *measure, size_t groups, Arena *arena, Aren
 static void clear_arrays(const Measure *measure, Statistics *statistics, size_t groups) {
     for (Stat stat = 0; stat < STAT_KINDS; stat++) {
         if (!statistics->of[stat]) continue;
-        bool is_min = stat == STAT_MIN;
+        bool is_min = stat == STAT_MIN || stat == STAT_PLACE;
         Scalar extreme = measure->is_real ? (Scalar){.f = is_min ? NAN : -INFINITY}
                                           : (Scalar){.i = is_min ? INT64_MAX : INT64_MIN};
         if (is_min || stat == STAT_MAX)
@@ -54,6 +54,7 @@ static void clear_recent(Recent *recent, size_t groups) {
 void statistics_clear(const Measure *measure, Statistics *statistics, size_t groups) {
     clear_recent(&statistics->recent, groups);
     statistics->is_blank = true;
+    statistics->lines = NULL;
     if (!statistics->recent.sums) clear_arrays(measure, statistics, groups);
 }
 
@@ -236,6 +237,29 @@ static void fold_extremes(bool is_real, const Statistics *to, Strip *strip, size
         fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
 }
 
+/* Of equal cells the least place counts, so that their order does not matter. */
+static inline void take_place(int64_t cell, int64_t place, int64_t *max, int64_t *best) {
+    int64_t max_before = *max, best_before = *best;
+    *best =
+        (cell > max_before) | ((cell == max_before) & (place < best_before)) ? place : best_before;
+    *max = MAX(cell, max_before);
+}
+
+KERNEL static void fold_places(const Strip *strip, const Strip *places, size_t count, int64_t *max,
+                               int64_t *best) {
+    int64_t greatest = INT64_MIN, least_place = INT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        int64_t cell = KEPT_OR(strip->integers, INT64_MIN);
+        greatest = MAX(greatest, cell);
+    }
+    if (greatest < *max) return;
+    for (size_t i = 0; i < count; i++) {
+        int64_t place = KEPT_OR(places->integers, INT64_MAX);
+        least_place = MIN(least_place, strip->integers[i] == greatest ? place : INT64_MAX);
+    }
+    take_place(greatest, least_place, max, best);
+}
+
 static void fold_strip(const Measure *measure, const Statistics *to, Strip *strip, Strip *other,
                        size_t count) {
     size_t kept = (size_t)count_kept(strip->kept, count);
@@ -243,7 +267,9 @@ static void fold_strip(const Measure *measure, const Statistics *to, Strip *stri
     if (to->of[STAT_SQUARES])
         merge_moments(to, 0, moments_of(strip, measure->other ? other : NULL, count, kept));
     *(int64_t *)to->of[STAT_COUNT] += (int64_t)kept;
-    if (to->of[STAT_MIN] || to->of[STAT_MAX])
+    if (to->of[STAT_PLACE])
+        fold_places(strip, other, count, to->of[STAT_MAX], to->of[STAT_PLACE]);
+    else if (to->of[STAT_MIN] || to->of[STAT_MAX])
         fold_extremes(measure->is_real, to, strip, count, kept);
     if (to->of[STAT_SUM] && measure->is_real) {
         neutralize(strip, count, kept, (Scalar){0});
@@ -413,6 +439,17 @@ KERNEL static void add_reals(const Strip *strip, size_t count, double *restrict 
     for (size_t i = from; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
 }
 
+KERNEL static void add_places(const Strip *strip, const Strip *places, size_t count,
+                              int64_t *restrict max, int64_t *restrict best) {
+    for (size_t from = 0; from < count; from += RUN) {
+        size_t end = MIN(from + RUN, count);
+        if (end == from + RUN && !is_any_kept(strip, from)) continue;
+        for (size_t i = from; i < end; i++)
+            take_place(KEPT_OR(strip->integers, INT64_MIN), KEPT_OR(places->integers, INT64_MAX),
+                       max + i, best + i);
+    }
+}
+
 /* Welford's update. Gives the cell's distance from the mean as it was. */
 static inline double add_moment(double cell, double share, double *mean, double *squares) {
     double before = *mean, step = share > 0 ? cell - before : 0;
@@ -496,7 +533,9 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
             add_moments(&strip, measure->other ? &other : NULL, count, at);
         else
             add_counts(at[STAT_COUNT], strip.kept, count);
-        if (measure->is_real) {
+        if (at[STAT_PLACE]) {
+            add_places(&strip, &other, count, at[STAT_MAX], at[STAT_PLACE]);
+        } else if (measure->is_real) {
             if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
             add_extremes_reals(&strip, count, at[STAT_MIN], at[STAT_MAX]);
         } else {
@@ -522,7 +561,16 @@ void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
         size_t target = targets ? targets[i] : i;
         int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
         if (to->of[STAT_SQUARES]) merge_moments(to, target, moments_at(from, i, (double)times));
+        if (to->of[STAT_PLACE])
+            take_place(((const int64_t *)from->of[STAT_MAX])[i],
+                       ((const int64_t *)from->of[STAT_PLACE])[i],
+                       (int64_t *)to->of[STAT_MAX] + target,
+                       (int64_t *)to->of[STAT_PLACE] + target);
         ((int64_t *)to->of[STAT_COUNT])[target] += count;
+    }
+    for (Line *line; (line = from->lines); to->lines = line) {
+        from->lines = line->next;
+        line->next = to->lines;
     }
     if (measure->is_real) {
         MERGE(STAT_SUM, double, *target + more * (double)times)

@@ -9,6 +9,8 @@ typedef enum {
     STAT_SUM,
     STAT_MIN,
     STAT_MAX,
+    STAT_PLACE,    /* of an integer measure: the bits of `other` where it is greatest */
+    STAT_QUANTILE, /* see quantiles.h */
     STAT_MEAN,
     STAT_SQUARES,
     STAT_OTHER_MEAN,
@@ -30,7 +32,22 @@ typedef struct {
     /* Its statistics are doubles. Otherwise they are int64_t, and the sum is an __int128. */
     bool is_real;
     unsigned stats; /* always with STAT_COUNT */
+    /* Of a quantile, which has no other statistic. */
+    double fraction;
+    size_t keeper;  /* the first measure of the same cells, which keeps them for all */
+    bool is_single; /* they are FLOATs */
 } Measure;
+
+static inline bool measure_is_quantile(const Measure *measure) {
+    return measure->stats & STAT(STAT_QUANTILE);
+}
+
+/* Cells that are kept for a quantile. */
+typedef struct Line {
+    struct Line *next;
+    const void *cells;
+    size_t count;
+} Line;
 
 /* What lines have added to a map of groups and its arrays do not hold yet. A map outgrows the
  * caches, so each byte that a line does not touch is time saved. */
@@ -47,6 +64,7 @@ typedef struct {
     void *of[STAT_KINDS];
     bool is_blank; /* the arrays have not been touched, and count as cleared */
     Recent recent;
+    Line *lines;
 } Statistics;
 
 size_t stat_size(const Measure *measure, Stat stat);

@@ -112,6 +112,9 @@ static const Case cases[] = {
     {.sql = "SELECT max(sst), 7 / 2, '2020-01-01'::TIMESTAMP FROM read_hdf5('sst/sst_2023.nc')"},
     {.sql = "SELECT lat, count(*) FILTER (WHERE abs(sst) > 20), round(regr_slope(sst, lon), 5)"
             " FROM " SST " WHERE sst * 2 > lat GROUP BY 1 ORDER BY 1"},
+    {.sql = "SELECT floor(sst), median(sst), quantile_cont(lat, 0.9), arg_max(time, sst) FROM " SST
+            " WHERE lat < 31 GROUP BY 1 ORDER BY 1"},
+    {.sql = "SELECT sst FROM " SST " WHERE lat < 31 ORDER BY sst LIMIT 2"},
     {.sql = "SELECT count(*), count(v) FROM " LARGE " WHERE k = (SELECT max(a) FROM t)"},
     {.sql = "SELECT k, v FROM " LARGE " ORDER BY k DESC LIMIT 2"},
     {.sql = "SELECT count(v), sum(w) FROM " LARGE

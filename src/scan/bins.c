@@ -1,0 +1,123 @@
+#include "scan/bins.h"
+
+#include "array/chunks.h"
+
+enum { NULL_BIN = INT32_MIN, MISFIT = INT32_MAX, SPARE_CODES = 1 << 16 };
+enum { MOST_CELLS = 16 << 20 }; /* sorting takes several times the memory of the block */
+
+typedef struct {
+    int32_t least, greatest; /* of those that are not NULL */
+} Extremes;
+
+KERNEL static void narrow_bins(const Strip *strip, bool is_real, size_t count,
+                               int32_t *restrict out, Extremes *extremes) {
+    if (is_real)
+        for (size_t i = 0; i < count; i++) {
+            double real = strip->reals[i];
+            out[i] = (int32_t)((real > -MAX_REAL_BIN) & (real < MAX_REAL_BIN) ? real : MISFIT);
+        }
+    else
+        for (size_t i = 0; i < count; i++) {
+            int64_t integer = strip->integers[i];
+            out[i] = (int32_t)((integer > NULL_BIN) & (integer < MISFIT) ? integer : MISFIT);
+        }
+    int32_t least = extremes->least, greatest = extremes->greatest;
+    for (size_t i = 0; i < count; i++) {
+        int32_t bin = KEPT_OR(out, (int32_t)NULL_BIN), for_least = KEPT_OR(out, (int32_t)MISFIT);
+        least = MIN(least, for_least);
+        greatest = MAX(greatest, bin);
+        out[i] = bin;
+    }
+    *extremes = (Extremes){least, greatest};
+}
+
+static Extremes load_bins(const Formula *formula, Run block, int32_t *out) {
+    Extremes extremes = {MISFIT, NULL_BIN};
+    Strip strip;
+    for (size_t from = 0; from < block.count; from += STRIP) {
+        size_t count = MIN(block.count - from, STRIP);
+        formula_load(formula, block.inputs, from, count, true, &strip);
+        if (block.kept) intersect(strip.kept, block.kept + from, count);
+        narrow_bins(&strip, formula->is_real, count, out + from, &extremes);
+    }
+    return extremes;
+}
+
+KERNEL static void add_digits(const int32_t *bins, size_t count, int32_t least, uint32_t place,
+                              uint32_t *restrict codes) {
+    for (size_t i = 0; i < count; i++)
+        codes[i] += bins[i] == NULL_BIN ? 0 : ((uint32_t)bins[i] - (uint32_t)least + 1) * place;
+}
+
+KERNEL static void start_codes(const uint8_t *kept, size_t count, uint32_t *restrict codes) {
+    if (kept)
+        for (size_t i = 0; i < count; i++) codes[i] = kept[i];
+    else
+        for (size_t i = 0; i < count; i++) codes[i] = 1;
+}
+
+Status bins_start(const Reduction *reduction, Run block, Arena *arena, Binning *out, Error *err) {
+    if (block.count > MOST_CELLS)
+        return error_set(err, ST_INVALID, "the block is too large to sort");
+    *out = (Binning){.arena = arena,
+                     .codes = arena_alloc(arena, block.count, sizeof *out->codes),
+                     .runs = arena_alloc(arena, block.count, sizeof *out->runs)};
+    if (reduction->measure_count)
+        out->sources = arena_alloc(arena, block.count + 1, sizeof *out->sources);
+    if (!out->codes || !out->runs || (reduction->measure_count && !out->sources))
+        return error_nomem(err);
+    start_codes(block.kept, block.count, out->codes);
+    uint64_t codes = 1;
+    for (size_t b = 0; b < reduction->bin_count; b++) {
+        int32_t *bins = arena_alloc(arena, block.count, sizeof *bins);
+        if (!bins) return error_nomem(err);
+        out->bins[b] = (Values){TYPE_I32, block.count, bins, NULL};
+        Extremes seen = load_bins(reduction->bins[b], block, bins);
+        if (seen.greatest == NULL_BIN) continue;
+        uint64_t digits = (uint64_t)((int64_t)seen.greatest - seen.least) + 2;
+        if (seen.greatest == MISFIT || codes * digits > block.count + SPARE_CODES)
+            return error_set(err, ST_INVALID, "the bins lie too far apart");
+        add_digits(bins, block.count, seen.least, (uint32_t)codes, out->codes);
+        codes *= digits;
+    }
+    return (out->tally = ARENA_NEW(arena, uint32_t, codes + 1)) ? ST_OK : error_nomem(err);
+}
+
+/* A counting sort. Dropped cells share one slot, after those of the others. */
+void bins_sort_line(Binning *binning, size_t first, size_t count) {
+    const uint32_t *codes = binning->codes;
+    uint32_t *tally = binning->tally, sorted = (uint32_t)binning->sorted;
+    BinRun *runs = binning->runs + binning->run_count, *end = runs;
+    tally[0] = 1;
+    for (uint32_t cell = (uint32_t)first; cell < first + count; cell++)
+        if (!tally[codes[cell]]++) end++->cell = cell;
+    for (BinRun *run = runs; run < end; sorted += run++->count) {
+        *run = (BinRun){sorted, tally[codes[run->cell]], run->cell};
+        tally[codes[run->cell]] = sorted;
+    }
+    tally[0] = sorted;
+    int64_t *sources = binning->sources;
+    for (size_t cell = first; sources && cell < first + count; cell++) {
+        uint32_t code = codes[cell];
+        sources[tally[code]] = (int64_t)cell;
+        tally[code] += code != 0;
+    }
+    for (const BinRun *run = runs; run < end; run++) tally[codes[run->cell]] = 0;
+    binning->run_count += (size_t)(end - runs);
+    binning->sorted = sorted;
+}
+
+static void *arranged(const Binning *binning, const void *cells, size_t size) {
+    char *out = arena_alloc(binning->arena, binning->sorted, size);
+    if (out) cells_gather(out, cells, size, binning->sources, 0, binning->sorted);
+    return out;
+}
+
+Status bins_arrange(const Binning *binning, Values *input, Error *err) {
+    if (input->count == 1) return ST_OK;
+    input->count = binning->sorted;
+    input->data = arranged(binning, input->data, type_size(input->type));
+    if (input->valid && !(input->valid = arranged(binning, input->valid, 1)))
+        return error_nomem(err);
+    return input->data ? ST_OK : error_nomem(err);
+}

@@ -1,0 +1,51 @@
+#include "scan/sortable.h"
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+/* Seeded by the clock, so that no file can be made to give a poor pivot every time. */
+static size_t any_below(size_t limit) {
+    static _Thread_local uint64_t state;
+    if (!state) state = (uint64_t)clock_steady();
+    state = state * UINT64_C(6364136223846793005) + 1;
+    return (size_t)((__uint128_t)state * limit >> 64);
+}
+
+/* Quickselect. Its partition has no branch, since each would be a coin toss. */
+#define DEFINE_SELECT(T, GREATEST)                                                 \
+    static size_t bring_forward_##T(T *cells, size_t count, T most) {              \
+        size_t brought = 0;                                                        \
+        for (size_t i = 0; i < count; i++) {                                       \
+            T cell = cells[i];                                                     \
+            cells[i] = cells[brought];                                             \
+            cells[brought] = cell;                                                 \
+            brought += cell <= most;                                               \
+        }                                                                          \
+        return brought;                                                            \
+    }                                                                              \
+    T select_##T(T *cells, size_t count, size_t n) {                               \
+        T next = GREATEST, least = -(GREATEST)-1;                                  \
+        while (count > 1) {                                                        \
+            T a = cells[any_below(count)], b = cells[any_below(count)];            \
+            T pivot = cells[any_below(count)];                                     \
+            pivot = MIN(MAX(pivot, MIN(a, b)), MAX(a, b));                         \
+            bool is_least = pivot == least;                                        \
+            size_t front = bring_forward_##T(cells, count, pivot - !is_least);     \
+            if (n >= front) {                                                      \
+                cells += front, count -= front, n -= front;                        \
+                least = pivot;                                                     \
+            } else if (!is_least) {                                                \
+                count = front;                                                     \
+                next = pivot;                                                      \
+            } else {                                                               \
+                if (n + 1 < front) return pivot;                                   \
+                for (size_t i = front; i < count; i++) next = MIN(next, cells[i]); \
+                break;                                                             \
+            }                                                                      \
+        }                                                                          \
+        return next;                                                               \
+    }
+DEFINE_SELECT(int32_t, INT32_MAX)
+DEFINE_SELECT(int64_t, INT64_MAX)

@@ -1,0 +1,183 @@
+"""Quantiles, places of extremes, bins and first rows, which the scan works out itself."""
+
+import numpy as np
+import pytest
+from harness import query, rows, scan_figures
+from netcdf_files import var, write
+
+DAYS, LATS, LONS = 9, 40, 150
+LAT, LON = np.arange(LATS) - 20.0, np.arange(LONS) * 2.0
+TIME = np.datetime64("2020-01-01", "us") + np.arange(DAYS) * np.timedelta64(10, "D")
+GRIDS, CASTS = "'grid*.nc'", "'casts.nc'"
+
+RANDOM = np.random.default_rng(7)
+SST = RANDOM.normal(12, 9, (DAYS, LATS, LONS)).astype(np.float32)
+SST[RANDOM.random(SST.shape) < 0.2] = SST[:, :3, :70] = np.nan
+FLAGS = RANDOM.choice([b"1", b"2", b"4"], SST.shape)
+LEVELS = RANDOM.integers(0, 400, 60)
+DEPTH = np.concatenate([np.sort(RANDOM.uniform(0, 500, count)) for count in LEVELS])
+TEMP = 25 - DEPTH / 25 + RANDOM.normal(size=DEPTH.size)
+
+pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("distributions")
+    for day in range(DAYS):
+        variables = {
+            "time": var("time", [day * 10.0], units="days since 2020-01-01"),
+            "lat": var("lat", LAT),
+            "lon": var("lon", LON),
+            "sst": var("time lat lon", SST[day : day + 1]),
+            "qc": var("time lat lon", FLAGS[day : day + 1]),
+        }
+        write(root / f"grid{day}.nc", variables)
+    casts = {
+        "cast": var("cast", np.arange(LEVELS.size), cf_role="profile_id"),
+        "levels": var("cast", LEVELS, sample_dimension="row"),
+        "depth": var("row", DEPTH),
+        "temp": var("row", TEMP),
+    }
+    write(root / "casts.nc", casts, featureType="profile")
+    return root
+
+
+def figures(root, sql, **settings):
+    return scan_figures(rows(root, f"EXPLAIN ANALYZE {sql}", **settings))
+
+
+def reduced(root, value, keys, source=GRIDS):
+    """The values in the order of their keys."""
+    sql = f"SELECT {keys}, {value} FROM {source} GROUP BY ALL"
+    assert figures(root, sql)["reduced"] == "true"
+    table = query(root, sql)
+    return table.sort_by([(name, "ascending") for name in table.column_names[:-1]]).columns[-1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cells", "axis"),
+    [
+        ("0 * lat", SST, None),
+        ("time", SST, (1, 2)),
+        ("lat", SST, (0, 2)),
+        ("lat, lon", SST, 0),
+        ("floor(lat / 10), floor(lon / 30)", SST.reshape(DAYS, 4, 10, 10, 15), (0, 2, 4)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("value", "fraction"),
+    [
+        ("median(sst)", 0.5),
+        ("quantile_cont(sst::DOUBLE, 0.9)", 0.9),
+        ("percentile_cont(0.05) WITHIN GROUP (ORDER BY sst)", 0.05),
+        ("quantile_cont(sst, 1) + 0 * median(sst)", 1),
+    ],
+)
+def test_quantiles_agree_with_numpy(root, keys, cells, axis, value, fraction):
+    expected = np.nanquantile(cells.astype(float), fraction, axis).ravel()
+    np.testing.assert_allclose(reduced(root, value, keys).to_numpy(), expected, 0, 1e-5)
+
+
+@pytest.mark.parametrize("cells", [[3] * 5000, [0, 1] * 2500, range(5000), range(5000, 0, -1)])
+def test_quantiles_of_equal_and_of_sorted_cells(tmp_path, cells):
+    write(tmp_path / "v.nc", {"v": var("row", cells, "i4")})
+    fractions = (0, 0.4999, 0.5, 0.75, 1)
+    sql = f"SELECT {', '.join(f'quantile_cont(v, {q})' for q in fractions)} FROM 'v.nc'"
+    assert figures(tmp_path, sql)["reduced"] == "true"
+    np.testing.assert_allclose(rows(tmp_path, sql)[0], np.quantile(cells, fractions))
+
+
+def test_the_engine_takes_quantiles_past_their_share_of_memory(tmp_path):
+    cells = np.arange(3_000_001, dtype=np.float32)
+    write(tmp_path / "v.nc", {"v": var("row", cells)})
+    sql = "SELECT median(v) FROM 'v.nc'"
+    for memory, is_reduced in [(8192, "true"), (64, "false"), (40, "false")]:
+        assert figures(tmp_path, sql, BEACON_VM_MEMORY_SIZE=memory)["reduced"] == is_reduced
+        assert rows(tmp_path, sql, BEACON_VM_MEMORY_SIZE=memory) == [(1_500_000,)]
+
+
+def test_quantiles_of_subtotals_see_every_row(root):
+    sql = f"SELECT median(sst) FROM {GRIDS} GROUP BY ROLLUP (time) ORDER BY time"
+    expected = [*np.nanmedian(SST, (1, 2)), np.nanmedian(SST)]
+    np.testing.assert_allclose(np.ravel(rows(root, sql)), expected, 1e-6)
+
+
+def test_places_agree_with_numpy(root):
+    low, high = np.nan_to_num(SST, nan=-99), np.nan_to_num(SST, nan=99)
+    days = np.where(np.isnan(SST).all(0), np.datetime64("NaT", "us"), TIME[low.argmax(0)])
+    np.testing.assert_array_equal(reduced(root, "arg_max(time, sst)", "lat, lon"), days.ravel())
+    coldest = high.reshape(DAYS, -1).argmin(1)
+    np.testing.assert_array_equal(reduced(root, "min_by(lon, sst)", "time"), LON[coldest % LONS])
+    warmest = low.reshape(DAYS, 4, -1).swapaxes(0, 1).reshape(4, -1).argmax(1) // (10 * LONS)
+    found = reduced(root, "arg_max(time, sst)", "floor(lat / 10)")
+    np.testing.assert_array_equal(found, TIME[warmest])
+
+
+@pytest.mark.parametrize(
+    ("keys", "bins"),
+    [
+        ("floor(sst)", [np.floor(SST)]),
+        ("round(sst, 1)", [np.round(SST.astype(float), 1)]),
+        ("ceil(sst / 2) * 2, qc", [np.ceil(SST / 2), FLAGS.astype(int)]),
+        ("time, sst::INT", [np.indices(SST.shape)[0], np.trunc(SST)]),
+        (
+            "CASE WHEN sst < 0 THEN 'a' WHEN sst < 20 THEN 'b' ELSE 'c' END",
+            [np.digitize(SST, [0, 20])],
+        ),
+    ],
+)
+def test_bins_agree_with_numpy(root, keys, bins):
+    kept = ~np.isnan(SST)
+    stacked = np.stack([each[kept] + 0 for each in bins], 1)
+    _, group, counts = np.unique(stacked, axis=0, return_inverse=True, return_counts=True)
+    source = f"{GRIDS} WHERE sst > -99"
+    np.testing.assert_array_equal(reduced(root, "count(*)", keys, source), counts)
+    means = np.bincount(group, (SST * LON)[kept]) / counts
+    np.testing.assert_allclose(reduced(root, "avg(sst * lon)", keys, source), means, 1e-9, 1e-9)
+
+
+def test_medians_by_depth_over_ragged_casts(root):
+    expected = [np.median(TEMP[level == DEPTH // 50]) for level in range(10)]
+    np.testing.assert_allclose(
+        reduced(root, "median(temp)", "floor(depth / 50) * 50", CASTS), expected
+    )
+
+
+@pytest.mark.parametrize("keys", ["floor(sst * 1e9)", "floor(ln(sst))", "lon, floor(sst)"])
+def test_bins_that_do_not_pay_go_to_the_engine(root, keys):
+    sql = f"SELECT {keys}, count(*) FROM {GRIDS} GROUP BY ALL ORDER BY ALL"
+    assert figures(root, sql)["reduced"] == "false"
+    assert str(rows(root, sql)) == str(rows(root, sql, PHAROS_ENABLE_REDUCTIONS="false"))
+
+
+@pytest.mark.parametrize(
+    ("order", "expected"),
+    [
+        ("sst", np.sort(SST, None)),
+        ("sst DESC NULLS LAST", -np.sort(-SST, None)),
+        ("sst DESC", np.full(99, np.nan)),
+        ("abs(sst - 12)", SST.ravel()[np.argsort(abs(SST - np.float32(12)), None)]),
+        (
+            "floor(sst / 9), time DESC, lat, lon",
+            SST[::-1].ravel()[np.argsort(SST[::-1] // 9, None, "stable")],
+        ),
+    ],
+)
+def test_only_rows_that_may_come_first_reach_the_engine(root, order, expected):
+    sql = f"SELECT sst FROM {GRIDS} ORDER BY {order} LIMIT 20 OFFSET 5"
+    np.testing.assert_array_equal(query(root, sql)["sst"].to_numpy(), expected[5:25])
+    assert figures(root, sql)["rows"] < SST.size / 8
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT sst FROM {GRIDS} WHERE sst::VARCHAR LIKE '%7' ORDER BY sst LIMIT 3",
+        f"SELECT count(*), min(b.sst) FROM {GRIDS} a, (FROM {GRIDS} ORDER BY sst LIMIT 3) b",
+        f"SELECT DISTINCT floor(sst) FROM {GRIDS} ORDER BY 1 LIMIT 30",
+        f"SELECT sst, count(*) OVER () FROM {GRIDS} ORDER BY sst LIMIT 3",
+    ],
+)
+def test_later_rows_are_read_where_they_matter(root, sql):
+    assert rows(root, sql) == rows(root, sql, PHAROS_ENABLE_PRUNING="false")
