@@ -23,10 +23,10 @@ KERNEL static void narrow_bins(const Strip *strip, bool is_real, size_t count,
         }
     int32_t least = extremes->least, greatest = extremes->greatest;
     for (size_t i = 0; i < count; i++) {
-        int32_t bin = KEPT_OR(out, (int32_t)NULL_BIN), for_least = KEPT_OR(out, (int32_t)MISFIT);
-        least = MIN(least, for_least);
-        greatest = MAX(greatest, bin);
-        out[i] = bin;
+        int32_t mask = -(int32_t)strip->kept[i], bin = out[i] & mask;
+        least = MIN(least, bin | (MISFIT & ~mask));
+        out[i] = bin | (NULL_BIN & ~mask);
+        greatest = MAX(greatest, out[i]);
     }
     *extremes = (Extremes){least, greatest};
 }
@@ -83,14 +83,32 @@ Status bins_start(const Reduction *reduction, Run block, Arena *arena, Binning *
     return (out->tally = ARENA_NEW(arena, uint32_t, codes + 1)) ? ST_OK : error_nomem(err);
 }
 
+/* Neighbours often share their bins, and each count of one code would wait for the last. */
+enum { STRETCH = 16 };
+
+static inline bool is_one_code(const uint32_t *codes) {
+    uint32_t differences = 0;
+#pragma omp simd reduction(| : differences)
+    for (size_t i = 0; i < STRETCH; i++) differences |= codes[i] ^ *codes;
+    return !differences;
+}
+
 /* A counting sort. Dropped cells share one slot, after those of the others. */
-void bins_sort_line(Binning *binning, size_t first, size_t count) {
+KERNEL void bins_sort_line(Binning *binning, size_t first, size_t count) {
     const uint32_t *codes = binning->codes;
     uint32_t *tally = binning->tally, sorted = (uint32_t)binning->sorted;
     BinRun *runs = binning->runs + binning->run_count, *end = runs;
     tally[0] = 1;
-    for (uint32_t cell = (uint32_t)first; cell < first + count; cell++)
-        if (!tally[codes[cell]]++) end++->cell = cell;
+    for (uint32_t from = (uint32_t)first, last = (uint32_t)(first + count); from < last;
+         from += STRETCH) {
+        if (last - from >= STRETCH && is_one_code(codes + from)) {
+            if (!tally[codes[from]]) end++->cell = from;
+            tally[codes[from]] += STRETCH;
+            continue;
+        }
+        for (uint32_t cell = from; cell < MIN(from + STRETCH, last); cell++)
+            if (!tally[codes[cell]]++) end++->cell = cell;
+    }
     for (BinRun *run = runs; run < end; sorted += run++->count) {
         *run = (BinRun){sorted, tally[codes[run->cell]], run->cell};
         tally[codes[run->cell]] = sorted;

@@ -32,45 +32,16 @@ void samples_free(Samples *samples) {
     arena_free(&samples->arena);
 }
 
-/* Both as the engine does it, to the last bit. */
-static float between_floats(float low, float high, double part) {
-    return low + (float)((high - low) * part);
-}
-
-static double between_doubles(double low, double high, double part) {
-    return low * (1 - part) + high * part;
-}
-
-/* NONE stands for NULL. Dealing writes that too, but the next cell takes its place. */
-#define DEFINE_CELL_WORK(Real, T, NONE)                                                        \
-    KERNEL static void encode_##Real(const Strip *strip, size_t count, T *restrict out) {      \
-        for (size_t i = 0; i < count; i++) {                                                   \
-            T sortable = sortable_of_##Real((Real)strip->reals[i]);                            \
-            out[i] = strip->kept[i] ? sortable : (NONE);                                       \
-        }                                                                                      \
-    }                                                                                          \
-    static void deal_##Real(const Line *line, size_t width, const uint32_t *targets,           \
-                            size_t *restrict ends, T *restrict out) {                          \
-        const T *cells = line->cells;                                                          \
-        if (line->count == width && !targets) {                                                \
-            for (size_t i = 0; i < width; i++) ends[i] += (out[ends[i]] = cells[i]) != (NONE); \
-            return;                                                                            \
-        }                                                                                      \
-        for (size_t i = 0, fold = line->count / width; i < width; i++) {                       \
-            size_t group = targets ? targets[i] : i, end = ends[group];                        \
-            for (const T *stop = cells + fold; cells < stop; cells++)                          \
-                end += (out[end] = *cells) != (NONE);                                          \
-            ends[group] = end;                                                                 \
-        }                                                                                      \
-    }                                                                                          \
-    static double quantile_##Real(T *cells, size_t count, double fraction) {                   \
-        double position = (double)(count - 1) * fraction, whole = floor(position);             \
-        Real high = Real##_of_sortable(select_##T(cells, count, (size_t)whole));               \
-        Real low = Real##_of_sortable(cells[(size_t)whole]);                                   \
-        return position == whole ? low : between_##Real##s(low, high, position - whole);       \
+/* The greatest integer stands for NULL. */
+#define DEFINE_ENCODE(Real, T, NONE)                                                      \
+    KERNEL static void encode_##Real(const Strip *strip, size_t count, T *restrict out) { \
+        for (size_t i = 0; i < count; i++) {                                              \
+            T sortable = sortable_of_##Real((Real)strip->reals[i]);                       \
+            out[i] = strip->kept[i] ? sortable : (NONE);                                  \
+        }                                                                                 \
     }
-DEFINE_CELL_WORK(float, int32_t, INT32_MAX)
-DEFINE_CELL_WORK(double, int64_t, INT64_MAX)
+DEFINE_ENCODE(float, int32_t, INT32_MAX)
+DEFINE_ENCODE(double, int64_t, INT64_MAX)
 
 Status samples_keep(Samples *samples, const Measure *measure, Run block, int64_t times,
                     const void **cells, Error *err) {
@@ -102,69 +73,138 @@ Status samples_assign(Samples *samples, const Measure *measure, const void *cell
     return ST_OK;
 }
 
-/* One row's cells of one measure, group by group. */
+/* Both as the engine does it, to the last bit. */
+static float between_floats(float low, float high, double part) {
+    return low + (float)((high - low) * part);
+}
+
+static double between_doubles(double low, double high, double part) {
+    return low * (1 - part) + high * part;
+}
+
+/* One row's cells of one measure, and where its groups' go. */
 typedef struct {
-    size_t *starts, *ends;
+    const Line *lines;
+    size_t groups, width, depth; /* each place of a line has `depth` cells in all */
+    const uint32_t *targets;
+    /* A line has one cell for each of many groups. They are then dealt to tiles of SIDE_BY_SIDE
+     * groups, and otherwise to a stretch for each group. */
+    bool is_tiled;
+    size_t *starts, *ends; /* of the stretches */
     void *cells;
-} Dealt;
+} Dealing;
 
-/* Gives each group room for all that it may get, and returns the sum. */
-static size_t make_room(const GroupRow *row, const Line *lines, Dealt *dealt) {
+#define DEFINE_CELL_WORK(Real, T, NONE)                                                            \
+    static void deal_to_stretches_##Real(const Dealing *d, const Line *line) {                     \
+        const T *cells = line->cells;                                                              \
+        T *out = d->cells;                                                                         \
+        for (size_t i = 0, fold = line->count / d->width; i < d->width; i++) {                     \
+            size_t group = d->targets ? d->targets[i] : i, end = d->ends[group];                   \
+            for (const T *stop = cells + fold; cells < stop; cells++)                              \
+                end += (out[end] = *cells) != (NONE);                                              \
+            d->ends[group] = end;                                                                  \
+        }                                                                                          \
+    }                                                                                              \
+    KERNEL static void deal_to_tiles_##Real(const Dealing *d, const Line *line, size_t layer,      \
+                                            int64_t *restrict counts) {                            \
+        for (size_t first = 0; first < d->width; first += SIDE_BY_SIDE) {                          \
+            const T *cells = (const T *)line->cells + first;                                       \
+            T *restrict out = (T *)d->cells + first * d->depth + layer * SIDE_BY_SIDE;             \
+            size_t count = MIN(d->width - first, SIDE_BY_SIDE);                                    \
+            for (size_t i = 0; i < count; i++) counts[first + i] += (out[i] = cells[i]) != (NONE); \
+            for (size_t i = count; i < SIDE_BY_SIDE; i++) out[i] = NONE;                           \
+        }                                                                                          \
+    }                                                                                              \
+    static void select_##Real##s(const Dealing *d, size_t first, const int64_t *counts,            \
+                                 double fraction, double *out) {                                   \
+        size_t count = MIN(d->groups - first, SIDE_BY_SIDE);                                       \
+        T n[SIDE_BY_SIDE] = {0}, nth[SIDE_BY_SIDE], next[SIDE_BY_SIDE], *cells = d->cells;         \
+        bool has_cells = false;                                                                    \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            if (!counts[i]) continue;                                                              \
+            has_cells = true;                                                                      \
+            n[i] = (T)((double)(counts[i] - 1) * fraction);                                        \
+            if (d->is_tiled) continue;                                                             \
+            next[i] = select_##T(cells + d->starts[first + i], (size_t)counts[i], (size_t)n[i]);   \
+            nth[i] = cells[d->starts[first + i] + (size_t)n[i]];                                   \
+        }                                                                                          \
+        if (d->is_tiled && has_cells)                                                              \
+            select_each_##T(cells + first * d->depth, d->depth, n, nth, next);                     \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            if (!counts[i]) continue;                                                              \
+            double part = (double)(counts[i] - 1) * fraction - (double)n[i];                       \
+            Real low = Real##_of_sortable(nth[i]);                                                 \
+            out[i] = part > 0 ? between_##Real##s(low, Real##_of_sortable(next[i]), part) : low;   \
+        }                                                                                          \
+    }
+DEFINE_CELL_WORK(float, int32_t, INT32_MAX)
+DEFINE_CELL_WORK(double, int64_t, INT64_MAX)
+
+static Dealing plan_dealing(const GroupRow *row, const Line *lines) {
     const Segment *segment = row->segment;
-    size_t width = segment ? segment->length : 1, cells = 0;
-    for (const Line *line = lines; line; line = line->next) cells += line->count;
-    for (size_t i = 0; i < width; i++)
-        dealt->ends[segment && segment->targets ? segment->targets[i] : i] += cells / width;
-    for (size_t group = 0, start = 0; group < row->size; group++) {
-        dealt->starts[group] = start;
-        start += dealt->ends[group];
-        dealt->ends[group] = dealt->starts[group];
-    }
-    return cells;
-}
-
-static void deal(const Measure *measure, const GroupRow *row, const Line *lines,
-                 const Dealt *dealt) {
-    size_t width = row->segment ? row->segment->length : 1;
-    const uint32_t *targets = row->segment ? row->segment->targets : NULL;
+    Dealing d = {lines, row->size, segment ? segment->length : 1,
+                 .targets = segment ? segment->targets : NULL};
+    d.is_tiled = !d.targets && d.width >= SIDE_BY_SIDE / 2;
     for (const Line *line = lines; line; line = line->next) {
-        if (measure->is_single)
-            deal_float(line, width, targets, dealt->ends, dealt->cells);
-        else
-            deal_double(line, width, targets, dealt->ends, dealt->cells);
+        d.depth += line->count / d.width;
+        d.is_tiled &= line->count == d.width;
     }
+    return d;
 }
 
-static void select_quantiles(const Measure *measure, const Dealt *dealt, size_t groups,
-                             const Statistics *to) {
-    for (size_t group = 0; group < groups; group++) {
-        size_t start = dealt->starts[group], count = dealt->ends[group] - start;
-        ((int64_t *)to->of[STAT_COUNT])[group] = (int64_t)count;
-        if (count)
-            ((double *)to->of[STAT_QUANTILE])[group] =
-                measure->is_single
-                    ? quantile_float((int32_t *)dealt->cells + start, count, measure->fraction)
-                    : quantile_double((int64_t *)dealt->cells + start, count, measure->fraction);
+/* Each has room for all that it may get. */
+static bool make_stretches(Dealing *d, Arena *scratch) {
+    d->starts = ARENA_NEW(scratch, size_t, d->groups);
+    d->ends = ARENA_NEW(scratch, size_t, d->groups);
+    if (!d->starts || !d->ends) return false;
+    for (size_t i = 0; i < d->width; i++) d->ends[d->targets ? d->targets[i] : i] += d->depth;
+    for (size_t group = 0, start = 0; group < d->groups; group++) {
+        d->starts[group] = start;
+        start += d->ends[group];
+        d->ends[group] = d->starts[group];
     }
+    return true;
+}
+
+static void deal(const Dealing *d, bool is_single, int64_t *counts) {
+    size_t layer = 0;
+    for (const Line *line = d->lines; line; line = line->next, layer++) {
+        if (d->is_tiled)
+            (is_single ? deal_to_tiles_float : deal_to_tiles_double)(d, line, layer, counts);
+        else
+            (is_single ? deal_to_stretches_float : deal_to_stretches_double)(d, line);
+    }
+    for (size_t group = 0; !d->is_tiled && group < d->groups; group++)
+        counts[group] = (int64_t)(d->ends[group] - d->starts[group]);
+}
+
+static void select_quantiles(const Dealing *d, const Measure *measure, const int64_t *counts,
+                             const Statistics *to) {
+    memmove(to->of[STAT_COUNT], counts, d->groups * sizeof *counts);
+    for (size_t first = 0; first < d->groups; first += SIDE_BY_SIDE)
+        (measure->is_single ? select_floats : select_doubles)(
+            d, first, counts + first, measure->fraction, (double *)to->of[STAT_QUANTILE] + first);
 }
 
 static Status finish_measures(Samples *samples, const GroupRow *row, size_t keeper, Arena *scratch,
                               Error *err) {
     const Reduction *reduction = samples->reduction;
     const Measure *measures = reduction->measures;
-    const Line *lines = row->statistics[keeper].lines;
-    arena_reset(scratch);
-    Dealt dealt = {ARENA_NEW(scratch, size_t, row->size), ARENA_NEW(scratch, size_t, row->size),
-                   NULL};
-    if (!dealt.starts || !dealt.ends) return error_nomem(err);
-    size_t bytes = make_room(row, lines, &dealt) * cell_size(&measures[keeper]);
+    Dealing d = plan_dealing(row, row->statistics[keeper].lines);
+    size_t places = d.width + (d.is_tiled ? -d.width % SIDE_BY_SIDE : 0);
+    size_t bytes = places * d.depth * cell_size(&measures[keeper]);
+    if (d.width * d.depth > INT32_MAX) return error_set(err, ST_INVALID, "a group is too large");
     TRY(claim(samples, bytes, err));
-    if ((dealt.cells = arena_alloc(scratch, bytes, 1))) deal(&measures[keeper], row, lines, &dealt);
-    for (size_t m = keeper; dealt.cells && m < reduction->measure_count; m++)
+    arena_reset(scratch);
+    bool has_room =
+        (d.cells = arena_alloc(scratch, bytes, 1)) && (d.is_tiled || make_stretches(&d, scratch));
+    int64_t *counts = row->statistics[keeper].of[STAT_COUNT];
+    if (has_room) deal(&d, measures[keeper].is_single, counts);
+    for (size_t m = keeper; has_room && m < reduction->measure_count; m++)
         if (measure_is_quantile(&measures[m]) && measures[m].keeper == keeper)
-            select_quantiles(&measures[m], &dealt, row->size, &row->statistics[m]);
+            select_quantiles(&d, &measures[m], counts, &row->statistics[m]);
     claimed_by_all -= bytes;
-    return dealt.cells ? ST_OK : error_nomem(err);
+    return has_room ? ST_OK : error_nomem(err);
 }
 
 typedef struct {

@@ -49,3 +49,29 @@ static size_t any_below(size_t limit) {
     }
 DEFINE_SELECT(int32_t, INT32_MAX)
 DEFINE_SELECT(int64_t, INT64_MAX)
+
+#define FOR_SIDES for (size_t side = 0; side < SIDE_BY_SIDE; side++)
+#define FOR_LAYERS(T) \
+    for (const T *layer = cells; layer < cells + depth * SIDE_BY_SIDE; layer += SIDE_BY_SIDE)
+
+/* Finds each bit by counting the cells below a guess. That is many passes, but all of vectors. */
+#define DEFINE_SELECT_EACH(T, GREATEST)                                                       \
+    KERNEL void select_each_##T(const T *cells, size_t depth, const T *n, T *restrict nth,    \
+                                T *restrict next) {                                           \
+        FOR_SIDES nth[side] = -(GREATEST)-1;                                                  \
+        for (u##T bit = (u##T)(GREATEST) + 1; bit; bit /= 2) {                                \
+            T guess[SIDE_BY_SIDE], below[SIDE_BY_SIDE] = {0};                                 \
+            FOR_SIDES guess[side] = (T)((u##T)nth[side] + bit);                               \
+            FOR_LAYERS(T) FOR_SIDES below[side] += layer[side] < guess[side];                 \
+            FOR_SIDES nth[side] = below[side] <= n[side] ? guess[side] : nth[side];           \
+        }                                                                                     \
+        T reached[SIDE_BY_SIDE] = {0};                                                        \
+        FOR_SIDES next[side] = GREATEST;                                                      \
+        FOR_LAYERS(T) FOR_SIDES {                                                             \
+            reached[side] += layer[side] <= nth[side];                                        \
+            next[side] = MIN(next[side], layer[side] > nth[side] ? layer[side] : (GREATEST)); \
+        }                                                                                     \
+        FOR_SIDES next[side] = reached[side] > n[side] + 1 ? nth[side] : next[side];          \
+    }
+DEFINE_SELECT_EACH(int32_t, INT32_MAX)
+DEFINE_SELECT_EACH(int64_t, INT64_MAX)

@@ -28,3 +28,11 @@ DEFINE_SORTABLE(double, int64_t, INT64_MAX)
  * one before it and no lesser one after. Returns the one that would come next, if any does. */
 int32_t select_int32_t(int32_t *cells, size_t count, size_t n);
 int64_t select_int64_t(int64_t *cells, size_t count, size_t n);
+
+/* The same for many groups side by side, as cells[depth][SIDE_BY_SIDE], which stay as they are.
+ * Gives the nth of each and the next. */
+enum { SIDE_BY_SIDE = 64 };
+void select_each_int32_t(const int32_t *cells, size_t depth, const int32_t *n, int32_t *nth,
+                         int32_t *next);
+void select_each_int64_t(const int64_t *cells, size_t depth, const int64_t *n, int64_t *nth,
+                         int64_t *next);

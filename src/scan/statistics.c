@@ -444,7 +444,10 @@ KERNEL static void add_places(const Strip *strip, const Strip *places, size_t co
     for (size_t from = 0; from < count; from += RUN) {
         size_t end = MIN(from + RUN, count);
         if (end == from + RUN && !is_any_kept(strip, from)) continue;
+        int64_t gains = 0; /* reading is cheaper than writing */
         for (size_t i = from; i < end; i++)
+            gains |= strip->kept[i] & (strip->integers[i] >= max[i]);
+        for (size_t i = from; gains && i < end; i++)
             take_place(KEPT_OR(strip->integers, INT64_MIN), KEPT_OR(places->integers, INT64_MAX),
                        max + i, best + i);
     }
