@@ -235,6 +235,54 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
     return ST_OK;
 }
 
+/* A copy of the block for each thread, with the same slots. */
+typedef struct {
+    Block block;
+    Reader reader;
+    Arena arena;
+} Lane;
+
+static Status load_slot(void *lanes, size_t item, size_t lane, Error *err) {
+    Block *block = &((Lane *)lanes)[lane].block;
+    const ScanPlan *plan = block->part->plan;
+    TRY(access_check_cancelled(plan->collection->options.access, err));
+    return block_column(block, plan->column_of_slot[item], &(const Cells *){NULL}, err);
+}
+
+static Status load_side_by_side(Block *block, Pool *pool, Error *err) {
+    size_t count = pool_size(pool);
+    Lane *lanes = ARENA_NEW(block->arena, Lane, count);
+    if (!lanes) return error_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        lanes[i].block = *block;
+        if (i) lanes[i].block.reader = &lanes[i].reader;
+        if (i) lanes[i].block.arena = &lanes[i].arena;
+    }
+    Status st = pool_for(pool, block->part->plan->slot_count, load_slot, lanes, err);
+    pthread_mutex_lock(&block->part->lock);
+    block->reader->source = block->part->source; /* which another lane may have opened */
+    pthread_mutex_unlock(&block->part->lock);
+    for (size_t i = 1; i < count; i++) {
+        lanes[i].reader.source = NULL;
+        reader_free(&lanes[i].reader);
+        arena_adopt(block->arena, &lanes[i].arena);
+    }
+    return st;
+}
+
+Status block_load(Block *block, Pool *pool, Error *err) {
+    enum { WORTH_A_THREAD = 256 << 10 }; /* cells of all columns */
+    const Part *part = block->part;
+    const ScanPlan *plan = part->plan;
+    bool share_work = part->ragged || plan->collection->joined || part->dataset->shares_chunks;
+    if (pool && !share_work && plan->slot_count > 1 &&
+        axes_cells(&block->box, part->used_axes) >= WORTH_A_THREAD / plan->slot_count)
+        return load_side_by_side(block, pool, err);
+    for (size_t i = 0; i < plan->column_count; i++)
+        TRY(block_column(block, plan->columns[i], &(const Cells *){NULL}, err));
+    return ST_OK;
+}
+
 static bool is_plain_array(const Part *part, const Slot *slot, Type type) {
     if (!slot->field || slot->is_read_once || slot->ragged_dimension >= 0 ||
         !(slot->reader.is_direct || part->dataset->read_packed) || slot->field->type != type ||

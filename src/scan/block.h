@@ -120,6 +120,8 @@ Status block_start(Block *block, const Box *box, Error *err);
 Status block_slot(Block *block, uint32_t column, const Slot **out, Error *err);
 /* A column over the block, decoded and in the column's type. Loads it on first use. */
 Status block_column(Block *block, uint32_t column, const Cells **out, Error *err);
+/* Loads each column that the plan delivers, with the help of a pool unless that is NULL. */
+Status block_load(Block *block, Pool *pool, Error *err);
 /* A column over the block as it is stored, with the means to decode it. *decoding is NULL, and
  * *out as block_column gives it, if it is loaded already or is no plain array over the grid. */
 Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **decoding,

@@ -55,7 +55,7 @@ struct Scan {
     ScanCounters *counters;
     Pool *pool;
     uint8_t *alive; /* for each member */
-    size_t most_tasks, most_bytes;
+    size_t alive_count, most_tasks, most_bytes;
     Arena arena;
 
     pthread_mutex_t lock; /* guards everything below, and the counts and lists of each File */
@@ -195,8 +195,8 @@ static Status fill_block(Scan *scan, Task *task, Error *err) {
         TRY(leaders_narrow(scan->leaders, block, err));
     bool has_rows = block->mask.verdict != KEEP_NONE;
     if (has_rows && scan->sink.take) return scan->sink.take(scan->sink.context, block, err);
-    for (size_t i = 0; has_rows && i < scan->plan.column_count; i++)
-        TRY(block_column(block, scan->plan.columns[i], &(const Cells *){NULL}, err));
+    bool has_idle_threads = block->part->block_count <= scan->helper_count / scan->alive_count;
+    if (has_rows) TRY(block_load(block, has_idle_threads ? scan->pool : NULL, err));
     if (has_rows && block->mask.verdict == KEEP_SOME) {
         block->mask.cells =
             block_spread(block, block->mask.cells, 1, block->mask.axes, block->part->axes);
@@ -225,10 +225,9 @@ static bool read_block(Scan *scan, Worker *worker, File *file) {
     uint64_t number = task->number = file->claimed++;
     begin_work(scan);
 
-    /* A sink is done with its block at once, so the thread's own warm memory serves. */
-    Arena *arena = scan->sink.take ? &worker->scratch : &task->arena;
-    arena_reset(arena);
-    task->block = (Block){.part = part, .reader = &worker->reader, .arena = arena};
+    /* The thread's own warm memory serves, and goes with the block only if that has rows. */
+    arena_reset(&worker->scratch);
+    task->block = (Block){.part = part, .reader = &worker->reader, .arena = &worker->scratch};
     task->has_rows = false;
     Error err;
     Status st = fill_block(scan, task, &err);
@@ -237,6 +236,12 @@ static bool read_block(Scan *scan, Worker *worker, File *file) {
     if (st != ST_INVALID || !scan->sink.take)
         st = collection_fail(scan->plan.collection, part->member, st, &err);
     task->failure = keep_failure(st, &err);
+    if (task->has_rows) {
+        Arena spare = task->arena;
+        task->arena = worker->scratch;
+        task->block.arena = &task->arena;
+        worker->scratch = spare;
+    }
     task->bytes = task->has_rows ? task->arena.reserved : 0;
     double share = (double)FILE_WORK / (double)part->block_count;
     scan->counters->work_done +=
@@ -408,6 +413,7 @@ static Status choose_members(Scan *scan, Error *err) {
     TRY(prune_collection(c, scan->plan.predicate, &scan->arena, &scan->alive, err));
     size_t alive = 0;
     for (size_t i = 0; i < c->count; i++) alive += scan->alive[i];
+    scan->alive_count = alive;
     scan->counters->files_pruned += c->count - alive;
     scan->counters->files_pruned_unopened += c->count - alive;
     scan->counters->work += alive * FILE_WORK;
