@@ -32,8 +32,11 @@ BINS = (
     "CASE WHEN {p} THEN 'low' WHEN {a} > 5 THEN 'high' END"
 )
 QUANTILES = (
-    "median({a}); quantile_cont({a}, {q}); percentile_cont({q}) WITHIN GROUP (ORDER BY {a}); "
-    "percentile_cont({q}) WITHIN GROUP (ORDER BY {a} DESC)"
+    "median({a}){f}; quantile_cont({a}, {q}){f}; quantile({a}, {q}){f}; "
+    "percentile_cont({q}) WITHIN GROUP (ORDER BY {a}){f}; "
+    "percentile_cont({q}) WITHIN GROUP (ORDER BY {a} DESC){f}; "
+    "percentile_disc({q}) WITHIN GROUP (ORDER BY {a}){f}; (quantile_disc({a}, [{q}, 0.3]){f})[2]; "
+    "quantile_cont({a}, [0.25, {q}]){f} IS NULL; (quantile_cont({a}, [0.25, {q}]){f})[2]"
 )
 EXPRESSIONS = {
     "number": (
@@ -218,6 +221,7 @@ class Writer:
             (f"{self.pick(['sum', 'avg'])}({self.formula(['sst', 'temp'])})", ROUNDED),
             (f"stddev(CASE WHEN {test} THEN sst ELSE abs(temp) END)", ROUNDED),
             (f"{self.pick(['count_if', 'sum'])}({test})", EXACT),
+            (f"{self.pick(['bool_or', 'bool_and', 'min', 'max'])}({test})", EXACT),
             (f"avg(({test})::{self.pick(['INT', *REALS])})", NEAR),
             (f"sum(CASE WHEN {test} THEN 1 ELSE {self.pick(['0', 'NULL', '-3'])} END)", EXACT),
             (f"{pair}({y}, {x})", ROUNDED),
@@ -235,10 +239,14 @@ class Writer:
         only = f" FILTER (WHERE {self.predicate(1)})" if self.chance(0.2) else ""
         value, fraction = self.value(), self.pick(["0", "1", "0.5", "0.9", "0.333", "1e-1"])
         if self.chance(0.7):
-            return self.pick(QUANTILES.split("; ")).format(a=value, q=fraction) + only, EXACT, False
+            return (
+                self.pick(QUANTILES.split("; ")).format(a=value, q=fraction, f=only),
+                EXACT,
+                False,
+            )
         value = self.pick([value, value, "time"])
         others = [f"-({value})::DOUBLE", f"CASE WHEN {value} > 3 THEN 1 END"]
-        place = value if value == "time" else self.pick([value, *others])
+        place = self.pick([value, "month(time)"] if value == "time" else [value, *others])
         function = self.pick(["arg_max", "arg_min", "max_by", "min_by"])
         return f"{function}({place}, {value}){only}", EXACT, False
 

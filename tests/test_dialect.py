@@ -103,6 +103,8 @@ QUERIES = {
     f"SELECT i FROM {T} WHERE s = 1": [(7,)],
     f"SELECT i FROM {T} WHERE s IN (1, 2) OR s > 5 ORDER BY 1": [(7,), (8,)],
     f"SELECT i FROM {T} WHERE f = 0.1": [(8,)],
+    f"SELECT first_value(i ORDER BY i DESC), last_value(i ORDER BY i DESC) FROM {T}": [(8, 7)],
+    f"SELECT first_value(i) OVER (ORDER BY i DESC) FROM {T}": [(8,), (8,)],
     f"SELECT var(i), approx_distinct(i), approx_median(h) FILTER (i = 8) FROM {T}": [(0.5, 2, 2)],
     f"SELECT i / 2 AS k, sum(i) FROM {T} GROUP BY i / 2 HAVING sum(i) > 7 ORDER BY sum(i)": [
         (4, 8)

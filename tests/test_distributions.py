@@ -71,6 +71,7 @@ def reduced(root, value, keys, source=GRIDS):
         ("median(sst)", 0.5),
         ("quantile_cont(sst::DOUBLE, 0.9)", 0.9),
         ("percentile_cont(0.05) WITHIN GROUP (ORDER BY sst)", 0.05),
+        ("quantile_cont(sst, [0.7, 0.2])[2]", 0.2),
         ("quantile_cont(sst, 1) + 0 * median(sst)", 1),
     ],
 )
@@ -86,6 +87,8 @@ def test_quantiles_of_equal_and_of_sorted_cells(tmp_path, cells):
     sql = f"SELECT {', '.join(f'quantile_cont(v, {q})' for q in fractions)} FROM 'v.nc'"
     assert figures(tmp_path, sql)["reduced"] == "true"
     np.testing.assert_allclose(rows(tmp_path, sql)[0], np.quantile(cells, fractions))
+    found = rows(tmp_path, sql.replace("_cont", "_disc"))[0]
+    np.testing.assert_array_equal(found, np.quantile(cells, fractions, method="inverted_cdf"))
 
 
 def test_the_engine_takes_quantiles_past_their_share_of_memory(tmp_path):
@@ -110,8 +113,8 @@ def test_places_agree_with_numpy(root):
     coldest = high.reshape(DAYS, -1).argmin(1)
     np.testing.assert_array_equal(reduced(root, "min_by(lon, sst)", "time"), LON[coldest % LONS])
     warmest = low.reshape(DAYS, 4, -1).swapaxes(0, 1).reshape(4, -1).argmax(1) // (10 * LONS)
-    found = reduced(root, "arg_max(time, sst)", "floor(lat / 10)")
-    np.testing.assert_array_equal(found, TIME[warmest])
+    found = reduced(root, "arg_max(dayofyear(time), sst)", "floor(lat / 10)")
+    assert found.to_pylist() == list(warmest * 10 + 1)
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,7 @@ COVARIANCE = ((STACK - STACK.mean(axis=0)) * (ELAPSED - ELAPSED.mean(axis=0))).m
             STACK.reshape(DAYS, 6, -1).count(axis=(0, 2)),
         ),
         ("count(*) FILTER (sst > 290.005)", "-lat, lon", (STACK > 290.005).filled(0).sum(axis=0)),
+        ("bool_or(sst > 309.505)", "-lat, lon", (STACK > 309.505).any(axis=0)),
         ("count_if(sst > 290.005 AND lon < 9)", "time", (STACK[..., :18] > 290.005).sum((1, 2))),
         ("avg((sst > 290.005)::INT)", "time", (STACK > 290.005).mean(axis=(1, 2))),
         ("sum(greatest(sst - 290, 0))", "-lat, lon", (STACK - 290).filled(0).clip(0).sum(axis=0)),

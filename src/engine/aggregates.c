@@ -182,12 +182,12 @@ static const struct {
     [SUM] = {"sum count_if countif", STAT(STAT_SUM)},
     [MEAN] = {"avg mean", STAT(STAT_SUM)},
     [WEIGHTED_MEAN] = {"weighted_avg wavg", STAT(STAT_SUM)},
-    [LEAST] = {"min", STAT(STAT_MIN)},
-    [GREATEST] = {"max", STAT(STAT_MAX)},
+    [LEAST] = {"min bool_and", STAT(STAT_MIN)},
+    [GREATEST] = {"max bool_or", STAT(STAT_MAX)},
     [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop", STATS_OF_SPREAD},
     [PAIR] = {"corr covar_pop covar_samp regr_slope regr_intercept regr_r2", STATS_OF_PAIRS},
     [MEDIAN] = {"median", STAT(STAT_QUANTILE)},
-    [QUANTILE] = {"quantile_cont", STAT(STAT_QUANTILE)},
+    [QUANTILE] = {"quantile_cont quantile_disc quantile", STAT(STAT_QUANTILE)},
     [PLACE_OF_LEAST] = {"arg_min argmin min_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
     [PLACE_OF_GREATEST] = {"arg_max argmax max_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
 };
@@ -206,18 +206,25 @@ static bool is_summable(const Term *term) {
     return term_is_real(term) || term_is_integer(term);
 }
 
-/* NaN unless it is a constant that a double gives as it gives it to the engine. */
-static double fraction_of(const Term *term) {
+static bool is_discrete(const Aggregate *aggregate) {
+    return words_have("quantile quantile_disc", aggregate->name);
+}
+
+/* False unless it is a constant from 0 to 1 that a double gives as it gives it to the engine. */
+static bool read_fraction(const Term *term, Fraction *out) {
     enum { MOST_PLACES = 15 };
     __int128 digits;
-    double real;
-    if (!term || term->kind != TERM_CONSTANT) return NAN;
-    if (term_has_type(term, "DOUBLE")) return constant_real(term->node, &real) ? real : NAN;
+    if (term->kind != TERM_CONSTANT) return false;
+    if (term_has_type(term, "DOUBLE"))
+        return constant_real(term->node, &out->real) && out->real >= 0 && out->real <= 1;
     int places = decimal_scale(term->type);
-    bool is_exact =
-        term_is_integer(term) || (term_has_type(term, "DECIMAL") && places <= MOST_PLACES);
-    return is_exact && constant_integer(term->node, &digits) ? (double)digits / pow(10, places)
-                                                             : NAN;
+    if (!(term_is_integer(term) || term_has_type(term, "DECIMAL")) || places > MOST_PLACES ||
+        !constant_integer(term->node, &digits))
+        return false;
+    out->digits = (int64_t)digits;
+    out->unit = (int64_t)pow(10, places);
+    out->real = (double)out->digits / (double)out->unit;
+    return digits >= 0 && digits <= out->unit;
 }
 
 static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) {
@@ -228,8 +235,8 @@ static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) 
     if (count != 1u + takes_two || !arguments[0] || !arguments[count - 1]) return false;
     if (kind >= PLACE_OF_LEAST) return true;
     if (kind == QUANTILE)
-        return is_summable(arguments[0]) && fraction_of(arguments[1]) >= 0 &&
-               fraction_of(arguments[1]) <= 1;
+        return (is_discrete(aggregate) ? term_is_exact_real : is_summable)(arguments[0]);
+    if (words_have("bool_*", aggregate->name)) return term_is_truth(arguments[0]);
     if (kind == WEIGHTED_MEAN)
         return !aggregate->is_distinct && !aggregate->has_filter &&
                term_has_type(arguments[1], "DOUBLE") && term_is_real(arguments[0]);
@@ -267,7 +274,8 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
                          aggregate->filter,
                          .stats = functions[kind].stats,
                          .is_reversed = kind == PLACE_OF_LEAST,
-                         .fraction = kind == QUANTILE ? fraction_of(arguments[1]) : 0.5};
+                         .fraction = {0.5, .is_discrete = is_discrete(aggregate)}};
+    if (kind == QUANTILE && !read_fraction(arguments[1], &measured.fraction)) return false;
     if (kind >= PLACE_OF_LEAST) {
         measured.value = arguments[1];
         measured.other = arguments[0];
@@ -289,7 +297,10 @@ static bool read_form(Form *form, const Aggregate *aggregate, FunctionKind kind)
 
 static bool write_cast(const char *value, const Term *like, Buffer *sql) {
     buffer_printf(sql, "CAST(%s AS ", value);
-    if (!like || !type_write(like->type, sql)) return false;
+    if (term_is_truth(like))
+        buffer_puts(sql, "BOOLEAN");
+    else if (!like || !type_write(like->type, sql))
+        return false;
     buffer_puts(sql, ")");
     return true;
 }
@@ -314,13 +325,15 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
         buffer_puts(sql, over_groups(form, false, opening, form->weight));
     } else if (is_extreme) {
         const char *extreme = statistic(form, kind == LEAST ? STAT_MIN : STAT_MAX);
-        return write_cast(over_groups(form, is_final, opening, extreme), argument, sql);
+        return write_cast(over_groups(form, is_final, kind == LEAST ? "min(" : "max(", extreme),
+                          argument, sql);
     } else if (kind >= PLACE_OF_LEAST) {
         return write_cast(place_text(form, is_final), argument, sql);
     } else if (kind >= MEDIAN) {
-        buffer_printf(sql, "CAST(%s AS %s)",
-                      over_groups(form, is_final, "max(", statistic(form, STAT_QUANTILE)),
-                      real_type_of(argument) == TYPE_F32 ? "FLOAT" : "DOUBLE");
+        const char *quantile = over_groups(form, is_final, "max(", statistic(form, STAT_QUANTILE));
+        if (term_is_real(argument) || is_discrete(aggregate))
+            return write_cast(quantile, argument, sql);
+        buffer_puts(sql, quantile);
     } else if (kind == COUNT) {
         buffer_puts(sql, count_text(form, is_final));
     } else if (kind == VARIANCE) {
@@ -358,9 +371,33 @@ static Finish plain_finish(const Form *form, const Aggregate *aggregate, Functio
                     real_type_of(argument)};
 }
 
+/* A list of fractions gives a list, or NULL for a group without cells. */
+static bool add_quantiles(Partials *partials, const Aggregate *aggregate, const json_t *fractions,
+                          Buffer *merging, Buffer *final) {
+    Arena *arena = &partials->call->session->statement_arena;
+    const Term *arguments[2] = {aggregate->arguments.items[0]};
+    Aggregate one = *aggregate;
+    one.arguments.items = arguments;
+    for (size_t i = 0; i <= json_array_size(fractions); i++) {
+        const char *before = !i ? "(CASE WHEN " : i == 1 ? " IS NOT NULL THEN [" : ", ";
+        buffer_puts(merging, before);
+        buffer_puts(final, before);
+        arguments[1] = term_constant(json_array_get(fractions, i ? i - 1 : 0), arena);
+        if (!partials_add_aggregate(partials, &one, merging, final, &(Finish){0})) return false;
+    }
+    buffer_puts(merging, "] END)");
+    buffer_puts(final, "] END)");
+    return true;
+}
+
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
                             Buffer *final, Finish *finish) {
     FunctionKind kind = function_kind(aggregate->name);
+    const Term *second = aggregate->arguments.count == 2 ? aggregate->arguments.items[1] : NULL;
+    if (kind == QUANTILE && term_has_type(second, "LIST") && second->kind == TERM_CONSTANT)
+        return add_quantiles(partials, aggregate,
+                             json_member(json_member(second->node, "value"), "children"), merging,
+                             final);
     Form form = {partials, NO_MEASURE, NO_MEASURE, NULL, NULL};
     if (!read_form(&form, aggregate, kind)) return false;
     if (aggregate->is_distinct && !form.weight) return false;

@@ -74,6 +74,7 @@ static const Formula *read_truth(FormulaReader *r, const Term *term) {
 static const Formula *read_term(FormulaReader *r, const Term *term);
 
 static const Formula *read_real(FormulaReader *r, const Term *term) {
+    if (is_part_of_date(term)) return ask_engine(r, term);
     if (term && term->kind == TERM_COLUMN)
         return type_is_numeric(r->call->collection->columns[term->column].type)
                    ? read_column(r, term->column, true)
@@ -199,6 +200,11 @@ const Formula *formula_of_value(FormulaReader *r, const Term *term, FormulaUse u
     return (use == FOR_REALS ? read_real : read_term)(r, term);
 }
 
+bool is_part_of_date(const Term *term) {
+    return term_is_integer(term) &&
+           term_is_call(term, "year quarter month week day dayofyear hour", 1);
+}
+
 bool is_time_column(const Collection *c, const Term *term) {
     return term && term->kind == TERM_COLUMN && type_is_time(c->columns[term->column].type);
 }
@@ -239,11 +245,6 @@ const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const 
     return choose(r, filter, formula, &null);
 }
 
-/* A double holds each of its values. */
-static bool is_exact_real(const Term *term) {
-    return term_is_real(term) || (term_is_integer(term) && !term_has_type(term, "BIGINT"));
-}
-
 static const Formula *read_comparison(FormulaReader *r, const Term *term, bool is_negated) {
     static const Formula not_a_number = {FORMULA_CONSTANT, true, .constant.f = NAN};
     static const int64_t orders[] = {
@@ -252,7 +253,8 @@ static const Formula *read_comparison(FormulaReader *r, const Term *term, bool i
         [IS_GREATER] = ORDER_GREATER, [IS_AT_MOST] = ORDER_LESS | ORDER_EQUAL};
     bool is_nan_test = term_is_call(term, "isnan", 1);
     if (!(is_nan_test || (term->kind == TERM_COMPARE && term->comparison < IS_SAME)) ||
-        !is_exact_real(term->children[0]) || !is_exact_real(term->children[term->count - 1]))
+        !term_is_exact_real(term->children[0]) ||
+        !term_is_exact_real(term->children[term->count - 1]))
         return NULL;
     Formula formula = {FORMULA_COMPARE, true,
                        .constant.i =
@@ -291,6 +293,6 @@ bool formula_as_contest(Call *call, const Term *term, bool is_reversed, Contest 
     out->key = formula_sortable(&r, term, is_reversed);
     out->columns = out->key ? columns_read(&r) : NULL;
     out->column_count = inputs.count;
-    out->keeps_ties |= !is_exact_real(term); /* its extremes cannot be told from NULL */
+    out->keeps_ties |= !term_is_exact_real(term); /* its extremes cannot be told from NULL */
     return out->columns;
 }

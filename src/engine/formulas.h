@@ -21,6 +21,8 @@ static inline FormulaReader formula_reader(Call *call, InputSources *inputs,
         call, &call->session->statement_arena, inputs, 0, NO_COLUMN, true, takes_only_columns};
 }
 
+/* Such a BIGINT is small enough to be worked out as a real. */
+bool is_part_of_date(const Term *term);
 bool is_time_column(const Collection *collection, const Term *term);
 
 typedef enum { FOR_NULLS, FOR_VALUES, FOR_REALS } FormulaUse;

@@ -4,6 +4,14 @@
 
 enum { MAX_MEASURES = 256, MAX_TEXT = 16 << 10 };
 
+static bool wants_reals(const Measured *measured) {
+    return measured->stats & (STAT(STAT_SQUARES) | STAT(STAT_QUANTILE));
+}
+
+static bool has_real_place(const Measured *measured) {
+    return term_is_real(measured->other) || is_part_of_date(measured->other);
+}
+
 /* Without statistics, only the NULLs of a column are read. */
 static bool has_usable_type(const Collection *c, const Measured *measured) {
     const Term *value = measured->value;
@@ -11,13 +19,9 @@ static bool has_usable_type(const Collection *c, const Measured *measured) {
     if (!value || !measured->stats) return true;
     if (measured->stats & STAT(STAT_PLACE))
         return term_is_real(other) || term_is_integer(other) || is_time_column(c, other);
-    if (term_is_truth(value)) return measured->stats == STAT(STAT_SUM);
+    if (term_is_truth(value)) return !wants_reals(measured);
     if (!is_time_column(c, value)) return term_is_real(value) || term_is_integer(value);
     return measured->stats == STAT(STAT_MIN) || measured->stats == STAT(STAT_MAX);
-}
-
-static bool wants_reals(const Measured *measured) {
-    return measured->stats & (STAT(STAT_SQUARES) | STAT(STAT_QUANTILE));
 }
 
 static bool read_measure(FormulaReader *reader, const Measured *measured, Measure *out) {
@@ -29,6 +33,7 @@ static bool read_measure(FormulaReader *reader, const Measured *measured, Measur
     out->is_single = term_has_type(measured->value, "FLOAT");
     out->fraction = measured->fraction;
     if (measured->filter) out->formula = formula_filtered(reader, out->formula, measured->filter);
+    if (has_real_place(measured)) use = FOR_REALS;
     if (measured->other && !(out->other = formula_of_value(reader, measured->other, use)))
         return false;
     reader->is_of_one_column &= reader->column != NO_COLUMN && !measured->other;
@@ -71,6 +76,12 @@ static bool append(Partials *partials, Measure measure, MeasureNote note, Arena 
     return ++reduction->measure_count;
 }
 
+static bool is_same_quantile(const Measure *a, const Measure *b) {
+    return a->keeper == b->keeper && a->fraction.real == b->fraction.real &&
+           a->fraction.unit == b->fraction.unit &&
+           a->fraction.is_discrete == b->fraction.is_discrete;
+}
+
 size_t partials_add_measure(Partials *partials, const Measured *measured) {
     Reduction *reduction = &partials->reduction;
     const Collection *c = reduction->collection;
@@ -87,7 +98,7 @@ size_t partials_add_measure(Partials *partials, const Measured *measured) {
     if (is_time_column(c, measured->value))
         note.extreme_type = c->columns[measured->value->column].type;
     note.place_type = is_time_column(c, measured->other) ? c->columns[measured->other->column].type
-                      : term_is_real(measured->other)    ? TYPE_F64
+                      : has_real_place(measured)         ? TYPE_F64
                                                          : TYPE_I64;
     bool shares_count = !measured->stats && reader.is_of_one_column;
     while (m < reduction->measure_count &&
@@ -100,7 +111,8 @@ size_t partials_add_measure(Partials *partials, const Measured *measured) {
         measure.formula = reduction->measures[m].formula;
     }
     if (measured->stats & STAT(STAT_QUANTILE)) {
-        m = reduction->measure_count;
+        while (m < reduction->measure_count && !is_same_quantile(&reduction->measures[m], &measure))
+            m++;
         reduction->has_quantiles = true;
     }
     if (m == reduction->measure_count && !append(partials, measure, note, reader.arena))

@@ -10,8 +10,8 @@ typedef struct {
     unsigned stats;     /* beside the count */
     /* The value must be arithmetic on one column, and so NULL just where that is. */
     bool is_of_one_column;
-    bool is_reversed; /* a place is that of the least value */
-    double fraction;  /* of a quantile */
+    bool is_reversed;  /* a place is that of the least value */
+    Fraction fraction; /* of a quantile */
 } Measured;
 
 /* The position of a new measure, or of one that serves. NO_MEASURE if the scan cannot do it. */

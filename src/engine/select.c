@@ -31,7 +31,7 @@ static bool find_aggregates(json_t *node, void *context) {
             !words_have("abs cast_to_type replace_type round sqrt typeof", name);
         return true;
     }
-    if (words_have("quantile_cont", name)) order_to_argument(select, node);
+    if (words_have("quantile_cont quantile_disc", name)) order_to_argument(select, node);
     select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
                           json_is_true(json_member(node, "export_state")) ||
                           *json_text(node, "schema");

@@ -68,6 +68,8 @@ bool term_has_type(const Term *term, const char *id);
 bool term_is_real(const Term *term);
 /* Of a type whose values all fit a BIGINT. */
 bool term_is_integer(const Term *term);
+/* A double holds each of its values. */
+bool term_is_exact_real(const Term *term);
 bool term_is_truth(const Term *term);
 bool term_is_null(const Term *term);
 /* Of one of these functions, with so many arguments. */

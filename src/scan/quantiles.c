@@ -73,7 +73,16 @@ Status samples_assign(Samples *samples, const Measure *measure, const void *cell
     return ST_OK;
 }
 
-/* Both as the engine does it, to the last bit. */
+/* Among so many sorted cells. These three do as the engine does, to the last bit. */
+static double position_of(Fraction fraction, int64_t count) {
+    if (!fraction.is_discrete) return (double)(count - 1) * fraction.real;
+    int64_t after =
+        fraction.unit
+            ? (int64_t)((__int128)count * (fraction.unit - fraction.digits) / fraction.unit)
+            : (int64_t)((double)count - (double)count * fraction.real);
+    return (double)MAX(count - after - 1, 0);
+}
+
 static float between_floats(float low, float high, double part) {
     return low + (float)((high - low) * part);
 }
@@ -116,14 +125,14 @@ typedef struct {
         }                                                                                          \
     }                                                                                              \
     static void select_##Real##s(const Dealing *d, size_t first, const int64_t *counts,            \
-                                 double fraction, double *out) {                                   \
+                                 Fraction fraction, double *out) {                                 \
         size_t count = MIN(d->groups - first, SIDE_BY_SIDE);                                       \
         T n[SIDE_BY_SIDE] = {0}, nth[SIDE_BY_SIDE], next[SIDE_BY_SIDE], *cells = d->cells;         \
         bool has_cells = false;                                                                    \
         for (size_t i = 0; i < count; i++) {                                                       \
             if (!counts[i]) continue;                                                              \
             has_cells = true;                                                                      \
-            n[i] = (T)((double)(counts[i] - 1) * fraction);                                        \
+            n[i] = (T)position_of(fraction, counts[i]);                                            \
             if (d->is_tiled) continue;                                                             \
             next[i] = select_##T(cells + d->starts[first + i], (size_t)counts[i], (size_t)n[i]);   \
             nth[i] = cells[d->starts[first + i] + (size_t)n[i]];                                   \
@@ -132,7 +141,7 @@ typedef struct {
             select_each_##T(cells + first * d->depth, d->depth, n, nth, next);                     \
         for (size_t i = 0; i < count; i++) {                                                       \
             if (!counts[i]) continue;                                                              \
-            double part = (double)(counts[i] - 1) * fraction - (double)n[i];                       \
+            double part = position_of(fraction, counts[i]) - (double)n[i];                         \
             Real low = Real##_of_sortable(nth[i]);                                                 \
             out[i] = part > 0 ? between_##Real##s(low, Real##_of_sortable(next[i]), part) : low;   \
         }                                                                                          \

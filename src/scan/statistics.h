@@ -26,6 +26,13 @@ typedef enum {
 #define STATS_OF_PAIRS \
     (STATS_OF_SPREAD | STAT(STAT_OTHER_MEAN) | STAT(STAT_OTHER_SQUARES) | STAT(STAT_PRODUCTS))
 
+/* Which quantile. */
+typedef struct {
+    double real;
+    int64_t digits, unit; /* a decimal is also their quotient; else both are 0 */
+    bool is_discrete;     /* it is one of the cells, and not interpolated */
+} Fraction;
+
 typedef struct {
     const Formula *formula;
     const Formula *other; /* of a pair, which counts where both are not NULL; or NULL */
@@ -33,7 +40,7 @@ typedef struct {
     bool is_real;
     unsigned stats; /* always with STAT_COUNT */
     /* Of a quantile, which has no other statistic. */
-    double fraction;
+    Fraction fraction;
     size_t keeper;  /* the first measure of the same cells, which keeps them for all */
     bool is_single; /* they are FLOATs */
 } Measure;

@@ -50,6 +50,8 @@ static const char *engine_name(const char *name) {
         {"var_population", "var_pop"},
         {"approx_distinct", "approx_count_distinct"},
         {"approx_median", "median"},
+        {"first_value", "first"},
+        {"last_value", "last"},
         {"make_array", "list_value"},
         {"regexp_like", "regexp_matches"},
         {"datetrunc", "pharos_date_trunc"},
