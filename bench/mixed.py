@@ -75,7 +75,7 @@ class MixedClient:
         self.actions: list[Callable[[], None]] = [
             *[self.aggregate, self.select, self.ingest] * 2,
             *[self.json_form, self.download, self.flight_select, self.mistake, self.browse],
-            *[self.hang_up, self.flight_cancel, self.upload],
+            *[self.hang_up, self.flight_cancel, self.upload, self.medians, self.highest],
         ]
 
     def request(self, method: str, path: str, status: int = 200, **options: Any) -> bytes:
@@ -96,6 +96,16 @@ class MixedClient:
         x, source = self.random.randrange(VALUES.shape[2]), self.random.choice(SOURCES)
         sql = f"SELECT sum(v)::BIGINT AS v FROM {source} WHERE x >= {x} GROUP BY step ORDER BY step"
         expect(self.query({"sql": sql})["v"], VALUES[:, :, x:].sum((1, 2)), sql)
+
+    def medians(self) -> None:
+        source = self.random.choice(SOURCES)
+        sql = f"SELECT median(v) AS v FROM {source} GROUP BY v > 100 ORDER BY 1"
+        parts = (VALUES[VALUES <= 100], VALUES[VALUES > 100])
+        expect(self.query({"sql": sql})["v"], np.array([np.median(part) for part in parts]), sql)
+
+    def highest(self) -> None:
+        sql = f"SELECT v FROM {self.random.choice(SOURCES)} ORDER BY v DESC LIMIT 50"
+        expect(self.query({"sql": sql})["v"], np.sort(VALUES, None)[:-51:-1], sql)
 
     def select(self) -> None:
         sql, wanted = self.selection()

@@ -298,6 +298,19 @@ def test_a_filter_on_the_measure_drops_its_empty_groups(root):
     assert rows(root, sql) == [(DAYS, DAYS)] * unpacked(0).count()
 
 
+def test_threads_share_the_columns_of_a_lone_block(tmp_path):
+    cells = np.random.default_rng(1).integers(0, 99, (100, 3000), np.int32)
+    cells[70] = 0x01020304
+    with netCDF4.Dataset(path := tmp_path / "wide.nc", "w") as file:
+        file.createDimension("n", cells.shape[1])
+        for k, column in enumerate(cells):
+            file.createVariable(f"v{k}", "i4", "n", zlib=k != 70, fletcher32=True)[:] = column
+    found = query(tmp_path, "FROM 'wide.nc'", BEACON_WORKER_THREADS=4)
+    np.testing.assert_array_equal([found[f"v{k}"] for k in range(len(cells))], cells)
+    path.write_bytes(path.read_bytes().replace(cells[70, :9].tobytes(), bytes(36), 1))
+    assert "wide.nc: variable v70" in failure(tmp_path, "FROM 'wide.nc'", BEACON_WORKER_THREADS=4)
+
+
 def test_more_lines_than_a_short_count_holds(tmp_path):
     with netCDF4.Dataset(tmp_path / "long.nc", "w") as file:
         file.createDimension("step", 700)

@@ -30,7 +30,7 @@ class Question:
     title: str
     sql: str  # with {} for the source
     by_hand: Callable[[Sequence[Path]], Any]
-    xarray: Callable[[xr.DataArray], xr.DataArray] | None = None
+    xarray: Callable[[xr.DataArray], xr.DataArray]
     cdo: str | None = None
     window: Window = GLOBE
 
@@ -47,6 +47,11 @@ def daily_mean_in(title: str, window: Window) -> Question:
         f"-fldmean,weights=FALSE -sellonlatbox,{west},{east},{south},{north}",
         window,
     )
+
+
+def cells_per_degree(sst: xr.DataArray) -> xr.DataArray:
+    counts, _ = np.histogram(sst.data, 100, (-50, 50))
+    return xr.DataArray(np.trim_zeros(np.asarray(counts)))
 
 
 DAILY_MEAN = Question(
@@ -107,33 +112,35 @@ HISTOGRAM = Question(
     "cells per degree",
     "SELECT floor(sst), count(*) FROM {} WHERE sst IS NOT NULL GROUP BY 1",
     grid_peers.histogram,
+    cells_per_degree,
 )
 HIGH_QUANTILE = Question(
     "90th percentile per cell",
     f"SELECT lat, lon, quantile_cont(sst, {HIGH}) FROM {{}} GROUP BY lat, lon",
     grid_peers.high_quantile,
+    lambda sst: sst.load().quantile(HIGH, "time", skipna=False),
 )
 WARMEST_DAY = Question(
     "warmest day per cell",
     "SELECT lat, lon, dayofyear(arg_max(time, sst)) - 1 FROM {} GROUP BY lat, lon",
     grid_peers.warmest_day,
+    lambda sst: sst.assign_coords(time=np.arange(DAYS)).idxmax("time"),
 )
 TEN_HIGHEST = Question(
     "ten highest cells",
     "SELECT sst AS key, time, lat, lon, sst FROM {} ORDER BY sst DESC NULLS LAST LIMIT 10",
     grid_peers.ten_highest,
+    lambda sst: xr.DataArray(sst.fillna(-np.inf).data.ravel().topk(10)[::-1]),
 )
 
 
-def with_xarray(
-    answer: Callable[[xr.DataArray], xr.DataArray], files: Sequence[Path]
-) -> np.ndarray:
+def with_xarray(question: Question, files: Sequence[Path]) -> np.ndarray:
     trusting: dict[str, Any] = {"coords": "minimal", "compat": "override", "join": "override"}
     chunks = {"time": 5, "lat": -1, "lon": -1}
     with xr.open_mfdataset(
         files, chunks=chunks, combine="nested", concat_dim="time", data_vars="minimal", **trusting
     ) as dataset:
-        return answer(dataset.sst).values
+        return question.xarray(dataset.sst).values
 
 
 def with_cdo(operators: str, files: Sequence[Path]) -> Timing:
@@ -158,9 +165,10 @@ def same_means(ours: pa.Table, theirs: Any) -> bool:
 def race(report: Report, question: Question, folder: Path) -> None:
     files = sorted(folder.glob("*.nc"))
     source = f"{len(files)} daily files" if len(files) > 1 else f"one file of {DAYS} days"
-    peers = {"h5py pool": timed(lambda: question.by_hand(files))}
-    if question.xarray:
-        peers["xarray with dask"] = timed(functools.partial(with_xarray, question.xarray, files))
+    peers = {
+        "h5py pool": timed(lambda: question.by_hand(files)),
+        "xarray with dask": timed(lambda: with_xarray(question, files)),
+    }
     if question.cdo:
         peers["CDO"] = functools.partial(with_cdo, question.cdo, files)
     report.race(

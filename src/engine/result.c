@@ -172,10 +172,9 @@ static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
 }
 
 /* A chunk has 2,048 rows however large they are, and is copied to Arrow, encoded and compressed. */
-static Status reserve_copies(Result *result, duckdb_data_chunk chunk, Error *err) {
-    enum { COPIES = 3, LARGE = 64 << 20 };
-    if (budget_used() < LARGE) return ST_OK;
-    int64_t more = COPIES * (int64_t)chunk_bytes(chunk) - result->reserved;
+static Status reserve_copies(Result *result, size_t bytes, Error *err) {
+    enum { COPIES = 3 };
+    int64_t more = COPIES * (int64_t)bytes - result->reserved;
     if (more <= 0) return ST_OK;
     if (!budget_allows((size_t)more)) return error_budget(err);
     budget_count(more);
@@ -185,8 +184,8 @@ static Status reserve_copies(Result *result, duckdb_data_chunk chunk, Error *err
 
 /* The engine's conversion writes to its buffers, which grow by doubling, without checking that it
  * got them. */
-static Status check_room_to_convert(duckdb_data_chunk chunk, Error *err) {
-    void *volatile room = malloc(2 * chunk_bytes(chunk) + 1);
+static Status check_room_to_convert(size_t bytes, Error *err) {
+    void *volatile room = malloc(2 * bytes + 1);
     bool has_room = room;
     free(room);
     return has_room ? ST_OK : error_nomem(err);
@@ -199,9 +198,11 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
     if (result->direct) return direct_next(result->direct, out, err);
     TRY(next_chunk(result, &chunk, err));
     if (!chunk) return ST_OK;
-    Status st = reserve_copies(result, chunk, err);
+    enum { NOTABLE_USE = 64 << 20 }; /* below it, no chunk is worth measuring for the budget */
+    size_t bytes = budget_used() < NOTABLE_USE ? 0 : chunk_bytes(chunk);
+    Status st = reserve_copies(result, bytes, err);
     if (!st && chunk_lend(chunk, out)) return ST_OK;
-    if (!st) st = check_room_to_convert(chunk, err);
+    if (!st) st = check_room_to_convert(bytes ? bytes : chunk_bytes(chunk), err);
     if (!st) st = take_error(duckdb_data_chunk_to_arrow(result->arrow, chunk, out), err);
     duckdb_destroy_data_chunk(&chunk);
     if (st && strstr(err->text, "arrow_large_buffer_size"))

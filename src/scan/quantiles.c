@@ -12,7 +12,7 @@ static size_t cell_size(const Measure *measure) {
 
 static Status claim(const Samples *samples, size_t bytes, Error *err) {
     size_t memory = samples->reduction->collection->options.settings->vm_memory_size << 20;
-    if ((claimed_by_all += bytes) <= memory / MEMORY_SHARE) return ST_OK;
+    if (atomic_fetch_add(&claimed_by_all, bytes) + bytes <= memory / MEMORY_SHARE) return ST_OK;
     claimed_by_all -= bytes;
     return error_set(err, ST_INVALID, "too many cells to keep");
 }

@@ -389,7 +389,7 @@ static Status sort_into_bins(Taking *t, Binning *binning) {
     TRY(take_lines(t));
     t->binning = NULL;
     int64_t gain = (int64_t)t->cells - (int64_t)binning->run_count * CELLS_WORTH_A_RUN;
-    if ((t->reducer->spare_cells += gain) < 0)
+    if (atomic_fetch_add(&t->reducer->spare_cells, gain) + gain < 0)
         return error_set(t->err, ST_INVALID, "the runs of bins are too short");
     for (size_t i = 0; i < reduction->inputs.count; i++)
         TRY(bins_arrange(binning, &t->inputs[i].values, t->err));

@@ -87,7 +87,7 @@ static Status read_footer(IpcReader *reader, FlatTable *schema, Error *err) {
     TRY(source_view(reader->source, (Extent){end, TAIL_SIZE}, &bytes, err));
     Cursor tail = cursor_over(bytes, TAIL_SIZE);
     uint64_t size = cursor_le(&tail, 4);
-    if (memcmp(tail.at, IPC_MAGIC, IPC_MAGIC_SIZE) != 0 || size > MIN(end, MAX_METADATA_BYTES))
+    if (memcmp(bytes + 4, IPC_MAGIC, IPC_MAGIC_SIZE) != 0 || size > MIN(end, MAX_METADATA_BYTES))
         return error_set(err, ST_CORRUPT, "truncated: the Arrow file has no footer");
     TRY(source_view(reader->source, (Extent){end - size, size}, &bytes, err));
     reader->footer.bytes = (Bytes){bytes, size};
