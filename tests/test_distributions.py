@@ -1,5 +1,6 @@
 """Quantiles, places of extremes, bins and first rows, which the scan works out itself."""
 
+import netCDF4
 import numpy as np
 import pytest
 from harness import query, rows, scan_figures
@@ -184,3 +185,15 @@ def test_only_rows_that_may_come_first_reach_the_engine(root, order, expected):
 )
 def test_later_rows_are_read_where_they_matter(root, sql):
     assert rows(root, sql) == rows(root, sql, PHAROS_ENABLE_PRUNING="false")
+
+
+def test_rows_of_a_skipped_file_beat_no_others(tmp_path):
+    for number in range(2):
+        with netCDF4.Dataset(tmp_path / f"{number}.nc", "w") as file:
+            file.createDimension("n", 100)
+            file.createVariable("v", "i4", "n")[:] = np.arange(100) + 100 * number
+            file.createVariable("w", "i4", "n", fletcher32=True)[:] = 0x01020304
+    first = tmp_path / "0.nc"
+    first.write_bytes(first.read_bytes().replace(b"\4\3\2\1" * 9, bytes(36), 1))
+    sql = "SELECT v, w > 0 FROM read_netcdf('*.nc', skip_errors := true) ORDER BY v LIMIT 2"
+    assert rows(tmp_path, sql, BEACON_WORKER_THREADS=1) == [(100, True), (101, True)]

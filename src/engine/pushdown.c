@@ -128,6 +128,8 @@ static bool has_expression(const Predicate *predicate) {
 static Status pushdown_top(Call *call, const PlannedScan *scans, Error *err) {
     enum { MOST_ROWS = 1 << 20 };
     const PlannedScan *only = NULL;
+    /* Rows that had beaten others might then be skipped. */
+    if (call->collection->options.skips_errors) return ST_OK;
     for (const PlannedScan *scan = scans; scan; scan = scan->next) {
         if (scan->call == call && only) return ST_OK;
         if (scan->call == call) only = scan;
