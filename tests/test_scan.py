@@ -298,6 +298,26 @@ def test_a_filter_on_the_measure_drops_its_empty_groups(root):
     assert rows(root, sql) == [(DAYS, DAYS)] * unpacked(0).count()
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_map_is_swept_across_files(tmp_path, threads):
+    """Its moments outgrow the caches. Some files are pruned, and one has other chunks."""
+    cells = np.random.default_rng(2).integers(0, 99, (26, 500, 600), np.int16)
+    cells[20, 400:] = 0x0102
+    for day, layer in enumerate(cells):
+        with netCDF4.Dataset(tmp_path / f"{day:02}.nc", "w") as file:
+            file.day = day
+            for name, size in zip("yx", layer.shape, strict=True):
+                file.createDimension(name, size)
+            chunk = (250 if day == 7 else 100, 600)
+            file.createVariable("v", "i2", ("y", "x"), chunksizes=chunk, fletcher32=True)[:] = layer
+    sql = """SELECT var_pop(v) FROM '*.nc' WHERE ".day" % 9 <> 4 GROUP BY y, x ORDER BY y, x"""
+    found = query(tmp_path, sql, BEACON_WORKER_THREADS=threads)[0].to_numpy()
+    np.testing.assert_allclose(found, cells[np.arange(26) % 9 != 4].var(0).ravel())
+    path = tmp_path / "20.nc"
+    path.write_bytes(path.read_bytes().replace(b"\2\1" * 99, bytes(198), 1))
+    assert "20.nc: variable v" in failure(tmp_path, sql, BEACON_WORKER_THREADS=threads)
+
+
 def test_threads_share_the_columns_of_a_lone_block(tmp_path):
     cells = np.random.default_rng(1).integers(0, 99, (100, 3000), np.int32)
     cells[70] = 0x01020304

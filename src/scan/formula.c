@@ -49,8 +49,7 @@ static void repeat(const Request *request, int64_t cell, bool is_kept, Strip *ou
 
 static void load_input(const Request *request, const Formula *formula, Strip *out) {
     const Input *input = &request->inputs[formula->input];
-    bool is_repeated = input->values.count == 1;
-    size_t first = is_repeated ? 0 : request->first, count = is_repeated ? 1 : request->count;
+    size_t first = input->values.count == 1 ? 0 : request->first, count = request->count;
     Type type = input->values.type;
     const void *cells = (const char *)input->values.data + first * type_size(type);
     _Alignas(64) uint64_t decoded[STRIP];
@@ -65,7 +64,6 @@ static void load_input(const Request *request, const Formula *formula, Strip *ou
     }
     if (request->wants_values)
         (formula->is_real ? to_real : to_integer)[type](cells, count, out->reals);
-    if (is_repeated) repeat(request, request->wants_values ? *out->integers : 0, *out->kept, out);
 }
 
 /* Keeps `to` where `keeps` is 1. */
@@ -189,7 +187,20 @@ static void load_operation(const Request *request, const Formula *formula, Strip
         take_extremes(formula->kind == FORMULA_LEAST, out, &other, count);
 }
 
+/* Whether it gives the same for every cell, as a function of a daily file's time does. */
+static bool is_uniform(const Input *inputs, const Formula *formula) {
+    if (!formula) return true;
+    bool has_input = formula->kind == FORMULA_INPUT || formula->kind == FORMULA_CHOICE;
+    return (!has_input || inputs[formula->input].values.count == 1) &&
+           is_uniform(inputs, formula->operands[0]) && is_uniform(inputs, formula->operands[1]);
+}
+
 static void load(const Request *request, const Formula *formula, Strip *out) {
+    if (request->count > 1 && is_uniform(request->inputs, formula)) {
+        load(&(Request){request->inputs, 0, 1, request->wants_values}, formula, out);
+        repeat(request, request->wants_values ? *out->integers : 0, *out->kept, out);
+        return;
+    }
     if (formula->kind == FORMULA_INPUT)
         load_input(request, formula, out);
     else if (formula->kind <= FORMULA_NULL)

@@ -11,6 +11,7 @@
 
 /* In the time that a run of bins takes, the engine groups about so many rows. */
 enum { CELLS_WORTH_A_RUN = 24, FREE_RUNS = 20000 };
+enum { CACHED_BYTES = 4 << 20 };
 
 struct Reducer {
     const Reduction *reduction;
@@ -442,7 +443,11 @@ static Status take_block(void *context, Block *block, Error *err) {
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
     buffer_free(&t.next_name);
-    if (group_table_bytes(reducer->table) > reducer->most_bytes) scan_pause(reducer->scan);
+    size_t bytes = group_table_bytes(reducer->table);
+    bool updates_map = t.segment && !reduction->has_quantiles && bytes > CACHED_BYTES;
+    if (updates_map && block->part->block_count > 1 && !reduction->collection->is_remote)
+        scan_sweep(reducer->scan);
+    if (bytes > reducer->most_bytes) scan_pause(reducer->scan);
     return st;
 }
 

@@ -9,6 +9,7 @@
 #include "scan/prune.h"
 
 enum { TASKS_AHEAD_PER_THREAD = 32, BYTES_AHEAD_PER_THREAD = 8 << 20, FIRST_LEAD_SHARE = 8 };
+enum { SWEPT_FILES = 10 };
 
 typedef struct {
     Status status;
@@ -56,6 +57,7 @@ struct Scan {
     Pool *pool;
     uint8_t *alive; /* for each member */
     size_t alive_count, most_tasks, most_bytes;
+    atomic_bool sweeps;
     Arena arena;
 
     pthread_mutex_t lock; /* guards everything below, and the counts and lists of each File */
@@ -98,12 +100,16 @@ static void retire_file(Scan *scan, File *file) {
     scan->spare_files = file;
 }
 
-static void release_task(Scan *scan, Task *task) {
-    File *file = (File *)task->block.part;
+static void recycle_task(Scan *scan, Task *task) {
     scan->tasks--;
     scan->bytes -= task->bytes;
     task->next = scan->spare_tasks;
     scan->spare_tasks = task;
+}
+
+static void release_task(Scan *scan, Task *task) {
+    File *file = (File *)task->block.part;
+    recycle_task(scan, task);
     if (++file->released == file->part.block_count && file != scan->first) retire_file(scan, file);
 }
 
@@ -165,9 +171,12 @@ static void call_helper(Scan *scan) {
     scan->active_helpers += helper->is_active;
 }
 
-static void begin_work(Scan *scan) {
+static void claim_work(Scan *scan) {
     scan->tasks++;
     scan->busy++;
+}
+
+static void begin_work(Scan *scan) {
     call_helper(scan);
     pthread_mutex_unlock(&scan->lock);
 }
@@ -218,11 +227,27 @@ static Task *new_task(Scan *scan) {
     return task;
 }
 
-static bool read_block(Scan *scan, Worker *worker, File *file) {
-    Task *task = new_task(scan);
-    if (!task) return false;
+/* A sink's blocks need not wait for their turn. Only a file's failure does. */
+static void settle_task(Scan *scan, File *file, Task *task) {
+    if (!scan->sink.take) {
+        Task **link = &file->ready;
+        while (*link && (*link)->number < task->number) link = &(*link)->next;
+        task->next = *link;
+        *link = task;
+        return;
+    }
+    if (file->failure.status)
+        free(task->failure.message);
+    else
+        file->failure = task->failure;
+    task->failure = (Failure){0};
+    file->released = ++file->passed;
+    recycle_task(scan, task);
+}
+
+static void read_block(Scan *scan, Worker *worker, File *file, Task *task) {
     Part *part = &file->part;
-    uint64_t number = task->number = file->claimed++;
+    uint64_t number = task->number;
     begin_work(scan);
 
     /* The thread's own warm memory serves, and goes with the block only if that has rows. */
@@ -251,11 +276,35 @@ static bool read_block(Scan *scan, Worker *worker, File *file) {
 
     end_work(scan, task->bytes);
     if (++file->finished == part->block_count) close_source(part);
-    Task **link = &file->ready;
-    while (*link && (*link)->number < number) link = &(*link)->next;
-    task->next = *link;
-    *link = task;
-    return true;
+    settle_task(scan, file, task);
+}
+
+static bool is_abreast(const File *file, uint64_t number) {
+    return file && file->is_open && file->claimed == number && number < file->part.block_count;
+}
+
+/* Reads a file's next block, and in a sweep the same one of the files after it. */
+static bool read_blocks(Scan *scan, Worker *worker, File *file) {
+    File *files[SWEPT_FILES];
+    Task *tasks[SWEPT_FILES];
+    size_t count = 0, most = scan->sweeps ? SWEPT_FILES : 1;
+    for (uint64_t number = file->claimed; count < most && is_abreast(file, number);
+         file = file->next) {
+        if (!(tasks[count] = new_task(scan))) break;
+        tasks[count]->number = file->claimed++;
+        files[count++] = file;
+        claim_work(scan);
+    }
+    for (size_t i = 0; i < count; i++) read_block(scan, worker, files[i], tasks[i]);
+    return count;
+}
+
+/* Whether a sweep that starts at this file should wait for another to be opened. */
+static bool sweep_is_short(Scan *scan, const File *file) {
+    if (!scan->sweeps || file->claimed || !has_member(scan) || !has_room(scan, 1)) return false;
+    size_t count = 0;
+    for (; file && count < SWEPT_FILES; file = file->next) count++;
+    return count < SWEPT_FILES;
 }
 
 static File *new_file(Scan *scan) {
@@ -280,6 +329,7 @@ static bool open_member(Scan *scan, Worker *worker) {
     *scan->tail = file;
     scan->tail = &file->next;
     if (!scan->frontier) scan->frontier = file;
+    claim_work(scan);
     begin_work(scan);
 
     Error err;
@@ -301,8 +351,8 @@ static bool open_member(Scan *scan, Worker *worker) {
     end_work(scan, file->bytes);
     file->is_open = true;
     /* While its header is in this core's cache. */
-    return !part->block_count || scan->is_stopped || scan->is_paused ||
-           read_block(scan, worker, file);
+    return !part->block_count || scan->is_stopped || scan->is_paused || scan->sweeps ||
+           read_blocks(scan, worker, file);
 }
 
 static Worker *take_worker(Scan *scan) {
@@ -322,7 +372,8 @@ static bool work(Scan *scan) {
     bool is_awaited = file ? file == scan->first && file->claimed == file->passed : !scan->first;
     if (!is_awaited && !has_room(scan, 1)) return false;
     Worker *worker = take_worker(scan);
-    if (!worker || !(file ? read_block(scan, worker, file) : open_member(scan, worker)))
+    if (file && sweep_is_short(scan, file)) file = NULL;
+    if (!worker || !(file ? read_blocks(scan, worker, file) : open_member(scan, worker)))
         stop(scan, &(Failure){ST_NOMEM, NULL});
     if (worker) {
         worker->next = scan->idle_workers;
@@ -399,6 +450,10 @@ Status scan_drain(Scan *scan, bool *is_finished, Error *err) {
     Status st = outcome(scan, err);
     pthread_mutex_unlock(&scan->lock);
     return st;
+}
+
+void scan_sweep(Scan *scan) {
+    scan->sweeps = true;
 }
 
 void scan_pause(Scan *scan) {

@@ -37,3 +37,6 @@ Status scan_next(Scan *scan, Block **block, int64_t deadline, Error *err);
 Status scan_drain(Scan *scan, bool *is_finished, Error *err);
 /* From the sink. */
 void scan_pause(Scan *scan);
+/* From a sink whose blocks of the same number touch the same memory, file after file: has each
+ * thread read that block of several files in a row, while the memory is in its cache. */
+void scan_sweep(Scan *scan);
