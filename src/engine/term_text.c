@@ -112,7 +112,18 @@ static bool write_children(const Term *term, size_t first, const char *opening, 
     return true;
 }
 
+/* By their own names, these fill a large table of dates each time that a statement runs. */
+static bool write_date_part(const Term *term, Buffer *sql) {
+    buffer_printf(sql, "system.main.date_part(['%s'], ", json_text(term->node, "name"));
+    if (!term_write(term->children[0], sql)) return false;
+    buffer_printf(sql, ")['%s']", json_text(term->node, "name"));
+    return true;
+}
+
 static bool write_function(const Term *term, Buffer *sql) {
+    if (term_is_call(term, "year month day", 1) &&
+        (term_has_type(term->children[0], "TIMESTAMP") || term_has_type(term->children[0], "DATE")))
+        return write_date_part(term, sql);
     buffer_puts(sql, "CAST(system.main.");
     buffer_quote(sql, '"', json_text(term->node, "name"));
     return write_children(term, 0, "(", ", ", ")", sql) && close_cast(term->type, sql);
