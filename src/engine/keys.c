@@ -190,9 +190,17 @@ static bool has_scattered_keys(const Reduction *reduction) {
     return false;
 }
 
+/* A small member has few cells in each bin. Nor are its keys evaluated, as final groups need. */
+static bool needs_large_members(const Reduction *reduction) {
+    for (size_t i = 0; reduction->has_quantiles && i < reduction->key_count; i++)
+        if (reduction->keys[i].expression) return true;
+    return reduction->bin_count;
+}
+
 bool partials_are_worthwhile(const Partials *partials, const Predicate *predicate) {
     const Reduction *reduction = &partials->reduction;
-    if (reduction->bin_count && has_many_small_members(reduction->collection)) return false;
+    if (needs_large_members(reduction) && has_many_small_members(reduction->collection))
+        return false;
     return evaluates_cheaply(reduction->collection, predicate) && !keeps_every_cell(reduction) &&
            !has_scattered_keys(reduction);
 }
