@@ -119,6 +119,20 @@ def test_places_agree_with_numpy(root):
 
 
 @pytest.mark.parametrize(
+    "keys", ["0 * lat", "time", "lat", "lon", "floor(lat / 10), floor(lon / 30)", "qc"]
+)
+def test_several_places_are_those_of_one_cell(root, keys):
+    level = "least(floor(sst), 20)"  # which many cells share
+    places = ", ".join(f"arg_max({x}, {level})" for x in ["dayofyear(time)", "-lat", "lon", "sst"])
+    sql = f"SELECT {places}, max({level}) FROM {GRIDS} WHERE sst IS NOT NULL GROUP BY {keys}"
+    assert figures(root, sql)["reduced"] == "true"
+    day, south, lon, sst, highest = np.array(rows(root, sql)).T
+    cells = SST[(day // 10).astype(int), (20 - south).astype(int), (lon // 2).astype(int)]
+    np.testing.assert_array_equal(cells, sst)
+    np.testing.assert_array_equal(np.minimum(np.floor(cells), 20), highest)
+
+
+@pytest.mark.parametrize(
     ("keys", "bins"),
     [
         ("floor(sst)", [np.floor(SST)]),

@@ -82,6 +82,15 @@ static bool is_same_quantile(const Measure *a, const Measure *b) {
            a->fraction.is_discrete == b->fraction.is_discrete;
 }
 
+/* A latitude and a longitude must not come from two cells that are equally warm. */
+static void tie_places(Reduction *reduction) {
+    size_t places = 0;
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        places += !!(reduction->measures[m].stats & STAT(STAT_PLACE));
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        reduction->measures[m].keeps_first = places > 1;
+}
+
 size_t partials_add_measure(Partials *partials, const Measured *measured) {
     Reduction *reduction = &partials->reduction;
     const Collection *c = reduction->collection;
@@ -118,5 +127,6 @@ size_t partials_add_measure(Partials *partials, const Measured *measured) {
     if (m == reduction->measure_count && !append(partials, measure, note, reader.arena))
         return NO_MEASURE;
     reduction->measures[m].stats |= measured->stats | STAT(STAT_COUNT);
+    tie_places(reduction);
     return m;
 }

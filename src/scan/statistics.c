@@ -237,27 +237,33 @@ static void fold_extremes(bool is_real, const Statistics *to, Strip *strip, size
         fold_extremes_integers(strip, count, to->of[STAT_MIN], to->of[STAT_MAX]);
 }
 
-/* Of equal cells the least place counts, so that their order does not matter. */
-static inline void take_place(int64_t cell, int64_t place, int64_t *max, int64_t *best) {
+/* Of equal cells the least place counts, so that their order does not matter, or else the first. */
+static inline void take_place(bool keeps_first, int64_t cell, int64_t place, int64_t *max,
+                              int64_t *best) {
     int64_t max_before = *max, best_before = *best;
-    *best =
-        (cell > max_before) | ((cell == max_before) & (place < best_before)) ? place : best_before;
+    bool is_blank = (max_before == INT64_MIN) & (best_before == INT64_MAX);
+    bool wins_tie = is_blank | (!keeps_first & (place < best_before));
+    *best = (cell > max_before) | ((cell == max_before) & wins_tie) ? place : best_before;
     *max = MAX(cell, max_before);
 }
 
-KERNEL static void fold_places(const Strip *strip, const Strip *places, size_t count, int64_t *max,
-                               int64_t *best) {
-    int64_t greatest = INT64_MIN, least_place = INT64_MAX;
+KERNEL static void fold_places(bool keeps_first, const Strip *strip, const Strip *places,
+                               size_t count, int64_t *max, int64_t *best) {
+    int64_t greatest = INT64_MIN;
     for (size_t i = 0; i < count; i++) {
         int64_t cell = KEPT_OR(strip->integers, INT64_MIN);
         greatest = MAX(greatest, cell);
     }
     if (greatest < *max) return;
+    int64_t least_place = INT64_MAX, first = STRIP;
     for (size_t i = 0; i < count; i++) {
-        int64_t place = KEPT_OR(places->integers, INT64_MAX);
-        least_place = MIN(least_place, strip->integers[i] == greatest ? place : INT64_MAX);
+        int64_t place = places->integers[i];
+        bool is_greatest = strip->kept[i] & (strip->integers[i] == greatest);
+        least_place = MIN(least_place, is_greatest ? place : INT64_MAX);
+        first = MIN(first, is_greatest ? (int64_t)i : STRIP);
     }
-    take_place(greatest, least_place, max, best);
+    take_place(keeps_first, greatest, keeps_first ? places->integers[first] : least_place, max,
+               best);
 }
 
 static void fold_strip(const Measure *measure, const Statistics *to, Strip *strip, Strip *other,
@@ -268,7 +274,8 @@ static void fold_strip(const Measure *measure, const Statistics *to, Strip *stri
         merge_moments(to, 0, moments_of(strip, measure->other ? other : NULL, count, kept));
     *(int64_t *)to->of[STAT_COUNT] += (int64_t)kept;
     if (to->of[STAT_PLACE])
-        fold_places(strip, other, count, to->of[STAT_MAX], to->of[STAT_PLACE]);
+        fold_places(measure->keeps_first, strip, other, count, to->of[STAT_MAX],
+                    to->of[STAT_PLACE]);
     else if (to->of[STAT_MIN] || to->of[STAT_MAX])
         fold_extremes(measure->is_real, to, strip, count, kept);
     if (to->of[STAT_SUM] && measure->is_real) {
@@ -439,8 +446,8 @@ KERNEL static void add_reals(const Strip *strip, size_t count, double *restrict 
     for (size_t i = from; i < count; i++) sums[i] += KEPT_OR(strip->reals, 0.0);
 }
 
-KERNEL static void add_places(const Strip *strip, const Strip *places, size_t count,
-                              int64_t *restrict max, int64_t *restrict best) {
+KERNEL static void add_places(bool keeps_first, const Strip *strip, const Strip *places,
+                              size_t count, int64_t *restrict max, int64_t *restrict best) {
     for (size_t from = 0; from < count; from += RUN) {
         size_t end = MIN(from + RUN, count);
         if (end == from + RUN && !is_any_kept(strip, from)) continue;
@@ -448,8 +455,8 @@ KERNEL static void add_places(const Strip *strip, const Strip *places, size_t co
         for (size_t i = from; i < end; i++)
             gains |= strip->kept[i] & (strip->integers[i] >= max[i]);
         for (size_t i = from; gains && i < end; i++)
-            take_place(KEPT_OR(strip->integers, INT64_MIN), KEPT_OR(places->integers, INT64_MAX),
-                       max + i, best + i);
+            take_place(keeps_first, KEPT_OR(strip->integers, INT64_MIN),
+                       KEPT_OR(places->integers, INT64_MAX), max + i, best + i);
     }
 }
 
@@ -537,7 +544,7 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
         else
             add_counts(at[STAT_COUNT], strip.kept, count);
         if (at[STAT_PLACE]) {
-            add_places(&strip, &other, count, at[STAT_MAX], at[STAT_PLACE]);
+            add_places(measure->keeps_first, &strip, &other, count, at[STAT_MAX], at[STAT_PLACE]);
         } else if (measure->is_real) {
             if (at[STAT_SUM]) add_reals(&strip, count, at[STAT_SUM]);
             add_extremes_reals(&strip, count, at[STAT_MIN], at[STAT_MAX]);
@@ -565,7 +572,7 @@ void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
         int64_t count = ((const int64_t *)from->of[STAT_COUNT])[i] * times;
         if (to->of[STAT_SQUARES]) merge_moments(to, target, moments_at(from, i, (double)times));
         if (to->of[STAT_PLACE])
-            take_place(((const int64_t *)from->of[STAT_MAX])[i],
+            take_place(measure->keeps_first, ((const int64_t *)from->of[STAT_MAX])[i],
                        ((const int64_t *)from->of[STAT_PLACE])[i],
                        (int64_t *)to->of[STAT_MAX] + target,
                        (int64_t *)to->of[STAT_PLACE] + target);

@@ -38,7 +38,8 @@ typedef struct {
     const Formula *other; /* of a pair, which counts where both are not NULL; or NULL */
     /* Its statistics are doubles. Otherwise they are int64_t, and the sum is an __int128. */
     bool is_real;
-    unsigned stats; /* always with STAT_COUNT */
+    unsigned stats;   /* always with STAT_COUNT */
+    bool keeps_first; /* of equal cells, so that several places are those of one cell */
     /* Of a quantile, which has no other statistic. */
     Fraction fraction;
     size_t keeper;  /* the first measure of the same cells, which keeps them for all */
