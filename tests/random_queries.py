@@ -247,6 +247,10 @@ class Writer:
         value = self.pick([value, value, "time"])
         others = [f"-({value})::DOUBLE", f"CASE WHEN {value} > 3 THEN 1 END"]
         place = self.pick([value, "month(time)"] if value == "time" else [value, *others])
+        if self.chance(0.5):
+            order = self.pick(["", " DESC"]) + self.pick(["", " NULLS FIRST", " NULLS LAST"])
+            function = self.pick(["first_value", "last_value"])
+            return f"{function}({place} ORDER BY {value}{order}){only}", EXACT, False
         function = self.pick(["arg_max", "arg_min", "max_by", "min_by"])
         return f"{function}({place}, {value}){only}", EXACT, False
 

@@ -72,6 +72,7 @@ def reduced(root, value, keys, source=GRIDS):
         ("median(sst)", 0.5),
         ("quantile_cont(sst::DOUBLE, 0.9)", 0.9),
         ("percentile_cont(0.05) WITHIN GROUP (ORDER BY sst)", 0.05),
+        ("approx_percentile_cont(sst, 0.75, 100) FILTER (lat < 99)", 0.75),
         ("quantile_cont(sst, [0.7, 0.2])[2]", 0.2),
         ("quantile_cont(sst, 1) + 0 * median(sst)", 1),
     ],
@@ -101,6 +102,14 @@ def test_the_engine_takes_quantiles_past_their_share_of_memory(tmp_path):
         assert rows(tmp_path, sql, BEACON_VM_MEMORY_SIZE=memory) == [(1_500_000,)]
 
 
+def test_an_approximate_quantile_leaves_out_what_is_not_finite(tmp_path):
+    write(tmp_path / "v.nc", {"v": var("row", [-np.inf, -1, 1, 4, 9, np.inf])})
+    sql = "SELECT count(v), approx_quantile(v, 1), approx_quantile(sqrt(v), 0.5) FROM 'v.nc'"
+    assert figures(tmp_path, sql)["reduced"] == "true"
+    assert rows(tmp_path, sql) == rows(tmp_path, sql, PHAROS_ENABLE_REDUCTIONS="false")
+    assert rows(tmp_path, sql) == [(6, 9, 2)]
+
+
 def test_quantiles_of_subtotals_see_every_row(root):
     sql = f"SELECT median(sst) FROM {GRIDS} GROUP BY ROLLUP (time) ORDER BY time"
     expected = [*np.nanmedian(SST, (1, 2)), np.nanmedian(SST)]
@@ -116,6 +125,21 @@ def test_places_agree_with_numpy(root):
     warmest = low.reshape(DAYS, 4, -1).swapaxes(0, 1).reshape(4, -1).argmax(1) // (10 * LONS)
     found = reduced(root, "arg_max(dayofyear(time), sst)", "floor(lat / 10)")
     assert found.to_pylist() == list(warmest * 10 + 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "day"),
+    [
+        ("first_value(sst ORDER BY time)", 0),
+        ("last_value(sst ORDER BY time)", -1),
+        ("first(sst ORDER BY time DESC)", -1),
+        ("last(sst ORDER BY time DESC) FILTER (time > '2020-01-05')", 1),
+    ],
+)
+def test_first_and_last_cells_may_be_missing(root, value, day):
+    found = reduced(root, value, "lat, lon")
+    np.testing.assert_array_equal(found, SST[day].ravel())
+    assert found.null_count == np.isnan(SST[day]).sum()
 
 
 @pytest.mark.parametrize(

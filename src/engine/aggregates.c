@@ -171,6 +171,7 @@ typedef enum {
     QUANTILE,
     PLACE_OF_LEAST,
     PLACE_OF_GREATEST,
+    FIRST,
     FUNCTION_KINDS
 } FunctionKind;
 
@@ -187,9 +188,10 @@ static const struct {
     [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop", STATS_OF_SPREAD},
     [PAIR] = {"corr covar_pop covar_samp regr_slope regr_intercept regr_r2", STATS_OF_PAIRS},
     [MEDIAN] = {"median", STAT(STAT_QUANTILE)},
-    [QUANTILE] = {"quantile_cont quantile_disc quantile", STAT(STAT_QUANTILE)},
+    [QUANTILE] = {"quantile_cont quantile_disc quantile approx_quantile", STAT(STAT_QUANTILE)},
     [PLACE_OF_LEAST] = {"arg_min argmin min_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
     [PLACE_OF_GREATEST] = {"arg_max argmax max_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
+    [FIRST] = {"first last", STAT(STAT_MAX) | STAT(STAT_PLACE)},
 };
 
 static FunctionKind function_kind(const char *name) {
@@ -210,12 +212,17 @@ static bool is_discrete(const Aggregate *aggregate) {
     return words_have("quantile quantile_disc", aggregate->name);
 }
 
+/* The scan gives it exactly, which takes less time than the engine's sketch. */
+static bool is_approximate(const Aggregate *aggregate) {
+    return words_have("approx_quantile", aggregate->name);
+}
+
 /* False unless it is a constant from 0 to 1 that a double gives as it gives it to the engine. */
 static bool read_fraction(const Term *term, Fraction *out) {
     enum { MOST_PLACES = 15 };
     __int128 digits;
     if (term->kind != TERM_CONSTANT) return false;
-    if (term_has_type(term, "DOUBLE"))
+    if (term_is_real(term))
         return constant_real(term->node, &out->real) && out->real >= 0 && out->real <= 1;
     int places = decimal_scale(term->type);
     if (!(term_is_integer(term) || term_has_type(term, "DECIMAL")) || places > MOST_PLACES ||
@@ -234,6 +241,7 @@ static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) 
     bool takes_two = kind == WEIGHTED_MEAN || kind == PAIR || kind >= QUANTILE;
     if (count != 1u + takes_two || !arguments[0] || !arguments[count - 1]) return false;
     if (kind >= PLACE_OF_LEAST) return true;
+    if (is_approximate(aggregate)) return term_is_real(arguments[0]);
     if (kind == QUANTILE)
         return (is_discrete(aggregate) ? term_is_exact_real : is_summable)(arguments[0]);
     if (words_have("bool_*", aggregate->name)) return term_is_truth(arguments[0]);
@@ -264,6 +272,15 @@ static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind k
                        notes[form->measure].column == notes[form->presence].column);
 }
 
+static void read_order(const Aggregate *aggregate, Measured *measured) {
+    bool is_last = words_have("last", aggregate->name),
+         falls = json_has(aggregate->order, "type", "DESCENDING");
+    bool nulls_lead = json_has(aggregate->order, "null_order", "NULLS FIRST") ||
+                      (falls && !json_has(aggregate->order, "null_order", "NULLS LAST"));
+    measured->is_reversed = falls == is_last;
+    measured->nulls = nulls_lead == is_last ? NULLS_LOSE : NULLS_WIN;
+}
+
 static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
     if (aggregate->is_distinct || kind == WEIGHTED_MEAN ||
@@ -274,12 +291,14 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
                          aggregate->filter,
                          .stats = functions[kind].stats,
                          .is_reversed = kind == PLACE_OF_LEAST,
+                         .is_finite = is_approximate(aggregate),
                          .fraction = {0.5, .is_discrete = is_discrete(aggregate)}};
     if (kind == QUANTILE && !read_fraction(arguments[1], &measured.fraction)) return false;
     if (kind >= PLACE_OF_LEAST) {
         measured.value = arguments[1];
         measured.other = arguments[0];
     }
+    if (kind == FIRST) read_order(aggregate, &measured);
     return (form->measure = partials_add_measure(form->partials, &measured)) != NO_MEASURE;
 }
 
@@ -308,7 +327,7 @@ static bool write_cast(const char *value, const Term *like, Buffer *sql) {
 static const char *place_text(const Form *form, bool is_final) {
     const char *place = statistic(form, STAT_PLACE);
     return is_final ? place
-                    : format_text(form, "arg_max(%s, %s)", place, statistic(form, STAT_MAX));
+                    : format_text(form, "arg_max_null(%s, %s)", place, statistic(form, STAT_MAX));
 }
 
 static Type real_type_of(const Term *term) {
@@ -331,7 +350,7 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
         return write_cast(place_text(form, is_final), argument, sql);
     } else if (kind >= MEDIAN) {
         const char *quantile = over_groups(form, is_final, "max(", statistic(form, STAT_QUANTILE));
-        if (term_is_real(argument) || is_discrete(aggregate))
+        if ((term_is_real(argument) && !is_approximate(aggregate)) || is_discrete(aggregate))
             return write_cast(quantile, argument, sql);
         buffer_puts(sql, quantile);
     } else if (kind == COUNT) {
@@ -362,7 +381,8 @@ static Finish plain_finish(const Form *form, const Aggregate *aggregate, Functio
                         term_is_real(argument) ? real_type_of(argument)
                                                : form->partials->notes[form->measure].place_type};
     if (kind >= MEDIAN)
-        return (Finish){true, .measure = form->measure, STAT_QUANTILE, real_type_of(argument)};
+        return (Finish){true, .measure = form->measure, STAT_QUANTILE,
+                        is_approximate(aggregate) ? TYPE_F64 : real_type_of(argument)};
     if (kind >= VARIANCE || !form->partials->reduction.measures[form->measure].is_real)
         return (Finish){0};
     if (kind == SUM || kind == MEAN)
@@ -394,7 +414,8 @@ bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buff
                             Buffer *final, Finish *finish) {
     FunctionKind kind = function_kind(aggregate->name);
     const Term *second = aggregate->arguments.count == 2 ? aggregate->arguments.items[1] : NULL;
-    if (kind == QUANTILE && term_has_type(second, "LIST") && second->kind == TERM_CONSTANT)
+    if (kind == QUANTILE && !is_approximate(aggregate) && term_has_type(second, "LIST") &&
+        second->kind == TERM_CONSTANT)
         return add_quantiles(partials, aggregate,
                              json_member(json_member(second->node, "value"), "children"), merging,
                              final);

@@ -245,6 +245,22 @@ const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const 
     return choose(r, filter, formula, &null);
 }
 
+const Formula *formula_finite(FormulaReader *r, const Formula *formula) {
+    static const Formula ends[] = {{FORMULA_CONSTANT, true, .constant.f = INFINITY},
+                                   {FORMULA_CONSTANT, true, .constant.f = -INFINITY}};
+    for (size_t i = 0; i < COUNT_OF(ends); i++)
+        formula = keep(r, (Formula){FORMULA_COMPARE, true, .operands = {formula, &ends[i]},
+                                    .constant.i = i ? ORDER_GREATER : ORDER_LESS});
+    r->is_of_one_column = false;
+    return formula;
+}
+
+const Formula *formula_or_bits(FormulaReader *r, const Formula *formula, int64_t bits) {
+    const Formula *filler = keep(r, (Formula){FORMULA_CONSTANT, .constant.i = bits});
+    return keep(
+        r, (Formula){FORMULA_COALESCE, formula && formula->is_real, .operands = {formula, filler}});
+}
+
 static const Formula *read_comparison(FormulaReader *r, const Term *term, bool is_negated) {
     static const Formula not_a_number = {FORMULA_CONSTANT, true, .constant.f = NAN};
     static const int64_t orders[] = {

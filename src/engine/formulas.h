@@ -36,6 +36,10 @@ const Formula *formula_sortable(FormulaReader *reader, const Term *term, bool is
 const Formula *formula_of_bin(FormulaReader *reader, const Term *term);
 /* NULL where the filter does not hold. Accepts a NULL formula. */
 const Formula *formula_filtered(FormulaReader *reader, const Formula *formula, const Term *filter);
+/* NULL where a real is not finite. Accepts a NULL formula, as does the next. */
+const Formula *formula_finite(FormulaReader *reader, const Formula *formula);
+/* Has these bits in place of NULL. */
+const Formula *formula_or_bits(FormulaReader *reader, const Formula *formula, int64_t bits);
 /* Whether a comparison that reads a large column could be made a leaf. */
 bool formula_as_leaf(Call *call, const Term *term, bool is_negated, Predicate *out);
 /* Whether the term could be made the contest's key. */

@@ -77,7 +77,6 @@ static const ScalarFunction functions[] = {
     X(to_unixtime, "(x) AS floor(epoch(pharos_to_timestamp(x)))::BIGINT") \
     X(to_local_time, "(t) AS t::TIMESTAMP") \
     X(date_bin, "(step, t) AS time_bucket(step::INTERVAL, t::TIMESTAMP, TIMESTAMP '1970-01-01'), (step, t, origin) AS time_bucket(step::INTERVAL, t::TIMESTAMP, origin::TIMESTAMP)") \
-    X(approx_percentile_cont, "(x, p) AS approx_quantile(x, p::FLOAT), (x, p, centroids) AS approx_quantile(x, p::FLOAT)") \
     X(nvl, "(a, b) AS coalesce(a, b)") \
     X(nvl2, "(test, a, b) AS CASE WHEN test IS NOT NULL THEN a ELSE b END") \
     X(nanvl, "(a, b) AS CASE WHEN isnan(a) THEN b ELSE a END") \

@@ -17,6 +17,10 @@ static bool has_usable_type(const Collection *c, const Measured *measured) {
     const Term *value = measured->value;
     const Term *other = measured->other;
     if (!value || !measured->stats) return true;
+    /* The extremes of a BIGINT could not be told from NULL. */
+    if (measured->nulls)
+        return (term_is_exact_real(value) || is_time_column(c, value)) &&
+               (term_is_exact_real(other) || is_part_of_date(other) || is_time_column(c, other));
     if (measured->stats & STAT(STAT_PLACE))
         return term_is_real(other) || term_is_integer(other) || is_time_column(c, other);
     if (term_is_truth(value)) return !wants_reals(measured);
@@ -32,9 +36,16 @@ static bool read_measure(FormulaReader *reader, const Measured *measured, Measur
     out->is_real = !has_place && (use == FOR_REALS || term_is_real(measured->value));
     out->is_single = term_has_type(measured->value, "FLOAT");
     out->fraction = measured->fraction;
+    if (measured->is_finite) out->formula = formula_finite(reader, out->formula);
+    if (measured->nulls)
+        out->formula = formula_or_bits(reader, out->formula,
+                                       measured->nulls == NULLS_WIN ? INT64_MAX : INT64_MIN + 1);
     if (measured->filter) out->formula = formula_filtered(reader, out->formula, measured->filter);
     if (has_real_place(measured)) use = FOR_REALS;
     if (measured->other && !(out->other = formula_of_value(reader, measured->other, use)))
+        return false;
+    if ((out->has_null_places = measured->nulls) &&
+        !(out->other = formula_or_bits(reader, out->other, NULL_PLACE)))
         return false;
     reader->is_of_one_column &= reader->column != NO_COLUMN && !measured->other;
     return out->formula && (reader->is_of_one_column || !measured->is_of_one_column);
@@ -52,7 +63,7 @@ static const char *family_of(const Measured *measured) {
 static const char *describe(const Measured *measured, Arena *arena) {
     const Term *parts[] = {measured->value, measured->other, measured->filter};
     Buffer sql = {0};
-    buffer_puts(&sql, family_of(measured));
+    buffer_printf(&sql, "%s %d %d", family_of(measured), measured->nulls, measured->is_finite);
     bool is_written = true;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_puts(&sql, ";");

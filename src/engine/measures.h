@@ -3,6 +3,9 @@
 
 #include "engine/partials.h"
 
+/* What a place makes of a NULL value. Unless those are left out, it may be NULL itself. */
+typedef enum { NULLS_LEFT_OUT, NULLS_WIN, NULLS_LOSE } NullRule;
+
 typedef struct {
     const Term *value;  /* NULL counts rows */
     const Term *other;  /* of a pair or a place, or NULL */
@@ -10,7 +13,9 @@ typedef struct {
     unsigned stats;     /* beside the count */
     /* The value must be arithmetic on one column, and so NULL just where that is. */
     bool is_of_one_column;
-    bool is_reversed;  /* a place is that of the least value */
+    bool is_reversed; /* a place is that of the least value */
+    NullRule nulls;
+    bool is_finite;    /* other cells are left out */
     Fraction fraction; /* of a quantile */
 } Measured;
 

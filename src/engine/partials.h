@@ -52,6 +52,7 @@ typedef struct {
     Terms arguments;
     const Term *filter;
     bool has_filter;
+    const json_t *order; /* of first and last, whose key is their second argument */
 } Aggregate;
 
 /* How a column comes from a final group without the engine. */

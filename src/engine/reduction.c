@@ -150,7 +150,8 @@ static bool replace_aggregates(const Rewrite *rewrite, const Select *select, Par
         Aggregate aggregate = {json_text(node, "function_name"),
                                json_is_true(json_member(node, "distinct")),
                                {terms, json_count(node, "children")},
-                               .has_filter = json_member(node, "filter")};
+                               .has_filter = json_member(node, "filter"),
+                               .order = json_item(json_member(node, "order_bys"), "orders", 0)};
         terms += aggregate.arguments.count;
         if (aggregate.has_filter) aggregate.filter = *terms++;
         Buffer merging = {0}, final = {0};

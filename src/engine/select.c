@@ -32,7 +32,12 @@ static bool find_aggregates(json_t *node, void *context) {
         return true;
     }
     if (words_have("quantile_cont quantile_disc", name)) order_to_argument(select, node);
-    select->is_refused |= json_count(json_member(node, "order_bys"), "orders") ||
+    const json_t *order_by = json_member(node, "order_bys");
+    bool takes_order = words_have("first last", name);
+    if (takes_order)
+        append(select, json_member(node, "children"),
+               json_member(json_item(order_by, "orders", 0), "expression"));
+    select->is_refused |= json_count(order_by, "orders") != takes_order ||
                           json_is_true(json_member(node, "export_state")) ||
                           *json_text(node, "schema");
     append(select, select->aggregates, node);

@@ -262,6 +262,8 @@ static Vector *write_statistics(const Measure *measure, const Statistics *statis
             memmove(to + i * size, to + pick.index[i] * size, size);
         if ((vector->has_nulls = stat != STAT_COUNT))
             mark_counted(counts, pick.count, vector->valid + written);
+        for (size_t i = 0; stat == STAT_PLACE && measure->has_null_places && i < pick.count; i++)
+            vector->valid[written + i] &= ((const int64_t *)to)[i] != NULL_PLACE;
         vector++;
     }
     return vector;

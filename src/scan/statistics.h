@@ -26,6 +26,9 @@ typedef enum {
 #define STATS_OF_PAIRS \
     (STATS_OF_SPREAD | STAT(STAT_OTHER_MEAN) | STAT(STAT_OTHER_SQUARES) | STAT(STAT_PRODUCTS))
 
+/* No time, no integer of 32 bits, and a NaN that no arithmetic gives. */
+#define NULL_PLACE (INT64_MAX - 1)
+
 /* Which quantile. */
 typedef struct {
     double real;
@@ -38,8 +41,9 @@ typedef struct {
     const Formula *other; /* of a pair, which counts where both are not NULL; or NULL */
     /* Its statistics are doubles. Otherwise they are int64_t, and the sum is an __int128. */
     bool is_real;
-    unsigned stats;   /* always with STAT_COUNT */
-    bool keeps_first; /* of equal cells, so that several places are those of one cell */
+    unsigned stats;       /* always with STAT_COUNT */
+    bool has_null_places; /* which are NULL_PLACE */
+    bool keeps_first;     /* of equal cells, so that several places are those of one cell */
     /* Of a quantile, which has no other statistic. */
     Fraction fraction;
     size_t keeper;  /* the first measure of the same cells, which keeps them for all */

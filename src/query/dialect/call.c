@@ -163,6 +163,14 @@ static void narrow_sum(json_t *node, Edits *edits) {
         node_retype(node_inner(node), "HUGEINT", strcmp(type, "UBIGINT") ? "BIGINT" : "UBIGINT"));
 }
 
+/* The engine's own takes only a FLOAT, and no count of centroids. */
+static void rewrite_percentile(json_t *node, Edits *edits) {
+    json_t *fraction = node_argument(node, 1);
+    node_replace(edits, fraction, node_cast(node_inner(fraction), "FLOAT"));
+    json_array_remove(json_object_get(node, "children"), 2);
+    rename_call(node, "approx_quantile", edits);
+}
+
 Status rewrite_call(Walk *walk, json_t *node) {
     Edits *edits = walk->edits;
     const char *name = node_function(node), *other = engine_name(name);
@@ -191,6 +199,8 @@ Status rewrite_call(Walk *walk, json_t *node) {
              !json_is_integer(constant_value(node_argument(node, 1))))
         node_replace(edits, node_argument(node, 1),
                      node_cast(node_inner(node_argument(node, 1)), "INTEGER"));
+    else if (!strcmp(name, "approx_percentile_cont") && node_argument(node, 1))
+        rewrite_percentile(node, edits);
     else if (other)
         rename_call(node, other, edits);
     else if (words_have("named_struct coalesce_label", name))
