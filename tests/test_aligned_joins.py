@@ -65,6 +65,8 @@ ALL = "USING (time, lat, lon)"
 PLANE = "USING (lat, lon)"
 UV = f"'u.nc' a JOIN 'v.nc' b {ALL}"
 SUMS = "SELECT time, count(*), sum(u * {0} * lat), count({0} + lon) FROM {1} GROUP BY time"
+DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us a JOIN us b
+    ON a.lat = b.lat AND b.lon = a.lon AND {} GROUP BY ALL"""
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,18 @@ SUMS = "SELECT time, count(*), sum(u * {0} * lat), count({0} + lon) FROM {1} GRO
              JOIN 'mask.nc' {PLANE} WHERE m = 2""",
             1,
         ),
+        (SUMS.format("m", f"'u.nc' JOIN 'single.nc' {PLANE}"), 1),
+        (SUMS.format("m", f"'single.nc' JOIN 'u.nc' {PLANE}"), 1),
+        (f"SELECT lat, a.lon, b.lon, m FROM 'single.nc' a JOIN us b {PLANE} WHERE u = 0", 1),
+        (SUMS.format("v", "'u.nc' JOIN 'renamed.nc' ON round(x, 1) = lon AND lat = -(-y)"), 1),
+        (DAY_BY_DAY.format("a.time = b.time + INTERVAL 1 DAY"), 1),
+        (DAY_BY_DAY.format("b.time::DATE + 2 = a.time") + " HAVING b.time > '2020-02-28'", 1),
+        (DAY_BY_DAY.format("dayofyear(a.time) = dayofyear(b.time) - 1"), 1),
         # The rest are left to the engine.
+        (DAY_BY_DAY.format("month(a.time) = month(b.time)"), 0),
+        (DAY_BY_DAY.format("nullif(day(a.time), 1) = nullif(day(b.time), 1)"), 0),
+        (DAY_BY_DAY.format("epoch_ns(a.time) + day(a.time) % 2 = epoch_ns(b.time)"), 0),
+        (DAY_BY_DAY.format("a.time = b.time + to_days((a.lat > 0)::INT)"), 0),
         (SUMS.format("v", f"us LEFT JOIN 'v/*.nc' {ALL}"), 0),
         (SUMS.format("v", f"us JOIN 'overlap/*.nc' {ALL}"), 0),
         (SUMS.format("v", f"us JOIN 'twice/*.nc' {ALL}"), 0),
@@ -105,7 +118,7 @@ SUMS = "SELECT time, count(*), sum(u * {0} * lat), count({0} + lon) FROM {1} GRO
         (f"SELECT sum(u * v) FROM us JOIN 'v/*.nc' {PLANE}", 0),
         *(
             (SUMS.format("m", f"'u.nc' JOIN '{name}.nc' {PLANE}"), 0)
-            for name in ["shifted", "flipped", "turned", "single"]
+            for name in ["shifted", "flipped", "turned"]
         ),
         (SUMS.format("m", f"'repeats.nc' JOIN 'repeats-mask.nc' {PLANE}"), 0),
         (SUMS.format("m", f"'gap.nc' JOIN 'gap-mask.nc' {PLANE}"), 0),

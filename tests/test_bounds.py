@@ -79,7 +79,7 @@ def test_a_cte_is_never_taken_for_a_file_or_a_system_view(servers):
         ("SELECT v FROM {} WHERE y = 1 AND x = 1 ORDER BY time LIMIT 9", DAYS),
         ("SELECT v, -y AS time FROM {} ORDER BY time, v LIMIT 3", DAYS),
         ("SELECT * REPLACE (-y AS time) FROM {} ORDER BY time, v LIMIT 3", DAYS),
-        ("SELECT v, count(*) OVER () FROM {} ORDER BY time, v LIMIT 3", DAYS),
+        ("SELECT v, rank() OVER (ORDER BY -v) FROM {} ORDER BY time, v LIMIT 3", DAYS),
         ("SELECT v, unnest(range(day(time) // 8)) FROM {} ORDER BY time, v LIMIT 3", DAYS),
         ("SELECT time, max(v) FROM {} GROUP BY time ORDER BY time LIMIT 3", DAYS),
     ],

@@ -90,6 +90,15 @@ def test_the_first_rows_of_a_table_leave_a_filter_its_effect(servers, limit):
     )
 
 
+def test_a_window_that_stands_twice_leaves_a_filter_its_effect(servers):
+    sql = """SELECT x, rank() OVER (ORDER BY v) AS r FROM 'grid.nc' WHERE y = 0.25 AND x < 2
+        QUALIFY r < 3 ORDER BY x LIMIT 5"""
+    assert servers[0].rows(sql) == [(0, 1), (pytest.approx(0.1), 2)]
+    assert "chunks_read=1\n" in "".join(
+        plan for _, plan in servers[0].rows(f"EXPLAIN ANALYZE {sql}")
+    )
+
+
 def test_keys_may_come_from_a_cte(servers):
     sql = "WITH s AS (FROM stations WHERE x < 2) SELECT v FROM 'grid.nc' JOIN s USING (y, x)"
     assert servers[0].rows(sql) == [(SIDE + 15,)]

@@ -13,6 +13,30 @@ TOPS = f"(SELECT lat, lon, max(u) AS m FROM {U} GROUP BY ALL)"
 MONTHS = f"(SELECT month(time) AS k, lat AS y, lon AS x, max(u) AS m FROM {U} GROUP BY ALL)"
 MASK = "(FROM 'mask.nc' WHERE m > 9)"
 SUMS = "SELECT time, count(*), sum(u * m), count(m + lon) FROM {} GROUP BY time"
+BY_MONTH = f"(SELECT date_trunc('month', time)::TIMESTAMP AS k, max(u) AS m FROM {U} GROUP BY 1)"
+
+# An aggregate, its partition, and a filter. One file has a NULL longitude.
+WINDOWS = [
+    ("max(u)", "lat, lon", "lon IS NOT NULL"),
+    ("count(*)", "time", "u > 20"),
+    ("count(u) FILTER (u > lat)", "lat, month(time)"),
+    ("median(u)", "date_trunc('month', time)"),
+    ("sum(u)", ""),
+    ("min(u * lat)", "lat ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"),
+]
+OTHER_WINDOWS = [
+    ("max(u)", "lat, lon"),
+    ("max(u)", "lat ORDER BY time"),
+    ("count(*)", "lat ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE GROUP"),
+    ("count(*)", "u"),
+    ("count(*)", "lat", "random() < 2"),
+    ("sum(u::INT)", "lat"),
+]
+
+
+def over(aggregate, partition, test="true"):
+    window = f"{aggregate} OVER ({partition and 'PARTITION BY'} {partition})"
+    return f"(SELECT time, lat, lon, u, {window} AS m FROM {U} WHERE {test})"
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +53,8 @@ def root(tmp_path_factory):
         )
     write(root / "mask.nc", "m", {"lon": LON[::-1], "lat": LAT})
     write(root / "single.nc", "m", {"lat": LAT, "lon": LON})
+    write(root / "months.nc", "m", {"k": [2, 3, 4], "y": LAT, "x": LON})
+    write(root / "cube.nc", "u", {"time": DAYS, "lat": LAT, "lon": LON})
     return root
 
 
@@ -75,6 +101,28 @@ def servers(root):
         (
             f"""SELECT count(*) FROM {U} JOIN (SELECT lat, lon, max(a.u - b.u) AS m
             FROM {U} a JOIN 'u/5.nc' b {PLANE} GROUP BY ALL) {PLANE} WHERE u > m""",
+            2,
+        ),
+        (SUMS.format(f"{U} JOIN 'mask.nc' {PLANE}"), 1),
+        (SUMS.format(f"'mask.nc' JOIN {U} {PLANE} WHERE lat BETWEEN 0 AND 9 AND m > 3"), 1),
+        (SUMS.format(f"{U} LEFT JOIN 'mask.nc' {PLANE} WHERE lon > 99"), 1),
+        (SUMS.format(f"{U} JOIN 'months.nc' ON k = month(time) AND lat = y AND lon = x"), 1),
+        (SUMS.format(f"{U} JOIN {BY_MONTH} ON k = date_trunc('month', time)::TIMESTAMP"), 1),
+        *((SUMS.format(over(*window)), 1) for window in WINDOWS),
+        (f"SELECT count(*), sum(m) FROM {over('max(u)', 'lat')} WHERE lat > 20 AND u > 20", 1),
+        (f"SELECT count(*), sum(m) FROM {over('sum(u)', 'lat')} WHERE time > '2020-04-01'", 1),
+        (f"SELECT DISTINCT * FROM (SELECT max(u) OVER () FROM {U})", 1),
+        (f"SELECT DISTINCT lat, max(u) OVER (PARTITION BY lat) FROM {U} WHERE lon < lat", 1),
+        (f"SELECT lat, lon FROM {U} WHERE u < 9 QUALIFY u = max(u) OVER (PARTITION BY time)", 1),
+        (
+            f"""SELECT d.time, d.lat, lon, u - min(u) OVER w AS above FROM {U} d WHERE lon = 5
+            WINDOW w AS (PARTITION BY d.lat) QUALIFY above > 20
+            ORDER BY sum(u) OVER w, time, lat LIMIT 9""",
+            1,
+        ),
+        (
+            f"""SELECT count(*), sum(m) FROM (SELECT max(a.u - b.u) OVER (PARTITION BY lat) AS m
+            FROM 'cube.nc' a JOIN 'cube.nc' b USING (time, lat, lon))""",
             1,
         ),
         # The rest are left to the engine.
@@ -90,6 +138,10 @@ def servers(root):
             0,
         ),
         (f"WITH a AS {MASK}, c AS (FROM a) " + SUMS.format(f"{U} JOIN c {PLANE}"), 0),
+        *((SUMS.format(over(*window)), 0) for window in OTHER_WINDOWS),
+        (f"SELECT DISTINCT max(u) OVER (PARTITION BY lat), min(u) OVER () FROM {U}", 0),
+        (f"SELECT max(u), count(*) OVER () FROM {U}", 0),
+        (f"SELECT lat, sum(max(u)) OVER () FROM {U} GROUP BY lat", 0),
         (f"SELECT tops.* FROM {U} JOIN tops {PLANE} WHERE lat = 0 AND lon = 9", 0),
     ],
 )
@@ -112,6 +164,10 @@ def test_monthly_anomalies_agree_with_xarray(root, servers):
     days = [xr.load_dataset(root / f"u/{day}.nc")["u"] for day in DAYS]
     u = xr.concat([day.sel(lon=day.lon.notnull()) for day in days], "time", join="outer")
     anomalies = u.groupby("time.month") - u.groupby("time.month").mean()
+    np.testing.assert_allclose(np.ravel(servers[0].rows(sql)), abs(anomalies).mean(["lat", "lon"]))
+    cell = "PARTITION BY month(time), lat, lon"
+    sql = f"""SELECT avg(abs(d)) FROM (SELECT time, u - avg(u) OVER ({cell}) AS d FROM {U}
+        WHERE lon IS NOT NULL) GROUP BY time ORDER BY time"""
     np.testing.assert_allclose(np.ravel(servers[0].rows(sql)), abs(anomalies).mean(["lat", "lon"]))
 
 

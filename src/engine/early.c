@@ -76,7 +76,7 @@ static bool run_beside(Early *early, Call *call, json_t *tree, bool must_reduce,
         return sql && early_query(early, sql, out);
     }
     CallPlan kept = call->plan;
-    call->plan = (CallPlan){0};
+    call->plan = (CallPlan){.predicate = early->runs_parts ? kept.predicate : NULL};
     bool has_run = run_beside(early, call->next, tree, must_reduce, out);
     call->plan = kept;
     return has_run;

@@ -26,6 +26,7 @@ typedef struct {
     Session *session;
     Status status; /* of a failure that has ended the transaction */
     Error *err;
+    bool runs_parts; /* of the statement, whose predicates so hold for them too */
 } Early;
 
 /* Whether the statement reads so many rows that such queries pay, and they are sure to be right. */

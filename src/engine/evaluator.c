@@ -149,7 +149,7 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
         [EVALUATE_TRUE] = {"SELECT (", ") IS TRUE"},
         [EVALUATE_FALSE] = {"SELECT (", ") IS FALSE"},
         [EVALUATE_KEY] = {"SELECT system.main.create_sort_key(", ", 'ASC NULLS LAST')"},
-        [EVALUATE_REAL] = {"SELECT CAST(", " AS DOUBLE)"},
+        [EVALUATE_REAL] = {"SELECT CAST((", ") AS DOUBLE)"},
         [EVALUATE_VALUE] = {"SELECT ", ""}};
     const Collection *c = call->collection;
     Arena *arena = &call->session->statement_arena;
@@ -163,7 +163,9 @@ Status evaluator_create(Call *call, const Term *term, Evaluation evaluation, Exp
                                             .compute = compute},
                              .call = call};
     if (!session_defer(call->session, destroy, evaluator)) return error_nomem(err);
-    buffer_puts(&evaluator->sql, selects[evaluation][0]);
+    bool counts_time = evaluation == EVALUATE_REAL && term_is_instant(term);
+    buffer_puts(&evaluator->sql,
+                counts_time ? "SELECT CAST(system.main.epoch_us(" : selects[evaluation][0]);
     if (!term_mark_columns(term, is_read) || !term_write(term, &evaluator->sql)) return ST_OK;
     buffer_printf(&evaluator->sql, "%s FROM pharos_feed()", selects[evaluation][1]);
     for (uint32_t column = 0; column < c->column_count; column++) {

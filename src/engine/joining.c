@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "engine/keys.h"
+#include "engine/pushdown.h"
 #include "engine/scan_joins.h"
 #include "engine/tree.h"
 #include "engine/usage.h"
@@ -24,16 +26,21 @@ static const char *own_name(const Joining *j, size_t position) {
     return arena_printf(j->rewrite->arena, "%s.%zu", j->name, position);
 }
 
+/* Takes the items. */
+static Status plan_selection(Early *early, json_t *items, json_t *source, Plan *out) {
+    json_t *probe = json_pack("{s:o}", "node", select_node(items, source));
+    if (!session_keep_json(early->session, probe)) return error_nomem(early->err);
+    TRY(plan_of_tree(early->session, probe, out, early->err));
+    return out->is_simple ? ST_OK : ST_UNSUPPORTED;
+}
+
 static Status find_call(Rewrite *rewrite, json_t *source, Call **out) {
     const char *alias = json_text(source, "alias");
     if ((*out = call_find(rewrite->early.session, alias)) && (*out)->is_join) return ST_OK;
     if (!usage_is_source(source)) return ST_UNSUPPORTED;
-    json_t *probe =
-        json_pack("{s:o}", "node", select_node(json_pack("[o]", null_constant()), source));
-    if (!session_keep_json(rewrite->early.session, probe)) return error_nomem(rewrite->early.err);
     Plan plan;
-    TRY(plan_of_tree(rewrite->early.session, probe, &plan, rewrite->early.err));
-    if (!plan.is_simple || plan.scans->next || plan.scans->filters.count) return ST_UNSUPPORTED;
+    TRY(plan_selection(&rewrite->early, json_pack("[o]", null_constant()), source, &plan));
+    if (plan.scans->next || plan.scans->filters.count) return ST_UNSUPPORTED;
     *out = plan.scans->call;
     return ST_OK;
 }
@@ -88,6 +95,19 @@ bool joining_read_equalities(const Joining *j, bool (*add)(void *, json_t *, jso
             return false;
     }
     return count || read_condition(json_member(j->node, "condition"), add, context);
+}
+
+Status joining_read_terms(const Joining *j, json_t *source, json_t *operands, Terms *out) {
+    Plan plan;
+    TRY(plan_selection(&j->rewrite->early, json_incref(operands), source, &plan));
+    *out = plan.outputs;
+    return out->count == json_array_size(operands) ? ST_OK : ST_UNSUPPORTED;
+}
+
+Status joining_compute_key(const Joining *j, Call *call, const Term *key, Expression **out) {
+    TRY(evaluator_create(call, key, EVALUATE_REAL, out, j->rewrite->early.err));
+    Predicate asking = {PREDICATE_EXPRESSION, .expression = *out};
+    return *out && evaluates_cheaply(call->collection, &asking) ? ST_OK : ST_UNSUPPORTED;
 }
 
 /* Lists, refusals and mixed units are left to the plain path. */

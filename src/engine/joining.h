@@ -30,6 +30,7 @@ typedef struct {
     Wanted used;      /* the names that the query has outside this join */
     size_t depth;     /* of subqueries, in a walk */
     bool changes, is_refused;
+    bool is_of_windows; /* the right side groups the rows of the left, and NULL keys match too */
 } Joining;
 
 /* What a reference means, if it is a column of this side; or NULL. */
@@ -46,6 +47,10 @@ Status joining_take_call(Joining *j, Side *side, Call *call);
  */
 bool joining_read_equalities(const Joining *j, bool (*add)(void *context, json_t *a, json_t *b),
                              void *context);
+/* The operands, which it shares, as terms of a source's columns. */
+Status joining_read_terms(const Joining *j, json_t *source, json_t *operands, Terms *out);
+/* An expression that gives a key as reals. ST_UNSUPPORTED unless it costs little. */
+Status joining_compute_key(const Joining *j, Call *call, const Term *key, Expression **out);
 /* Adds the columns that the rest of the SELECT uses; false if it could tell the call from the join.
  */
 bool joining_read_uses(Joining *j, json_t *select);
@@ -55,6 +60,7 @@ Status joining_create_call(Joining *j, Call **out);
 Status joining_replace(Joining *j, json_t *select, Call *call, uint32_t required);
 
 /* Each gives ST_UNSUPPORTED or ST_INVALID if it leaves the join to the engine. For the first, both
- * sides are sources; for the second, only side `main`. */
+ * sides are sources; for the second, only side `main`; the third makes its own join. */
 Status aligned_join_replace(Joining *j, json_t *select);
 Status table_join_replace(Joining *j, json_t *select, size_t main);
+Status window_join_replace(Joining *j, json_t *select);

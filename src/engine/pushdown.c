@@ -153,7 +153,7 @@ static Status pushdown_top(Call *call, const PlannedScan *scans, Error *err) {
 
 static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
     Arena *arena = &call->session->statement_arena;
-    Predicate *children = NULL, *any = ARENA_NEW(arena, Predicate, 1);
+    Predicate *children = NULL, *any = ARENA_NEW(arena, Predicate, 3);
     if (!any) return error_nomem(err);
     size_t count = 0;
     bool is_exact = false;
@@ -165,8 +165,13 @@ static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
         TRY(pushdown_filters(call, scan->filters, &children[count++], &is_exact, err));
     }
     *any = (Predicate){PREDICATE_OR, children, .child_count = count};
-    call->plan.predicate = count == 1 ? children : any;
+    if (count == 1) *any = *children;
     call->plan.is_filtered_in_full = count == 1 && is_exact && !has_expression(any);
+    if (call->plan.predicate) {
+        any[1] = *call->plan.predicate;
+        any[2] = (Predicate){PREDICATE_AND, any, .child_count = 2};
+    }
+    call->plan.predicate = call->plan.predicate ? &any[2] : any;
     return ST_OK;
 }
 

@@ -6,7 +6,7 @@
 
 /* A predicate that holds wherever all the filters do. *is_exact says that it holds nowhere else. */
 Status pushdown_filters(Call *call, Terms filters, Predicate *out, bool *is_exact, Error *err);
-/* Gives each call the OR of its scans' predicates. */
+/* Gives each call the OR of its scans' predicates, beside any that it has. */
 Status pushdown_plan(const Plan *plan, Error *err);
 
 /* The interval of a column's cells that compare so with a constant, through any casts that keep
@@ -20,7 +20,7 @@ typedef enum {
     EVALUATE_TRUE,
     EVALUATE_FALSE,
     EVALUATE_KEY,
-    EVALUATE_REAL,
+    EVALUATE_REAL, /* a time as its microseconds */
     EVALUATE_VALUE
 } Evaluation;
 

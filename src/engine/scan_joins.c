@@ -14,20 +14,37 @@ static Status replace_join(Joining *j, json_t *select) {
     Status right = joining_read_source(j, json_member(node, "right"), &j->sides[1]);
     if (right != ST_UNSUPPORTED) TRY(right);
     if (left && right) return ST_UNSUPPORTED;
-    return left || right ? table_join_replace(j, select, !right) : aligned_join_replace(j, select);
+    if (left || right) return table_join_replace(j, select, !right);
+    Status st = aligned_join_replace(j, select);
+    if (st != ST_UNSUPPORTED && st != ST_INVALID) return st;
+    /* A small side that does not line up, such as a mask upside down, is read as a table. */
+    uint64_t rows[] = {j->sides[0].call->collection->rows, j->sides[1].call->collection->rows};
+    size_t main = rows[1] > rows[0];
+    if (rows[!main] > rows[main] / 2) return st;
+    Side side = {j->sides[main].alias, j->sides[main].call, j->sides[main].columns,
+                 .targets = j->sides[main].targets};
+    wanted_free(&j->used);
+    *j = (Joining){j->rewrite, .node = node};
+    j->sides[main] = side;
+    return table_join_replace(j, select, main);
 }
 
-/* Inner joins go first, so that their results can be joined in turn. A file that cannot be read is
- * left for the plain path to report. */
+/* A file that cannot be read is left for the plain path to report. */
+static void attempt(Rewrite *rewrite, Status (*replace)(Joining *, json_t *), json_t *select,
+                    json_t *join) {
+    if (rewrite->status) return;
+    Joining j = {rewrite, .node = join};
+    Status st = replace(&j, select);
+    wanted_free(&j.used);
+    if (st == ST_NOMEM || st == ST_CANCELLED) rewrite->status = st;
+}
+
+/* Inner joins go first, so that their results can be joined in turn. */
 static void replace_joins(Rewrite *rewrite, json_t *select, json_t *source) {
     if (!json_has(source, "type", "JOIN")) return;
     replace_joins(rewrite, select, json_member(source, "left"));
     replace_joins(rewrite, select, json_member(source, "right"));
-    if (rewrite->status) return;
-    Joining j = {rewrite, .node = source};
-    Status st = replace_join(&j, select);
-    wanted_free(&j.used);
-    if (st == ST_NOMEM || st == ST_CANCELLED) rewrite->status = st;
+    attempt(rewrite, replace_join, select, source);
 }
 
 /* Inner queries go first, since they may be run while an outer join is prepared. */
@@ -36,6 +53,7 @@ static bool visit_select(json_t *node, void *rewrite) {
     json_t *member;
     json_object_foreach(node, key, member) tree_walk(member, visit_select, rewrite);
     replace_joins(rewrite, node, json_member(node, "from_table"));
+    attempt(rewrite, window_join_replace, node, NULL);
     return false;
 }
 
@@ -47,10 +65,12 @@ static bool has_large_source(const Plan *plan) {
 
 Status scan_joins_rewrite(Session *session, json_t **tree, Plan *plan, const char **sql,
                           bool *has_restarted, Error *err) {
-    if (!has_large_source(plan) || !tree_has(*tree, is_join)) return ST_OK;
+    if (!has_large_source(plan) || !(tree_has(*tree, is_join) || tree_has(*tree, is_window)))
+        return ST_OK;
     json_t *copy = json_deep_copy(*tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
-    Rewrite rewrite = {{session, .err = err}, &session->statement_arena, .statement = copy};
+    Rewrite rewrite = {
+        {session, .err = err, .runs_parts = true}, &session->statement_arena, .statement = copy};
     tree_walk(copy, visit_select, &rewrite);
     TRY(rewrite.status);
     TRY(early_end(&rewrite.early));

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "engine/formulas.h"
 #include "engine/joining.h"
 #include "engine/keys.h"
-#include "engine/pushdown.h"
 #include "engine/tree.h"
 #include "scan/join_table.h"
 
@@ -108,26 +108,25 @@ static bool add_equality(void *context, json_t *a, json_t *b) {
 /* Whether their cells compare as the engine compares them. */
 static bool are_comparable(const Term *operand, Type own, Type other) {
     if (term_is_real(operand)) return type_is_float(other);
+    if (is_part_of_date(operand) && type_is_float(other)) return true;
     if (term_is_integer(operand)) return type_is_integer(other) && other != TYPE_U64;
-    return operand->kind == TERM_COLUMN && engine_type(own) == engine_type(other);
+    if (operand->kind != TERM_COLUMN) return term_is_instant(operand) && other == TYPE_TIME;
+    return engine_type(own) == engine_type(other);
 }
 
 static Status read_key(TableJoining *t, const Term *operand, size_t k) {
     Call *call = t->main->call;
     const Collection *c = call->collection;
     TableKey *key = &t->join.keys[k];
-    Predicate asking = {.kind = PREDICATE_EXPRESSION};
     if (!reads_small_columns(c, operand) ||
         !are_comparable(operand, c->columns[operand->column].type,
                         t->other->call->collection->columns[t->other->columns[k]].type))
         return ST_UNSUPPORTED;
     *key = (TableKey){&operand->column, .column_count = 1};
     if (operand->kind != TERM_COLUMN) {
-        TRY(evaluator_create(call, operand, EVALUATE_REAL, &asking.expression,
-                             t->joining->rewrite->early.err));
-        if (!asking.expression || !evaluates_cheaply(c, &asking)) return ST_UNSUPPORTED;
-        *key = (TableKey){asking.expression->columns, asking.expression->column_count,
-                          asking.expression};
+        TRY(joining_compute_key(t->joining, call, operand, &key->expression));
+        key->columns = key->expression->columns;
+        key->column_count = key->expression->column_count;
     }
     for (size_t i = 0; i < key->column_count; i++)
         if (call_check_units(call, key->columns[i], NULL, 0, &(Error){{0}})) return ST_UNSUPPORTED;
@@ -139,13 +138,11 @@ static Status read_keys(TableJoining *t, json_t *main_source) {
     if (!session_keep_json(early->session, t->operands = json_array()))
         return error_nomem(early->err);
     if (!joining_read_equalities(t->joining, add_equality, t)) return ST_UNSUPPORTED;
-    json_t *probe = json_pack("{s:o}", "node", select_node(json_incref(t->operands), main_source));
-    if (!session_keep_json(early->session, probe)) return error_nomem(early->err);
-    Plan plan;
-    TRY(plan_of_tree(early->session, probe, &plan, early->err));
-    if (!plan.is_simple || plan.outputs.count != t->other->column_count) return ST_UNSUPPORTED;
-    for (; t->join.key_count < plan.outputs.count; t->join.key_count++) {
-        const Term *operand = plan.outputs.items[t->join.key_count];
+    Terms operands = {0};
+    if (t->other->column_count)
+        TRY(joining_read_terms(t->joining, main_source, t->operands, &operands));
+    for (; t->join.key_count < operands.count; t->join.key_count++) {
+        const Term *operand = operands.items[t->join.key_count];
         TRY(read_key(t, operand, t->join.key_count));
         if (json_count(t->joining->node, "using_columns"))
             t->main->columns[t->main->column_count++] = operand->column;
@@ -177,11 +174,14 @@ static Status run_other(TableJoining *t) {
     if (!(t->join.columns = columns)) return error_nomem(early->err);
     t->join.column_count = other->column_count;
     duckdb_result result = {0};
-    st = early_run(early, tree, false, &result) && duckdb_row_count(&result) < most &&
+    st = early_run(early, tree, t->joining->is_of_windows, &result) &&
+                 duckdb_row_count(&result) < most &&
                  (duckdb_row_count(&result) >= MANY_ROWS || tree_has(t->source, reads_arrays))
              ? values_of_result(result, rewrite->arena, columns, early->err)
              : ST_UNSUPPORTED;
     duckdb_destroy_result(&result);
+    for (size_t k = 0; !st && t->joining->is_of_windows && k < t->join.key_count; k++)
+        if (columns[k].valid && memchr(columns[k].valid, 0, columns[k].count)) st = ST_UNSUPPORTED;
     return st;
 }
 

@@ -164,6 +164,10 @@ bool term_is_exact_real(const Term *term) {
     return term_is_real(term) || (term_is_integer(term) && !term_has_type(term, "BIGINT"));
 }
 
+bool term_is_instant(const Term *term) {
+    return term_has_type(term, "TIMESTAMP") || term_has_type(term, "DATE");
+}
+
 bool term_is_truth(const Term *term) {
     return term_has_type(term, "BOOLEAN") ||
            (term && term->kind >= TERM_COMPARE && term->kind <= TERM_IN);

@@ -70,6 +70,8 @@ bool term_is_real(const Term *term);
 bool term_is_integer(const Term *term);
 /* A double holds each of its values. */
 bool term_is_exact_real(const Term *term);
+/* A DATE, or a TIMESTAMP of microseconds. */
+bool term_is_instant(const Term *term);
 bool term_is_truth(const Term *term);
 bool term_is_null(const Term *term);
 /* Of one of these functions, with so many arguments. */

@@ -121,8 +121,7 @@ static bool write_date_part(const Term *term, Buffer *sql) {
 }
 
 static bool write_function(const Term *term, Buffer *sql) {
-    if (term_is_call(term, "year month day", 1) &&
-        (term_has_type(term->children[0], "TIMESTAMP") || term_has_type(term->children[0], "DATE")))
+    if (term_is_call(term, "year month day", 1) && term_is_instant(term->children[0]))
         return write_date_part(term, sql);
     buffer_puts(sql, "CAST(system.main.");
     buffer_quote(sql, '"', json_text(term->node, "name"));

@@ -56,6 +56,10 @@ static inline bool is_join(const json_t *node) {
     return json_has(node, "type", "JOIN");
 }
 
+static inline bool is_window(const json_t *node) {
+    return json_has(node, "class", "WINDOW");
+}
+
 /* Tables have their schema by now. Away from its WITH, such a name would mean a system view or a
  * file. */
 static inline bool names_cte(const json_t *node) {

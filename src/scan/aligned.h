@@ -12,6 +12,7 @@ typedef struct {
     const Predicate *predicate; /* holds for every row that matters; may be NULL */
     const uint32_t *columns;    /* the keys first; none is a list */
     size_t column_count;
+    Expression *computed[MAX_RANK]; /* reals that stand in for a key, on both sides; or NULL */
 } JoinSide;
 
 typedef struct {

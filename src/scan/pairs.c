@@ -50,25 +50,30 @@ static bool keep_text(Text *text, Arena *arena) {
     return text_copy(arena, text_data(&borrowed), borrowed.size, text);
 }
 
-static Status survey_key(Block *block, size_t k, Survey *survey, Arena *kept, Buffer *bytes,
-                         Error *err) {
+static Status survey_key(Block *block, size_t k, Expression *computed, Survey *survey, Arena *kept,
+                         Buffer *bytes, Error *err) {
     const ScanPlan *plan = block->part->plan;
     Axes axes = block->part->slots[plan->slot_of_column[plan->columns[k]]].axes;
     if ((axes & (axes - 1)) || axes_cells(&block->box, axes) > LONGEST_KEY) return ST_UNSUPPORTED;
-    const Cells *key;
-    TRY(block_column(block, plan->columns[k], &key, err));
+    Cells reals;
+    const Cells *key = &reals;
+    TRY(computed ? block_evaluate(block, computed, &reals, err)
+                 : block_column(block, plan->columns[k], &key, err));
     if (!is_monotonic(&key->values)) return ST_UNSUPPORTED;
     buffer_le(bytes, axes ? (uint64_t)__builtin_popcount(survey->keyed_axes & (axes - 1)) : 0, 1);
     values_append_bytes(&key->values, 0, key->values.count, bytes);
     Range *range = &survey->ranges[k];
     range_include(range, &key->values);
+    /* Past this, different integers give one real. */
+    if (computed && MAX(-range->min.f, range->max.f) >= 0x1p53) return ST_UNSUPPORTED;
     if (type_is_text(key->values.type) &&
         !(keep_text(&range->min.text, kept) && keep_text(&range->max.text, kept)))
         return error_nomem(err);
     return buffer_status(bytes, err);
 }
 
-static Status survey_part(Part *part, Lane *lane, Survey *survey, Error *err) {
+static Status survey_part(const JoinSide *side, Part *part, Lane *lane, Survey *survey,
+                          Error *err) {
     TRY(part_open(part, &lane->reader, &lane->scratch, err));
     if (!(survey->has_rows = part->block_count)) return ST_OK;
     survey->keyed_axes = part->used_axes;
@@ -82,7 +87,7 @@ static Status survey_part(Part *part, Lane *lane, Survey *survey, Error *err) {
     Buffer bytes = {0};
     Status st = ST_OK;
     for (size_t k = 0; !st && k < part->plan->column_count; k++)
-        st = survey_key(&block, k, survey, &lane->kept, &bytes, err);
+        st = survey_key(&block, k, side->computed[k], survey, &lane->kept, &bytes, err);
     crypto_generichash(survey->digest, sizeof survey->digest, bytes.data, bytes.size, NULL, 0);
     buffer_free(&bytes);
     return st;
@@ -95,7 +100,7 @@ static Status survey_member(void *context, size_t item, size_t lane_number, Erro
     Part part = {&p->plans[survey->side], survey->member, .lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(access_check_cancelled(part.plan->collection->options.access, err));
     arena_reset(&lane->scratch);
-    Status st = survey_part(&part, lane, survey, err);
+    Status st = survey_part(&p->join->sides[survey->side], &part, lane, survey, err);
     lane->reader.source = NULL;
     part_free(&part);
     return st;
@@ -131,7 +136,8 @@ static int compare_starts(const void *a, const void *b, void *context) {
 static bool lie_apart(const Join *join, const Survey **boxes, size_t count) {
     const JoinSide *side = &join->sides[MAIN_SIDE];
     for (size_t k = 0; k < join->key_count; k++) {
-        Order order = {k, side->collection->columns[side->columns[k]].type};
+        Order order = {k, side->computed[k] ? TYPE_F64
+                                            : side->collection->columns[side->columns[k]].type};
         qsort_r((void *)boxes, count, sizeof(Survey *), compare_starts, &order);
         size_t i = 1;
         while (i < count &&
