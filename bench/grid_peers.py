@@ -165,6 +165,27 @@ def daily_anomaly(files: Sequence[Path]) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def _mean_changes(steps: Steps) -> list[float]:
+    days = _days(steps, GLOBE)
+    before = next(days)[1].copy()
+    means, was_valid = [], before != FILL
+    for _, cells in days:
+        valid = cells != FILL
+        was_valid &= valid
+        np.abs(np.subtract(cells, before, out=before), out=before)
+        before *= was_valid
+        total = np.einsum("ij->i", before, dtype=np.int32).sum()
+        means.append(float(total) * SCALE / int(np.count_nonzero(was_valid)))
+        before[:], was_valid = cells, valid
+    return means
+
+
+def daily_change(files: Sequence[Path]) -> np.ndarray:
+    parts = _shared_steps(files)
+    overlapping = [parts[0], *([a[-1], *b] for a, b in itertools.pairwise(parts))]
+    return np.concatenate(pool_map(_mean_changes, overlapping))
+
+
 def _stored_counts(steps: Steps) -> np.ndarray:
     days = _days(steps, GLOBE)
     return np.add.reduce([np.bincount(c.ravel().view(np.uint16), minlength=2**16) for _, c in days])

@@ -108,6 +108,20 @@ ANOMALY = Question(
     grid_peers.daily_anomaly,
     lambda sst: abs(sst - sst.mean("time")).mean(["lat", "lon"]),
 )
+WINDOW_ANOMALY = replace(
+    ANOMALY,
+    title="the same departure by a window",
+    sql="""SELECT time, avg(abs(departure)) FROM
+           (SELECT time, sst - avg(sst) OVER (PARTITION BY lat, lon) AS departure FROM {})
+           GROUP BY time""",
+)
+DAILY_CHANGE = Question(
+    "mean change from the day before",
+    """SELECT a.time, avg(abs(a.sst - b.sst)) FROM {0} a JOIN {0} b
+       ON a.time = b.time + INTERVAL 1 DAY AND a.lat = b.lat AND a.lon = b.lon GROUP BY a.time""",
+    grid_peers.daily_change,
+    lambda sst: abs(sst.diff("time")).mean(["lat", "lon"]),
+)
 HISTOGRAM = Question(
     "cells per degree",
     "SELECT floor(sst), count(*) FROM {} WHERE sst IS NOT NULL GROUP BY 1",
@@ -224,6 +238,12 @@ def trend(report: Report) -> None:
 @job(daily_grids)
 def anomaly(report: Report) -> None:
     race(report, ANOMALY, daily_grids())
+    race(report, WINDOW_ANOMALY, daily_grids())
+
+
+@job(daily_grids)
+def daily_change(report: Report) -> None:
+    race(report, DAILY_CHANGE, daily_grids())
 
 
 @job(daily_grids)
