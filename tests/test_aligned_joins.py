@@ -38,7 +38,14 @@ def root(tmp_path_factory):
     write(root / "renamed.nc", "v", {"t": [7], "y": LAT, "x": LON})
     write(root / "u360.nc", "u", whole, calendar="360_day")
     write(root / "v360.nc", "v", whole, calendar="360_day")
+    write(root / "later360.nc", "v", whole | {"time": [2, 3, 4]}, calendar="360_day")
+    write(root / "sparse.nc", "v", whole | {"time": [0, 2]})
+    corner = {"lat": LAT[:20], "lon": LON[:250]}
+    write(root / "series.nc", "u", {"time": range(40)} | corner, (40, 5, 50))
+    for day in range(40):
+        write(root / f"days/{day}.nc", "v", {"time": [day]} | corner, seed=day)
     for day in DAYS:
+        write(root / f"tiles/{day}.nc", "m", {"lat": LAT[3:], "lon": LON[day * 90 :][:70]})
         write(root / f"u/{day}.nc", "u", {"time": [day]} | plane, seed=day)
         write(root / f"v/{9 - day}.nc", "v", {"time": [day + 1]} | plane, seed=day)
         write(root / f"overlap/{day}.nc", "v", {"time": [day, day + 1]} | plane, seed=day)
@@ -102,6 +109,15 @@ DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us 
         (SUMS.format("m", f"'single.nc' JOIN 'u.nc' {PLANE}"), 1),
         (f"SELECT lat, a.lon, b.lon, m FROM 'single.nc' a JOIN us b {PLANE} WHERE u = 0", 1),
         (SUMS.format("v", "'u.nc' JOIN 'renamed.nc' ON round(x, 1) = lon AND lat = -(-y)"), 1),
+        (SUMS.format("v", f"us JOIN 'overlap/*.nc' {ALL}"), 1),
+        (SUMS.format("v", f"us JOIN 'v.nc' {ALL}"), 1),
+        (SUMS.format("v", f"us LEFT JOIN 'v.nc' {ALL}"), 1),
+        (SUMS.format("u", f"'v.nc' LEFT JOIN us {ALL}"), 1),
+        (SUMS.format("v", f"'ensemble.nc' JOIN 'v/*.nc' {ALL}"), 1),
+        (SUMS.format("v", f"'u360.nc' JOIN 'later360.nc' {ALL}"), 1),
+        (SUMS.format("m", f"'u.nc' JOIN 'shifted.nc' {PLANE}"), 1),
+        (SUMS.format("m", f"us JOIN 'tiles/*.nc' {PLANE}"), 1),
+        (DAY_BY_DAY.format("a.time = b.time + INTERVAL 1 DAY").replace("us", "'u.nc'"), 1),
         (DAY_BY_DAY.format("a.time = b.time + INTERVAL 1 DAY"), 1),
         (DAY_BY_DAY.format("b.time::DATE + 2 = a.time") + " HAVING b.time > '2020-02-28'", 1),
         (DAY_BY_DAY.format("dayofyear(a.time) = dayofyear(b.time) - 1"), 1),
@@ -111,14 +127,16 @@ DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us 
         (DAY_BY_DAY.format("epoch_ns(a.time) + day(a.time) % 2 = epoch_ns(b.time)"), 0),
         (DAY_BY_DAY.format("a.time = b.time + to_days((a.lat > 0)::INT)"), 0),
         (SUMS.format("v", f"us LEFT JOIN 'v/*.nc' {ALL}"), 0),
-        (SUMS.format("v", f"us JOIN 'overlap/*.nc' {ALL}"), 0),
+        (SUMS.format("v", f"'u.nc' LEFT JOIN 'overlap/*.nc' {ALL}"), 0),
+        (SUMS.format("v", f"'u.nc' LEFT JOIN 'v/*.nc' {ALL}"), 0),
+        (SUMS.format("v", f"'u.nc' JOIN 'sparse.nc' {ALL}"), 0),
+        (SUMS.format("v", f"'series.nc' JOIN 'days/*.nc' {ALL}"), 0),
         (SUMS.format("v", f"us JOIN 'twice/*.nc' {ALL}"), 0),
-        (SUMS.format("v", f"us JOIN 'v.nc' {ALL}"), 0),
         (f"SELECT sum(u * v) FROM 'u.nc' JOIN 'v.nc' {PLANE}", 0),
         (f"SELECT sum(u * v) FROM us JOIN 'v/*.nc' {PLANE}", 0),
         *(
             (SUMS.format("m", f"'u.nc' JOIN '{name}.nc' {PLANE}"), 0)
-            for name in ["shifted", "flipped", "turned"]
+            for name in ["flipped", "turned"]
         ),
         (SUMS.format("m", f"'repeats.nc' JOIN 'repeats-mask.nc' {PLANE}"), 0),
         (SUMS.format("m", f"'gap.nc' JOIN 'gap-mask.nc' {PLANE}"), 0),

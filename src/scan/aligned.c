@@ -1,5 +1,5 @@
-/* Each pair becomes a dataset on the main member's grid, whose variables are the columns of both
- * sides. A read of one is a block of that side's own member. */
+/* Each pair becomes a dataset on its part of the main member's grid, whose variables are the
+ * columns of both sides. A read of one is a block of that side's own member. */
 #include "scan/aligned.h"
 
 typedef struct {
@@ -15,7 +15,8 @@ typedef struct {
 /* The storage of a dataset. */
 typedef struct {
     Part own[SIDE_COUNT], *parts[SIDE_COUNT];
-    uint8_t main_axes[SIDE_COUNT][MAX_RANK]; /* for each of a side's axes that is longer than 1 */
+    Box boxes[SIDE_COUNT];                   /* of each side's grid */
+    uint8_t main_axes[SIDE_COUNT][MAX_RANK]; /* for each of a side's axes; or NO_AXIS */
 } Both;
 
 /* The storage of a variable. */
@@ -24,19 +25,22 @@ typedef struct {
     uint32_t column;
 } Origin;
 
-static uint64_t axis_length(const Collection *c, size_t member, size_t axis) {
-    return c->summaries[member].lengths[c->table.layouts[member]->grid.dimensions[axis]];
-}
-
-static void match_axes(const Aligned *aligned, const Pair *pair, Both *both) {
-    const Collection *other = aligned->join->sides[OTHER_SIDE].collection;
-    size_t member = pair->members[OTHER_SIDE];
-    for (size_t d = 0; d < aligned->rank; d++) both->main_axes[MAIN_SIDE][d] = (uint8_t)d;
-    Axes left = pair->keyed_axes;
-    for (size_t d = 0; d < other->table.layouts[member]->grid.rank; d++) {
-        if (axis_length(other, member, d) == 1) continue;
-        both->main_axes[OTHER_SIDE][d] = (uint8_t)__builtin_ctz(left);
-        left &= left - 1;
+static void match_axes(const Aligned *aligned, const Pair *pair, size_t side, Both *both) {
+    const Collection *c = aligned->join->sides[side].collection;
+    const Grid *grid = &c->table.layouts[pair->members[side]]->grid;
+    Box *box = &both->boxes[side];
+    box->rank = grid->rank;
+    for (size_t d = 0; d < grid->rank; d++) {
+        box->count[d] = c->summaries[pair->members[side]].lengths[grid->dimensions[d]];
+        both->main_axes[side][d] = side == MAIN_SIDE ? (uint8_t)d : NO_AXIS;
+    }
+    for (const Overlap *key = pair->overlaps; key < pair->overlaps + aligned->join->key_count;
+         key++) {
+        size_t d = key->axes[side];
+        if (d == NO_AXIS) continue;
+        box->start[d] = key->starts[side];
+        box->count[d] = key->count;
+        both->main_axes[side][d] = key->axes[MAIN_SIDE];
     }
 }
 
@@ -51,7 +55,8 @@ static Axes axes_of(const Aligned *aligned, const Pair *pair, const Dataset *dat
     Axes axes = 0, units = 0, all = AXIS(aligned->rank) - 1;
     for (size_t i = 0; field && i < field->rank; i++) {
         size_t axis = (size_t)c->table.layouts[member]->grid.axes[field->dimensions[i]];
-        if (axis_length(c, member, axis) != 1) axes |= AXIS(both->main_axes[origin.side][axis]);
+        if (both->boxes[origin.side].count[axis] != 1)
+            axes |= AXIS(both->main_axes[origin.side][axis]);
     }
     for (size_t d = 0; d < aligned->rank; d++)
         if (dataset->dimensions[d].length == 1) units |= AXIS(d);
@@ -75,12 +80,12 @@ static Status read_packed(Dataset *dataset, const Variable *variable, const Box 
     Both *both = dataset->storage;
     const Origin *origin = variable->storage;
     Part *part = both->parts[origin->side];
-    Box own = {.rank = part->grid.rank};
+    Box own = both->boxes[origin->side];
     for (size_t d = 0; d < own.rank; d++) {
         own.count[d] = 1;
         for (size_t i = 0; part->axes & AXIS(d) && i < box->rank; i++) {
             if (variable->dimensions[i] != both->main_axes[origin->side][d]) continue;
-            own.start[d] = box->start[i];
+            own.start[d] += box->start[i];
             own.count[d] = box->count[i];
         }
     }
@@ -112,12 +117,11 @@ static Status describe(const Aligned *aligned, const Pair *pair, Dataset *datase
     dataset->keeps_order = true;
     dataset->read_decoded = read_decoded;
     dataset->read_packed = read_packed;
-    match_axes(aligned, pair, dataset->storage);
+    Both *both = dataset->storage;
+    for (size_t side = 0; side < SIDE_COUNT; side++) match_axes(aligned, pair, side, both);
     for (size_t d = 0; d < aligned->rank; d++)
-        dataset->dimensions[dataset->dimension_count++] =
-            (Dimension){aligned->dimensions[d],
-                        axis_length(sides[MAIN_SIDE].collection, pair->members[MAIN_SIDE], d),
-                        .has_no_index = true};
+        dataset->dimensions[dataset->dimension_count++] = (Dimension){
+            aligned->dimensions[d], both->boxes[MAIN_SIDE].count[d], .has_no_index = true};
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         for (size_t i = 0; i < sides[side].column_count; i++) {
             Origin origin = {side, sides[side].columns[i]};
@@ -180,16 +184,46 @@ static Status open_pair(Container *container, size_t member, Reader *reader,
     return ST_OK;
 }
 
+static bool same_other_cells(const Join *join, const Pair *a, const Pair *b) {
+    for (size_t k = 0; k < join->key_count; k++)
+        if (a->overlaps[k].starts[OTHER_SIDE] != b->overlaps[k].starts[OTHER_SIDE]) return false;
+    return a->members[OTHER_SIDE] == b->members[OTHER_SIDE];
+}
+
 /* A mask or a climatology is decoded once for all of the main side's files. */
 static Status share_other_side(Aligned *aligned, Arena *scratch, Error *err) {
     size_t member = aligned->pairs[0].members[OTHER_SIDE], count = 1;
-    while (count < aligned->container.count && aligned->pairs[count].members[OTHER_SIDE] == member)
+    while (count < aligned->container.count &&
+           same_other_cells(aligned->join, aligned->pairs, &aligned->pairs[count]))
         count++;
     ScanPlan *plan = &aligned->plans[OTHER_SIDE];
     if (!(plan->is_reread = count > 1 && count == aligned->container.count)) return ST_OK;
     Reader reader = {0};
     Status st = open_part(plan, member, &reader, scratch, &aligned->shared, err);
     reader_free(&reader);
+    return st;
+}
+
+/* Daily maps beside a store of time series would each decode all of that store. */
+static Status check_chunks(Aligned *aligned, Error *err) {
+    enum { MOST_EXCESS = 32 }; /* the engine takes longer for a row than decoding so many cells */
+    const Pair *largest = aligned->pairs;
+    for (const Pair *pair = largest; pair < aligned->pairs + aligned->container.count; pair++)
+        if (pair->rows > largest->rows) largest = pair;
+    Both both = {0};
+    Reader reader = {0};
+    Arena scratch = {0};
+    Status st = ST_OK;
+    for (size_t side = 0; !st && side < SIDE_COUNT && aligned->container.count > 1; side++) {
+        match_axes(aligned, largest, side, &both);
+        st = open_part(&aligned->plans[side], largest->members[side], &reader, &scratch,
+                       &both.own[side], err);
+        if (!st && part_excess(&both.own[side], &both.boxes[side]) > MOST_EXCESS)
+            st = ST_UNSUPPORTED;
+        part_free(&both.own[side]);
+    }
+    reader_free(&reader);
+    arena_free(&scratch);
     return st;
 }
 
@@ -251,6 +285,7 @@ static Status bind_pairs(Aligned *aligned, Collection *c, Error *err) {
         TRY(plan_assign_slots(&aligned->plans[side], &c->arena, err));
     }
     TRY(share_other_side(aligned, &c->arena, err));
+    TRY(check_chunks(aligned, err));
     TRY(summarize_pairs(aligned, c, err));
     TRY(collection_lay_out(c, aligned->dimensions, aligned->rank, err));
     /* Names that clash have merged. */

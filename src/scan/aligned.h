@@ -1,11 +1,12 @@
-/* aligned.h: a join of two collections whose coordinates line up, as one collection. Each member of
- * the main side is read beside the one member of the other that has the same keys, cell by cell, so
- * no row is looked up. The other side may lack some axes, as a mask lacks time. */
+/* aligned.h: a join of two collections whose coordinates line up, as one collection. Where a member
+ * of each side has the same run of keys, the two are read there side by side, so no row is looked
+ * up. The other side may lack some axes, as a mask lacks time. */
 #pragma once
 
 #include "scan/block.h"
 
 enum { MAIN_SIDE, OTHER_SIDE, SIDE_COUNT };
+enum { NO_AXIS = MAX_RANK };
 
 typedef struct {
     Collection *collection;
@@ -21,10 +22,16 @@ typedef struct {
     bool keeps_main_rows; /* even those without a match */
 } Join;
 
-/* A member of each side with equal keys. The other's axes lie in order along `keyed_axes`. */
+/* The cells that two members share along one key. An axis of length 1 counts as NO_AXIS. */
+typedef struct {
+    uint8_t axes[SIDE_COUNT];
+    uint64_t starts[SIDE_COUNT], count;
+} Overlap;
+
 typedef struct {
     size_t members[SIDE_COUNT];
-    Axes keyed_axes;
+    const Overlap *overlaps; /* for each key */
+    uint64_t rows;
 } Pair;
 
 /* Reads the keys. ST_UNSUPPORTED unless the pairs give exactly the rows of the join. */

@@ -106,6 +106,8 @@ Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err);
 /* Releases what it holds but keeps its arena's memory, for the next member. */
 void part_clear(Part *part);
 void part_free(Part *part);
+/* How many times its own cells a box decodes at least, where chunks are longer than it is. */
+double part_excess(const Part *part, const Box *box);
 /* Sets the box of a block by its number. */
 void part_block_box(const Part *part, uint64_t number, Box *out);
 /* The chunks of a slot that a box touches. */

@@ -91,6 +91,19 @@ uint64_t part_chunks(const Part *part, const Slot *slot, const Box *box) {
     return chunks;
 }
 
+double part_excess(const Part *part, const Box *box) {
+    double most = 1;
+    for (const Slot *slot = part->slots; slot < part->slots + part->plan->slot_count; slot++) {
+        double excess = 1;
+        for (size_t d = 0; slot->field && !slot->is_small && d < box->rank; d++) {
+            uint64_t length = MIN(chunk_length(part, slot, d), part->grid.count[d]);
+            excess *= MAX((double)length / (double)box->count[d], 1);
+        }
+        most = MAX(most, excess);
+    }
+    return most;
+}
+
 static double shape_cells(const uint64_t *shape, size_t rank) {
     double cells = 1;
     for (size_t d = 0; d < rank; d++) cells *= (double)shape[d];
