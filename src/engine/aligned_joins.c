@@ -3,114 +3,68 @@
 #include "engine/tree.h"
 #include "scan/aligned.h"
 
-typedef struct {
-    Joining *joining;
-    json_t *operands[2][MAX_RANK];
-    Expression *computed[2][MAX_RANK]; /* on both sides, or on neither */
-    size_t count;
-} Keys;
-
-typedef struct {
-    const Side *side;
-    const Offer *offer;
-    bool is_refused;
-} Operand;
-
-static bool find_column(json_t *node, void *context) {
-    Operand *operand = context;
-    if (!json_has(node, "class", "COLUMN_REF")) return true;
-    const Offer *offer = side_offer(operand->side, node);
-    operand->is_refused |= !offer || (operand->offer && operand->offer->column != offer->column);
-    operand->offer = offer;
-    return false;
+static Type column_type(const Side *side, const Term *column) {
+    return side->call->collection->columns[column->column].type;
 }
 
-/* The one column of the side that an operand reads, unless that is a key already; or NULL. */
-static const Offer *key_column(const Side *side, json_t *node) {
-    Operand operand = {side, NULL, false};
-    tree_walk(node, find_column, &operand);
-    return operand.offer && !operand.is_refused &&
-                   side_position(side, operand.offer->column) == side->column_count
-               ? operand.offer
-               : NULL;
+static bool compare_as_reals(const Term *a, const Term *b) {
+    return (term_is_real(a) && term_is_real(b)) || (term_is_integer(a) && term_is_integer(b)) ||
+           (term_is_instant(a) && term_is_instant(b));
 }
 
-static bool add_key(Keys *keys, json_t *left, json_t *right) {
-    Side *sides = keys->joining->sides;
-    const Offer *offers[] = {key_column(&sides[0], left), key_column(&sides[1], right)};
-    if (!offers[0] || !offers[1] || keys->count == MAX_RANK) return false;
+/* Unless it is two columns of one type, both of its operands become reals. */
+static Status read_key(Joining *j, const Terms *operands, size_t k, JoinSide **sides) {
+    const Term *a = operands[0].items[k], *b = operands[1].items[k];
+    if (!a || !b) return ST_UNSUPPORTED;
+    bool is_plain = a->kind == TERM_COLUMN && b->kind == TERM_COLUMN &&
+                    column_type(&j->sides[0], a) == column_type(&j->sides[1], b);
+    if (!is_plain && !compare_as_reals(a, b)) return ST_UNSUPPORTED;
     for (size_t i = 0; i < 2; i++) {
-        sides[i].columns[sides[i].column_count++] = offers[i]->column;
-        keys->operands[i][keys->count] = i ? right : left;
+        Expression **computed = &sides[i]->computed[k];
+        const Term *operand = operands[i].items[k];
+        if (!is_plain) TRY(joining_compute_key(j, j->sides[i].call, operand, computed));
+        if ((*computed && (*computed)->column_count > 1) ||
+            !side_add_key(&j->sides[i], *computed ? *(*computed)->columns : operand->column))
+            return ST_UNSUPPORTED;
     }
-    return ++keys->count;
+    return ST_OK;
 }
 
-static bool add_equality(void *keys, json_t *a, json_t *b) {
-    return add_key(keys, a, b) || add_key(keys, b, a);
+/* Where keys are equal, the main side's serve for both. */
+static void take_columns(Join *join, size_t which, Side *side) {
+    JoinSide *own = &join->sides[which];
+    size_t first = which == MAIN_SIDE ? 0 : join->sides[MAIN_SIDE].column_count;
+    own->collection = side->call->collection;
+    own->predicate = side->call->plan.predicate;
+    own->columns = side->columns;
+    own->column_count = side->column_count;
+    for (size_t k = 0; k < side->column_count; k++)
+        side->targets[k] = (uint32_t)(k < join->key_count && !own->computed[k] ? k : first + k);
 }
 
-static Type column_type(const Side *side, size_t k) {
-    return side->call->collection->columns[side->columns[k]].type;
-}
-
-/* Unless it is two columns of one type, both of its sides become reals. */
-static Status compute_key(Keys *keys, size_t k) {
-    Joining *j = keys->joining;
-    if (json_has(keys->operands[0][k], "class", "COLUMN_REF") &&
-        json_has(keys->operands[1][k], "class", "COLUMN_REF") &&
-        column_type(&j->sides[0], k) == column_type(&j->sides[1], k))
-        return ST_OK;
-    Terms terms[2];
-    for (size_t i = 0; i < 2; i++) {
-        json_t *operand = json_pack("[O]", keys->operands[i][k]);
-        if (!session_keep_json(j->rewrite->early.session, operand))
-            return error_nomem(j->rewrite->early.err);
-        TRY(joining_read_terms(j, json_member(j->node, i ? "right" : "left"), operand, &terms[i]));
-    }
-    const Term *a = *terms[0].items, *b = *terms[1].items;
-    if (!(term_is_real(a) && term_is_real(b)) && !(term_is_integer(a) && term_is_integer(b)) &&
-        !(term_is_instant(a) && term_is_instant(b)))
+Status aligned_join_replace(Joining *j) {
+    Early *early = &j->rewrite->early;
+    bool is_inner = joining_is_inner(j);
+    size_t main =
+        is_inner && j->sides[1].call->collection->rows > j->sides[0].call->collection->rows;
+    if (!json_array_size(j->operands[0]) || (!is_inner && j->sides[1].filters.count) ||
+        !joining_is_worthwhile(j->sides[main].call->collection))
         return ST_UNSUPPORTED;
-    TRY(joining_compute_key(j, j->sides[0].call, a, &keys->computed[0][k]));
-    return joining_compute_key(j, j->sides[1].call, b, &keys->computed[1][k]);
-}
-
-static Status open_join(const Keys *keys, Call *call) {
-    Joining *j = keys->joining;
-    Rewrite *rewrite = j->rewrite;
-    bool is_left = json_has(j->node, "join_type", "LEFT");
-    bool swaps =
-        !is_left && j->sides[1].call->collection->rows > j->sides[0].call->collection->rows;
-    Side *main = &j->sides[swaps], *other = &j->sides[!swaps];
-    if (!joining_is_worthwhile(main->call->collection)) return ST_UNSUPPORTED;
-    other->first = main->column_count;
-    Join *join = ARENA_NEW(rewrite->arena, Join, 1);
-    if (!join) return error_nomem(rewrite->early.err);
-    *join = (Join){.key_count = keys->count, .keeps_main_rows = is_left};
-    for (size_t i = 0; i < SIDE_COUNT; i++) {
-        const Side *side = i == MAIN_SIDE ? main : other;
-        join->sides[i] = (JoinSide){side->call->collection, side->call->plan.predicate,
-                                    side->columns, .column_count = side->column_count};
-        memcpy((void *)join->sides[i].computed, (const void *)keys->computed[side - j->sides],
-               sizeof *keys->computed);
-        /* Where keys are equal, the main side's serve for both. */
-        for (size_t k = 0; k < side->column_count; k++)
-            side->targets[k] =
-                (uint32_t)(k < keys->count && !keys->computed[0][k] ? k : side->first + k);
-    }
-    Collection *collection;
-    TRY(aligned_open(join, &call->counters, rewrite->arena, &collection, rewrite->early.err));
-    return call_adopt(call, collection, rewrite->early.err);
-}
-
-Status aligned_join_replace(Joining *j, json_t *select) {
-    Keys keys = {j, .count = 0};
-    if (!joining_read_equalities(j, add_equality, &keys) || !joining_read_uses(j, select))
-        return ST_UNSUPPORTED;
-    for (size_t k = 0; k < keys.count; k++) TRY(compute_key(&keys, k));
+    Join *join = ARENA_NEW(j->rewrite->arena, Join, 1);
+    if (!join) return error_nomem(early->err);
+    *join = (Join){.key_count = json_array_size(j->operands[0]), .keeps_main_rows = !is_inner};
+    JoinSide *sides[] = {&join->sides[main], &join->sides[!main]};
+    Terms operands[2];
+    for (size_t i = 0; i < 2; i++)
+        TRY(side_read_terms(early, &j->sides[i], j->operands[i], &operands[i]));
+    for (size_t k = 0; k < join->key_count; k++) TRY(read_key(j, operands, k, sides));
+    if (!joining_read_uses(j)) return ST_UNSUPPORTED;
+    take_columns(join, MAIN_SIDE, &j->sides[main]);
+    take_columns(join, OTHER_SIDE, &j->sides[!main]);
     Call *call;
+    Collection *collection;
     TRY(joining_create_call(j, &call));
-    TRY(open_join(&keys, call));
-    return joining_replace(j, select, call, NO_COLUMN);
+    TRY(aligned_open(join, &call->counters, j->rewrite->arena, &collection, early->err));
+    TRY(call_adopt(call, collection, early->err));
+    return joining_replace(j, call, NO_COLUMN);
 }

@@ -124,9 +124,7 @@ static void bound_first_rows(Bounds *bounds, json_t *tree) {
         plan_of_tree(session, tree, &plan, bounds->early.err) ||
         tree_has(plan.tree, makes_other_rows))
         return;
-    json_t *always =
-        json_pack("{s:s,s:s,s:{s:{s:s},s:b,s:b}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
-                  "value", "type", "id", "BOOLEAN", "is_null", 0, "value", 1);
+    json_t *always = true_constant();
     if (!session_keep_json(session, always)) return;
     bool falls = json_has(order, "type", "DESCENDING");
     Parts parts = {from, key,

@@ -6,10 +6,6 @@
 
 enum { MANY_ROWS = 500000 };
 
-static bool has_collation(const json_t *node) {
-    return *json_text(node, "collation");
-}
-
 bool early_may_gain(const Session *session, const json_t *tree) {
     bool is_large = false;
     for (const Call *call = session->calls; call; call = call->next)

@@ -1,50 +1,59 @@
 #include "engine/scan_joins.h"
 
+#include "engine/ctes.h"
 #include "engine/joining.h"
 #include "engine/pushdown.h"
 #include "engine/tree.h"
 
-static Status replace_join(Joining *j, json_t *select) {
-    json_t *node = j->node;
-    if (!json_has(node, "ref_type", "REGULAR") || *json_text(node, "alias") ||
-        !words_have("INNER LEFT", json_text(node, "join_type")) || json_member(node, "sample"))
-        return ST_UNSUPPORTED;
-    Status left = joining_read_source(j, json_member(node, "left"), &j->sides[0]);
-    if (left != ST_UNSUPPORTED) TRY(left);
-    Status right = joining_read_source(j, json_member(node, "right"), &j->sides[1]);
-    if (right != ST_UNSUPPORTED) TRY(right);
-    if (left && right) return ST_UNSUPPORTED;
-    if (left || right) return table_join_replace(j, select, !right);
-    Status st = aligned_join_replace(j, select);
-    if (st != ST_UNSUPPORTED && st != ST_INVALID) return st;
-    /* A small side that does not line up, such as a mask upside down, is read as a table. */
-    uint64_t rows[] = {j->sides[0].call->collection->rows, j->sides[1].call->collection->rows};
-    size_t main = rows[1] > rows[0];
-    if (rows[!main] > rows[main] / 2) return st;
-    Side side = {j->sides[main].alias, j->sides[main].call, j->sides[main].columns,
-                 .targets = j->sides[main].targets};
-    wanted_free(&j->used);
-    *j = (Joining){j->rewrite, .node = node};
-    j->sides[main] = side;
-    return table_join_replace(j, select, main);
+/* A file that cannot be read is left for the plain path to report. */
+static bool is_settled(Rewrite *rewrite, Status st) {
+    if (st == ST_NOMEM || st == ST_CANCELLED) rewrite->status = st;
+    return !st || rewrite->status;
 }
 
-/* A file that cannot be read is left for the plain path to report. */
-static void attempt(Rewrite *rewrite, Status (*replace)(Joining *, json_t *), json_t *select,
-                    json_t *join) {
-    if (rewrite->status) return;
-    Joining j = {rewrite, .node = join};
-    Status st = replace(&j, select);
-    wanted_free(&j.used);
-    if (st == ST_NOMEM || st == ST_CANCELLED) rewrite->status = st;
+static uint64_t likely_rows(const Side *side) {
+    enum { KEPT_SHARE = 4 };
+    return side->call ? side->call->collection->rows / (side->filters.count ? KEPT_SHARE : 1) : 0;
+}
+
+/* Each way gets a copy. A small side that does not line up, such as a mask upside down, is read as
+ * a table. */
+static bool replace_by_keys(const Joining *start) {
+    Joining aligned = *start, table = *start;
+    const Side *sides = start->sides;
+    size_t main = joining_is_inner(start) && likely_rows(&sides[1]) > likely_rows(&sides[0]);
+    bool is_done = sides[0].call && sides[1].call &&
+                   is_settled(start->rewrite, aligned_join_replace(&aligned));
+    if (!is_done && sides[main].call && likely_rows(&sides[!main]) <= likely_rows(&sides[main]) / 2)
+        is_done = is_settled(start->rewrite, table_join_replace(&table, main));
+    wanted_free(&aligned.used);
+    wanted_free(&table.used);
+    return is_done;
+}
+
+/* An equality in WHERE may be a key, or may be one that the scan cannot take. */
+static Status replace_join(Joining *j, json_t *where) {
+    TRY(side_read(&j->rewrite->early, json_member(j->node, "left"), &j->sides[0]));
+    TRY(side_read(&j->rewrite->early, json_member(j->node, "right"), &j->sides[1]));
+    TRY(joining_read_keys(j, where));
+    if (replace_by_keys(j) || !json_array_size(j->taken)) return ST_OK;
+    TRY(joining_read_keys(j, NULL));
+    replace_by_keys(j);
+    return ST_OK;
 }
 
 /* Inner joins go first, so that their results can be joined in turn. */
-static void replace_joins(Rewrite *rewrite, json_t *select, json_t *source) {
-    if (!json_has(source, "type", "JOIN")) return;
-    replace_joins(rewrite, select, json_member(source, "left"));
-    replace_joins(rewrite, select, json_member(source, "right"));
-    attempt(rewrite, replace_join, select, source);
+static void replace_joins(Rewrite *rewrite, json_t *select, json_t *source, json_t *where) {
+    if (!is_join(source)) return;
+    Joining j = {rewrite, select, .node = source};
+    bool is_plain = words_have("REGULAR CROSS", json_text(source, "ref_type")) &&
+                    words_have("INNER LEFT", json_text(source, "join_type")) &&
+                    !*json_text(source, "alias") && !json_member(source, "sample");
+    if (!is_plain || !joining_is_inner(&j)) where = NULL;
+    replace_joins(rewrite, select, json_member(source, "left"), where);
+    replace_joins(rewrite, select, json_member(source, "right"), where);
+    if (is_plain && !rewrite->status && tree_has(source, reads_arrays))
+        is_settled(rewrite, replace_join(&j, where));
 }
 
 /* Inner queries go first, since they may be run while an outer join is prepared. */
@@ -52,8 +61,12 @@ static bool visit_select(json_t *node, void *rewrite) {
     const char *key;
     json_t *member;
     json_object_foreach(node, key, member) tree_walk(member, visit_select, rewrite);
-    replace_joins(rewrite, node, json_member(node, "from_table"));
-    attempt(rewrite, window_join_replace, node, NULL);
+    /* A sample is taken before WHERE. */
+    replace_joins(rewrite, node, json_member(node, "from_table"),
+                  json_member(node, "sample") ? NULL : json_member(node, "where_clause"));
+    Joining j = {rewrite, .select = node};
+    if (!j.rewrite->status) is_settled(rewrite, window_join_replace(&j));
+    wanted_free(&j.used);
     return false;
 }
 
@@ -71,6 +84,7 @@ Status scan_joins_rewrite(Session *session, json_t **tree, Plan *plan, const cha
     if (!session_keep_json(session, copy)) return error_nomem(err);
     Rewrite rewrite = {
         {session, .err = err, .runs_parts = true}, &session->statement_arena, .statement = copy};
+    TRY(ctes_inline(&rewrite.early, copy));
     tree_walk(copy, visit_select, &rewrite);
     TRY(rewrite.status);
     TRY(early_end(&rewrite.early));

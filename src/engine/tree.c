@@ -34,6 +34,15 @@ json_t *null_constant(void) {
                      "value", "type", "id", "NULL", "is_null", 1);
 }
 
+json_t *true_constant(void) {
+    return json_pack("{s:s,s:s,s:{s:{s:s},s:b,s:b}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
+                     "value", "type", "id", "BOOLEAN", "is_null", 0, "value", 1);
+}
+
+json_t *conjunction(const char *type, json_t *operands) {
+    return json_pack("{s:s,s:s,s:o}", "class", "CONJUNCTION", "type", type, "children", operands);
+}
+
 json_t *select_node(json_t *items, json_t *from) {
     return json_pack("{s:s,s:{s:[]},s:o,s:O*,s:s}", "type", "SELECT_NODE", "cte_map", "map",
                      "select_list", items, "from_table", from, "aggregate_handling",

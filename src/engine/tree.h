@@ -46,11 +46,24 @@ bool tree_replace(json_t *node, json_t *with);
 const char *source_name(const json_t *source);
 /* A new node; NULL when out of memory. */
 json_t *null_constant(void);
+json_t *true_constant(void);
+/* The same for a CONJUNCTION_AND or _OR, which takes the array of operands. */
+json_t *conjunction(const char *type, json_t *operands);
 /* The same for a bare SELECT, which takes the array of items and shares `from`. That may be NULL.
  */
 json_t *select_node(json_t *items, json_t *from);
 /* The same for a reference to the column of this name, which it shares. */
 json_t *column_reference(json_t *name);
+
+/* Of a reference to a column; "" if it has no such part. */
+static inline const char *name_part(const json_t *reference, size_t index) {
+    const char *name = json_string_value(json_item(reference, "column_names", index));
+    return name ? name : "";
+}
+
+static inline bool has_collation(const json_t *node) {
+    return *json_text(node, "collation");
+}
 
 static inline bool is_join(const json_t *node) {
     return json_has(node, "type", "JOIN");

@@ -72,14 +72,10 @@ static bool may_join_windows(const json_t *select) {
     const json_t *source = json_member(select, "from_table");
     return (tree_has(json_member(select, "select_list"), is_window) ||
             json_member(select, "qualify")) &&
-           !is_join(source) && !json_member(source, "sample") && !json_member(select, "sample") &&
+           tree_has(source, reads_arrays) && !json_member(source, "sample") &&
+           !json_member(select, "sample") &&
            json_has(select, "aggregate_handling", "STANDARD_HANDLING") &&
            !json_count(select, "group_sets") && !json_member(select, "having");
-}
-
-static json_t *conjunction(json_t *operands) {
-    return json_pack("{s:s,s:s,s:o}", "class", "CONJUNCTION", "type", "CONJUNCTION_AND", "children",
-                     operands);
 }
 
 static bool join_groups(const Windows *w, json_t *select) {
@@ -90,23 +86,24 @@ static bool join_groups(const Windows *w, json_t *select) {
                                json_deep_copy(where), "aggregate_handling", "FORCE_AGGREGATES");
     bool is_whole = (!where || json_member(groups, "where_clause")) &&
                     !json_object_set_new(groups, "cte_map", json_pack("{s:[]}", "map"));
-    json_t *join =
-        json_pack("{s:s,s:s,s:s,s:O,s:{s:s,s:{s:o}},s:o}", "type", "JOIN", "ref_type", "REGULAR",
-                  "join_type", "LEFT", "left", source, "right", "type", "SUBQUERY", "subquery",
-                  "node", groups, "condition", conjunction(json_incref(w->equalities)));
+    json_t *join = json_pack("{s:s,s:s,s:s,s:O,s:{s:s,s:{s:o}},s:o}", "type", "JOIN", "ref_type",
+                             "REGULAR", "join_type", "LEFT", "left", source, "right", "type",
+                             "SUBQUERY", "subquery", "node", groups, "condition",
+                             conjunction("CONJUNCTION_AND", json_incref(w->equalities)));
     if (json_object_set_new(select, "from_table", join) || !is_whole) return false;
     if (!qualify) return true;
-    return !json_object_set_new(select, "where_clause",
-                                where ? conjunction(json_pack("[OO]", where, qualify))
-                                      : json_incref(qualify)) &&
+    return !json_object_set_new(
+               select, "where_clause",
+               where ? conjunction("CONJUNCTION_AND", json_pack("[OO]", where, qualify))
+                     : json_incref(qualify)) &&
            !json_object_del(select, "qualify");
 }
 
-Status window_join_replace(Joining *j, json_t *original) {
+Status window_join_replace(Joining *j) {
+    json_t *original = j->select;
     Rewrite *rewrite = j->rewrite;
     Session *session = rewrite->early.session;
     if (!may_join_windows(original)) return ST_UNSUPPORTED;
-    TRY(joining_read_source(j, json_member(original, "from_table"), &j->sides[0]));
     json_t *select;
     Windows w = {rewrite, .is_refused = false};
     if (!session_keep_json(session, select = json_deep_copy(original)) ||
@@ -118,8 +115,11 @@ Status window_join_replace(Joining *j, json_t *original) {
     tree_walk(json_member(select, "modifiers"), replace_window, &w);
     if (w.is_refused || !w.partition) return ST_UNSUPPORTED;
     if (!join_groups(&w, select)) return error_nomem(rewrite->early.err);
-    j->node = json_member(select, "from_table");
-    j->is_of_windows = true;
-    TRY(table_join_replace(j, select, 0));
+    *j = (Joining){rewrite, select, json_member(select, "from_table"), .is_of_windows = true};
+    TRY(side_read(&rewrite->early, json_member(j->node, "left"), &j->sides[0]));
+    if (!j->sides[0].call) return ST_UNSUPPORTED;
+    TRY(side_read(&rewrite->early, json_member(j->node, "right"), &j->sides[1]));
+    TRY(joining_read_keys(j, NULL));
+    TRY(table_join_replace(j, 0));
     return tree_replace(original, json_incref(select)) ? ST_OK : error_nomem(rewrite->early.err);
 }

@@ -39,10 +39,6 @@ json_t *node_compare(const char *type, json_t *left, json_t *right) {
                      "right", right);
 }
 
-static json_t *conjunction(const char *type, json_t *operands) {
-    return json_pack("{s:s,s:s,s:o}", "class", "CONJUNCTION", "type", type, "children", operands);
-}
-
 json_t *node_and(json_t *operands) {
     return conjunction("CONJUNCTION_AND", operands);
 }

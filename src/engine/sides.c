@@ -1,0 +1,157 @@
+#include "engine/sides.h"
+
+#include <strings.h>
+
+#include "engine/tree.h"
+
+bool reads_arrays(const json_t *node) {
+    return calls_array_reader(node) || json_has(node, "function_name", ARRAY_FUNCTION);
+}
+
+static bool name_outputs(Side *side, duckdb_prepared_statement statement, Arena *arena) {
+    side->output_count = duckdb_prepared_statement_column_count(statement);
+    side->outputs = ARENA_NEW(arena, Output, side->output_count);
+    for (size_t i = 0; side->outputs && i < side->output_count; i++) {
+        Output *output = &side->outputs[i];
+        char *name = (char *)duckdb_prepared_statement_column_name(statement, i);
+        duckdb_logical_type type = duckdb_prepared_statement_column_logical_type(statement, i);
+        if (!type_of_engine(type, &output->type)) output->type = TYPE_COUNT;
+        output->name = name ? arena_strdup(arena, name) : NULL;
+        duckdb_destroy_logical_type(&type);
+        duckdb_free(name);
+        if (!output->name) return false;
+    }
+    return side->outputs;
+}
+
+static Status make_room(Early *early, Side *side, size_t columns) {
+    side->column_count = 0;
+    side->columns = ARENA_NEW(&early->session->statement_arena, uint32_t, columns);
+    side->targets = ARENA_NEW(&early->session->statement_arena, uint32_t, columns);
+    return side->columns && side->targets ? ST_OK : error_nomem(early->err);
+}
+
+Status side_read(Early *early, json_t *source, Side *out) {
+    *out = (Side){.source = source};
+    if (is_join(source) || tree_has(source, names_cte)) return ST_UNSUPPORTED;
+    json_t *tree;
+    Plan plan; /* which, unlike a statement, may fail and leave the transaction whole */
+    TRY(early_fill_in(early, "FROM " SIDE_PART, (Parts){.side = source}, &tree));
+    TRY(plan_of_tree(early->session, tree, &plan, early->err));
+    duckdb_prepared_statement statement;
+    Status st = session_prepare(early->session, plan.sql, &statement, early->err);
+    if (!st && !name_outputs(out, statement, &early->session->statement_arena))
+        st = error_nomem(early->err);
+    duckdb_destroy_prepare(&statement);
+    TRY(st);
+    if (!plan.is_simple || plan.scans->next || plan.outputs.count != out->output_count)
+        return ST_OK;
+    const Collection *c = plan.scans->call->collection;
+    if (c->options.skips_errors || c->joined || tree_has(plan.tree, has_collation)) return ST_OK;
+    out->call = plan.scans->call;
+    out->filters = plan.scans->filters;
+    for (size_t i = 0; i < out->output_count; i++) out->outputs[i].term = plan.outputs.items[i];
+    return make_room(early, out, c->column_count);
+}
+
+Status side_to_table(Early *early, Side *side) {
+    Arena *arena = &early->session->statement_arena;
+    size_t count = side->output_count;
+    Term *terms = ARENA_NEW(arena, Term, count);
+    *side =
+        (Side){side->source,
+               .outputs = arena_copy(arena, side->outputs, count * sizeof *side->outputs), count};
+    if (!terms || !side->outputs) return error_nomem(early->err);
+    for (uint32_t i = 0; i < count; i++) {
+        terms[i] = (Term){TERM_COLUMN, .size = 1, .column = i};
+        side->outputs[i].term = side->outputs[i].type == TYPE_COUNT ? NULL : &terms[i];
+    }
+    return make_room(early, side, count);
+}
+
+Status side_read_terms(Early *early, const Side *side, json_t *operands, Terms *out) {
+    *out = (Terms){0};
+    if (!json_array_size(operands)) return ST_OK;
+    json_t *probe = json_pack("{s:o}", "node", select_node(json_incref(operands), side->source));
+    if (!session_keep_json(early->session, probe)) return error_nomem(early->err);
+    Plan plan;
+    TRY(plan_of_tree(early->session, probe, &plan, early->err));
+    *out = plan.outputs;
+    return plan.is_simple && out->count == json_array_size(operands) ? ST_OK : ST_UNSUPPORTED;
+}
+
+const Output *side_output_named(const Side *side, const char *name) {
+    for (size_t i = 0; i < side->output_count; i++)
+        if (!strcasecmp(side->outputs[i].name, name)) return &side->outputs[i];
+    return NULL;
+}
+
+const Output *side_output(const Side *side, const json_t *reference) {
+    size_t count = json_count(reference, "column_names");
+    bool may_be = count == 1 ||
+                  (count == 2 && !strcasecmp(name_part(reference, 0), source_name(side->source)));
+    return may_be ? side_output_named(side, name_part(reference, count - 1)) : NULL;
+}
+
+typedef struct {
+    const Side *side;
+    size_t own, foreign;
+} Names;
+
+static bool count_names(json_t *node, void *context) {
+    Names *names = context;
+    if (json_has(node, "class", "COLUMN_REF"))
+        ++*(side_output(names->side, node) ? &names->own : &names->foreign);
+    return true;
+}
+
+bool side_owns(const Side *side, json_t *expression) {
+    Names names = {side, 0, 0};
+    tree_walk(expression, count_names, &names);
+    return names.own && !names.foreign;
+}
+
+size_t side_position(const Side *side, uint32_t column) {
+    size_t position = 0;
+    while (position < side->column_count && side->columns[position] != column) position++;
+    return position;
+}
+
+/* Lists and mixed units are left to the plain path. */
+static bool add_column(Side *side, uint32_t column) {
+    if (side_position(side, column) < side->column_count) return true;
+    side->columns[side->column_count++] = column;
+    return !side->call || (!side->call->collection->columns[column].is_list &&
+                           !call_check_units(side->call, column, NULL, 0, &(Error){{0}}));
+}
+
+bool side_add_key(Side *side, uint32_t column) {
+    return side_position(side, column) == side->column_count && add_column(side, column);
+}
+
+static bool add_columns(Side *side, const Term *term) {
+    for (size_t i = 0; i < term->count; i++)
+        if (!add_columns(side, term->children[i])) return false;
+    return term->kind != TERM_COLUMN || add_column(side, term->column);
+}
+
+bool side_add_columns(Side *side, const Term *term) {
+    Buffer sql = {0};
+    bool is_written = term_write(term, &sql);
+    buffer_free(&sql);
+    return is_written && add_columns(side, term);
+}
+
+/* Out of memory, a part is NULL. */
+static const Term *over_targets(const Side *side, const Term *term, Arena *arena) {
+    Term *copy = arena_copy(arena, term, sizeof *term);
+    if (!copy || !(copy->children = ARENA_NEW(arena, const Term *, term->count))) return NULL;
+    if (term->kind == TERM_COLUMN) copy->column = side->targets[side_position(side, term->column)];
+    for (size_t i = 0; i < term->count; i++)
+        copy->children[i] = over_targets(side, term->children[i], arena);
+    return copy;
+}
+
+void side_write(const Side *side, const Term *term, Arena *arena, Buffer *sql) {
+    sql->failed |= !term_write(over_targets(side, term, arena), sql);
+}

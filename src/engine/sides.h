@@ -1,0 +1,46 @@
+/* sides.h: an item of FROM as one side of a join that the scan may take. */
+#pragma once
+
+#include "engine/early.h"
+
+/* A column as the query knows it. */
+typedef struct {
+    const char *name;
+    const Term *term; /* NULL if only the engine can give it */
+    Type type;        /* TYPE_COUNT if the scan has no such cells */
+} Output;
+
+/* All of it dies with the statement. */
+typedef struct {
+    json_t *source;
+    Call *call; /* of the one array source that it selects from; otherwise NULL */
+    Terms filters;
+    Output *outputs;
+    size_t output_count;
+    uint32_t *columns; /* that the join reads, the keys first */
+    uint32_t *targets; /* the same in the joined call */
+    size_t column_count;
+} Side;
+
+bool reads_arrays(const json_t *node);
+/* ST_UNSUPPORTED or ST_INVALID unless the item stands alone. */
+Status side_read(Early *early, json_t *source, Side *out);
+/* Makes each output a column of its own, for a side that is to run first. */
+Status side_to_table(Early *early, Side *side);
+/* The operands, which it shares, as terms of the call's columns. */
+Status side_read_terms(Early *early, const Side *side, json_t *operands, Terms *out);
+
+/* Each gives NULL if the side has none. */
+const Output *side_output_named(const Side *side, const char *name);
+const Output *side_output(const Side *side, const json_t *reference);
+/* Whether the expression names some of its outputs, and nothing else. */
+bool side_owns(const Side *side, json_t *expression);
+
+/* Among its columns; their count if it is none of them. */
+size_t side_position(const Side *side, uint32_t column);
+/* False if it is one of them already. */
+bool side_add_key(Side *side, uint32_t column);
+/* Adds the columns that a term reads; false if the scan cannot give it. */
+bool side_add_columns(Side *side, const Term *term);
+/* Appends such a term as SQL over the targets. */
+void side_write(const Side *side, const Term *term, Arena *arena, Buffer *sql);
