@@ -72,6 +72,7 @@ ALL = "USING (time, lat, lon)"
 PLANE = "USING (lat, lon)"
 UV = f"'u.nc' a JOIN 'v.nc' b {ALL}"
 SUMS = "SELECT time, count(*), sum(u * {0} * lat), count({0} + lon) FROM {1} GROUP BY time"
+SELECTED = "(SELECT time, lat, lon, u * 2 - lat AS u FROM us WHERE u > 3 AND lat IN (1, 2, 9))"
 DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us a JOIN us b
     ON a.lat = b.lat AND b.lon = a.lon AND {} GROUP BY ALL"""
 
@@ -121,6 +122,21 @@ DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us 
         (DAY_BY_DAY.format("a.time = b.time + INTERVAL 1 DAY"), 1),
         (DAY_BY_DAY.format("b.time::DATE + 2 = a.time") + " HAVING b.time > '2020-02-28'", 1),
         (DAY_BY_DAY.format("dayofyear(a.time) = dayofyear(b.time) - 1"), 1),
+        (SUMS.format("m", f"'u.nc' JOIN (FROM 'mask.nc' WHERE m > 9) {PLANE}"), 1),
+        (SUMS.format("v", "'u.nc' JOIN 'renamed.nc' ON x = lon AND y = lat AND u > v"), 1),
+        (SUMS.format("v", "'u.nc', 'renamed.nc' WHERE x = lon AND u > 3 AND y = lat"), 1),
+        (SUMS.format("v", "'u.nc' JOIN 'renamed.nc' ON x = lon AND y = lat WHERE u = v"), 1),
+        (f"SELECT sum(u * v) FROM us a JOIN 'v.nc' b {PLANE} WHERE a.time = b.time", 1),
+        (f"SELECT a.time, sum(v) FROM {UV} GROUP BY time", 1),
+        (SUMS.format("m", f"{SELECTED} JOIN 'mask.nc' {PLANE}"), 1),
+        (SUMS.format("m", f"{SELECTED} LEFT JOIN 'mask.nc' {PLANE}"), 1),
+        (SUMS.format("m * v", f"{SELECTED} JOIN 'mask.nc' {PLANE} JOIN 'v.nc' {ALL}"), 2),
+        (
+            f"""WITH d AS {SELECTED}, e(t, y, x, w) AS (FROM d WHERE lon > 7)
+            SELECT time, sum(u * w), count(*) FROM d, e
+            WHERE t = time + INTERVAL 1 DAY AND y = lat AND x = lon GROUP BY ALL""",
+            1,
+        ),
         # The rest are left to the engine.
         (DAY_BY_DAY.format("month(a.time) = month(b.time)"), 0),
         (DAY_BY_DAY.format("nullif(day(a.time), 1) = nullif(day(b.time), 1)"), 0),
@@ -140,10 +156,23 @@ DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us 
         ),
         (SUMS.format("m", f"'repeats.nc' JOIN 'repeats-mask.nc' {PLANE}"), 0),
         (SUMS.format("m", f"'gap.nc' JOIN 'gap-mask.nc' {PLANE}"), 0),
-        (SUMS.format("m", f"'u.nc' JOIN (FROM 'mask.nc' WHERE m > 9) {PLANE}"), 0),
+        (SUMS.format("m", f"'u.nc' LEFT JOIN (FROM 'mask.nc' WHERE m > 9) {PLANE}"), 0),
         (SUMS.format("m", f"'u.nc' JOIN (FROM 'mask.nc' LIMIT 99) {PLANE}"), 0),
         (SUMS.format("m", f"'u.nc' ANTI JOIN 'mask.nc' {PLANE}, (SELECT 1 AS m)"), 0),
-        (SUMS.format("v", "'u.nc' JOIN 'renamed.nc' ON x = lon AND y = lat AND u > v"), 0),
+        (SUMS.format("v", "'u.nc' LEFT JOIN 'renamed.nc' ON x = lon AND y = lat AND u > v"), 0),
+        (SUMS.format("m", f"'u.nc' JOIN (FROM 'mask.nc' WHERE random() < 2) {PLANE}"), 0),
+        (
+            SUMS.format(
+                "m", f"{SELECTED} JOIN (SELECT lat, 0 * random() m FROM 'zones.nc') USING (lat)"
+            ),
+            0,
+        ),
+        (
+            SUMS.format("v", "'u.nc', 'renamed.nc' WHERE x = lon AND y = lat").replace(
+                "GROUP BY time", "GROUP BY time USING SAMPLE 100 PERCENT"
+            ),
+            0,
+        ),
         (f"SELECT * FROM {UV} WHERE lat = 0 AND lon < 1", 0),
         (f"""SELECT DISTINCT "v.valid_range" FROM {UV}""", 0),
         (f"SELECT count(*) FROM {UV} WHERE EXISTS (FROM range(9) WHERE range = a.u)", 0),

@@ -20,6 +20,7 @@ def server(tmp_path_factory):
 
 VALUES = {
     "7/2, -7/2, 7/2.0, 7::DOUBLE/2, 7::FLOAT/2": (3, -3, 3.5, 3.5, 3.5),
+    "7 * 1./2, (6. + 1)/2, -7./2, 1234567890123456789012./2 > 0": (3.5, 3.5, -3.5, True),
     "1.0/0, -1::DOUBLE/0, 1::FLOAT/0::FLOAT": (math.inf, -math.inf, math.inf),
     "TIMESTAMP '2020-01-01' + INTERVAL 3 DAY / 2": (datetime(2020, 1, 2, 12),),
     "CAST(2.7 AS INT), CAST(-2.7::DOUBLE AS BIGINT), TRY_CAST('x' AS INT)": (2, -2, None),
@@ -168,6 +169,27 @@ def test_result_names_and_types(server, expression, expected):
 def test_pivoted_columns_are_named_after_their_aggregates(server):
     pivot = server.query("FROM (SELECT 1 a, 0 k) PIVOT (sum(a), max(a) FOR k IN (0))")
     assert pivot.to_pylist() == [{"0_sum(a)": 1, "0_max(a)": 1}]
+
+
+@pytest.mark.parametrize(
+    ("joined", "count"),
+    [
+        ("a CROSS JOIN b RIGHT JOIN c ON j = k", 9),
+        ("a, b RIGHT JOIN c ON j = k", 15),
+        ("a CROSS JOIN b LEFT JOIN c ON i = k", 6),
+        ("c LEFT JOIN (a CROSS JOIN b) ON j = k", 9),
+        ("a CROSS JOIN b POSITIONAL JOIN c", 6),
+        ("(a CROSS JOIN b) PIVOT (max(i) FOR j IN (0, 1))", 1),
+        ("c NATURAL JOIN (a CROSS JOIN b)", None),
+    ],
+)
+def test_a_rewritten_statement_keeps_the_order_of_its_joins(server, joined, count):
+    sql = f"""WITH a(i) AS (FROM range(3)), b(j) AS (FROM range(2)), c(k) AS (FROM range(5))
+        SELECT count(*) / 1 FROM {joined}"""
+    if count:
+        assert server.rows(sql) == [(count,)]
+    else:
+        assert "must be a subquery" in server.failure(sql)
 
 
 def test_values_are_named_by_position(server):

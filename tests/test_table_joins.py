@@ -125,7 +125,22 @@ def servers(root):
             FROM 'cube.nc' a JOIN 'cube.nc' b USING (time, lat, lon))""",
             1,
         ),
+        (f"WITH a AS {MASK}, c AS (FROM a) " + SUMS.format(f"{U} JOIN c {PLANE}"), 1),
+        (SUMS.format(f"{U}, (SELECT max(u) AS m FROM {U} WHERE lat > 49)"), 1),
+        (
+            SUMS.format(
+                f"{U} JOIN {MONTHS} ON lat = y AND x = lon AND m > u WHERE k = month(time)"
+            ),
+            1,
+        ),
+        (
+            f"""WITH d AS (SELECT time, lat, lon, u - 3 AS u FROM {U} WHERE lon > 5),
+            c AS (SELECT lat, lon, max(u) AS m FROM d GROUP BY ALL)
+            {SUMS.format(f"d JOIN c {PLANE} WHERE lat < 0")}""",
+            1,
+        ),
         # The rest are left to the engine.
+        (SUMS.format(f"{U}, (SELECT max(u) AS m FROM {U} GROUP BY lat > 0)"), 0),
         (SUMS.format(f"{U} JOIN (FROM {MONTHS} WHERE x < 9) ON lat = y AND x = lon"), 0),
         (SUMS.format(f"{MASK} LEFT JOIN {U} {PLANE}"), 0),
         (SUMS.format(f"{U} JOIN (FROM tops WHERE lon < 9) {PLANE}"), 0),
@@ -137,7 +152,6 @@ def servers(root):
             WHERE m IN (SELECT m FROM c)""",
             0,
         ),
-        (f"WITH a AS {MASK}, c AS (FROM a) " + SUMS.format(f"{U} JOIN c {PLANE}"), 0),
         *((SUMS.format(over(*window)), 0) for window in OTHER_WINDOWS),
         (f"SELECT DISTINCT max(u) OVER (PARTITION BY lat), min(u) OVER () FROM {U}", 0),
         (f"SELECT max(u), count(*) OVER () FROM {U}", 0),

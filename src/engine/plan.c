@@ -177,14 +177,14 @@ static Status plan_in_one_pass(Session *session, const char *sql, json_t **out, 
 }
 
 static bool cannot_be_shown(Status st, const Error *err) {
-    return st && strstr(err->text, "inequal num bindings");
+    return st && strstr(err->text, "Failed to bind column reference");
 }
 
 Status plan_read(Session *session, const char *sql, bool optimizes, Plan *out, Error *err) {
     *out = (Plan){0};
     Status st = session_serialize_plan(session, sql, optimizes, &out->tree, err);
     if (cannot_be_shown(st, err)) st = plan_in_one_pass(session, sql, &out->tree, err);
-    /* Nor some with a window that stands twice. As bound, each WHERE still lies over its scan. */
+    /* Nor some with repeated windows or three joins. As bound, a WHERE still lies over its scan. */
     if (cannot_be_shown(st, err)) st = session_serialize_plan(session, sql, false, &out->tree, err);
     if (st && session->failure) return session_failure(session, NULL, err);
     session->failure = ST_OK;

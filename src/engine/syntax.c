@@ -187,19 +187,54 @@ static bool protect_names(json_t *node) {
     return true;
 }
 
-/* The engine prints some names without quotes, and a DOUBLE literal as digits that read back as a
- * DECIMAL, so each of those becomes a cast of text. */
+/* A DOUBLE is printed as digits that read back as a DECIMAL, and `1.` as an INTEGER. */
+static bool loses_type(const json_t *value) {
+    const json_t *type = json_member(value, "type");
+    return json_has(type, "id", "DOUBLE")
+               ? boxed_number(json_member(value, "value")) != NULL
+               : json_has(type, "id", "DECIMAL") &&
+                     !json_integer_value(json_member(json_member(type, "type_info"), "scale"));
+}
+
+static bool protect_constant(json_t *node) {
+    json_t *value = json_member(node, "value"), *type = json_member(value, "type");
+    json_t *operand = json_has(type, "id", "DOUBLE")
+                          ? json_pack("{s:{s:s},s:b,s:s}", "type", "id", "VARCHAR", "is_null", 0,
+                                      "value", boxed_number(json_member(value, "value")))
+                          : json_incref(value);
+    return !json_object_update_new(
+               node, json_pack("{s:s,s:s,s:O,s:b,s:{s:s,s:s,s:o}}", "class", "CAST", "type",
+                               "OPERATOR_CAST", "cast_type", type, "try_cast", 0, "child", "class",
+                               "CONSTANT", "type", "VALUE_CONSTANT", "value", operand)) &&
+           !json_object_del(node, "value");
+}
+
+/* A CROSS JOIN is printed as a comma, which binds more loosely than what lies around it. */
+static bool protect_joins(json_t *node) {
+    static const char *const operands[] = {"left", "right", "source"};
+    for (size_t i = 0; i < COUNT_OF(operands) && !json_has(node, "ref_type", "CROSS"); i++) {
+        json_t *operand = json_member(node, operands[i]);
+        if (json_has(operand, "ref_type", "CROSS") &&
+            json_object_update_new(operand, json_pack("{s:s,s:o}", "ref_type", "REGULAR",
+                                                      "condition", true_constant())))
+            return false;
+    }
+    return true;
+}
+
+/* Joins are printed without parentheses, so only an ON or a USING shows where one ends. */
+static bool needs_parentheses(const json_t *node) {
+    return (words_have("NATURAL POSITIONAL", json_text(node, "ref_type")) &&
+            is_join(json_member(node, "right"))) ||
+           words_have("NATURAL POSITIONAL", json_text(json_member(node, "source"), "ref_type"));
+}
+
+/* Changes what the engine would print as SQL with another meaning. */
 static bool protect(json_t *node) {
-    json_t *value = json_object_get(node, "value"), *type = json_object_get(value, "type"), *child;
-    const char *digits = boxed_number(json_object_get(value, "value"));
-    if (json_object_get(node, "class") && digits && json_has(type, "id", "DOUBLE"))
-        return !json_object_update_new(
-                   node,
-                   json_pack("{s:s,s:s,s:O,s:b,s:{s:s,s:s,s:{s:{s:s},s:b,s:s}}}", "class", "CAST",
-                             "type", "OPERATOR_CAST", "cast_type", type, "try_cast", 0, "child",
-                             "class", "CONSTANT", "type", "VALUE_CONSTANT", "value", "type", "id",
-                             "VARCHAR", "is_null", 0, "value", digits)) &&
-               !json_object_del(node, "value");
+    if (json_member(node, "class") && loses_type(json_member(node, "value")))
+        return protect_constant(node);
+    if (!protect_joins(node)) return false;
+    json_t *child;
     const char *key;
     size_t index;
     json_object_foreach(node, key, child) if (!protect(child)) return false;
@@ -208,6 +243,9 @@ static bool protect(json_t *node) {
 }
 
 Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err) {
+    if (tree_has(statement, needs_parentheses))
+        return error_set(err, ST_UNSUPPORTED,
+                         "beside NATURAL or POSITIONAL, a join in parentheses must be a subquery");
     json_t *whole = json_pack("{s:b,s:[o]}", "error", 0, "statements", json_deep_copy(statement));
     char *dumped = whole && protect(whole) ? json_compact(whole) : NULL;
     json_decref(whole);
