@@ -185,15 +185,19 @@ static void write_selection(const Joining *j, uint32_t required, Buffer *sql) {
     buffer_printf(sql, ") WHERE " TEST_PART ") \"%s\"", j->name);
 }
 
-Status joining_replace(Joining *j, Call *call, uint32_t required) {
-    Early *early = &j->rewrite->early;
+static bool change_select(Joining *j, const json_t *replacement) {
     j->changes = j->rewrite->has_changed = true;
     for (size_t i = 0; i < json_array_size(j->taken); i++)
-        if (!tree_replace(json_array_get(j->taken, i), true_constant()))
-            return error_nomem(early->err);
+        if (!tree_replace(json_array_get(j->taken, i), true_constant())) return false;
+    return keep_item_names(j->select) && walk_uses(j) &&
+           tree_replace(j->node, json_incref(json_member(replacement, "from_table")));
+}
+
+/* Nothing changes until only a lack of memory can fail. */
+Status joining_replace(Joining *j, Call *call, uint32_t required) {
+    Early *early = &j->rewrite->early;
     json_t *tree, *test = conjunction("CONJUNCTION_AND", json_incref(j->residue));
     if (!session_keep_json(early->session, test) || !offer_columns(call, j->rewrite->arena) ||
-        !keep_item_names(j->select) || !walk_uses(j) ||
         json_array_append_new(j->residue, true_constant()))
         return error_nomem(early->err);
     Buffer sql = {0};
@@ -202,7 +206,5 @@ Status joining_replace(Joining *j, Call *call, uint32_t required) {
         early_fill_in(early, sql.failed ? NULL : buffer_text(&sql), (Parts){.test = test}, &tree);
     buffer_free(&sql);
     TRY(st);
-    return tree_replace(j->node, json_incref(json_member(json_member(tree, "node"), "from_table")))
-               ? ST_OK
-               : error_nomem(early->err);
+    return change_select(j, json_member(tree, "node")) ? ST_OK : error_nomem(early->err);
 }

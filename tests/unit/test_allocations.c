@@ -112,13 +112,20 @@ static const Case cases[] = {
     {.sql = "SELECT max(sst), 7 / 2, '2020-01-01'::TIMESTAMP FROM read_hdf5('sst/sst_2023.nc')"},
     {.sql = "SELECT lat, count(*) FILTER (WHERE abs(sst) > 20), round(regr_slope(sst, lon), 5)"
             " FROM " SST " WHERE sst * 2 > lat GROUP BY 1 ORDER BY 1"},
-    {.sql = "SELECT floor(sst), median(sst), quantile_cont(lat, 0.9), arg_max(time, sst) FROM " SST
+    {.sql = "SELECT floor(sst), median(sst), quantile_cont(lat, 0.9), arg_max(time, sst),"
+            " last(sst ORDER BY sst), approx_quantile(lon, 1) FROM " SST
             " WHERE lat < 31 GROUP BY 1 ORDER BY 1"},
     {.sql = "SELECT sst FROM " SST " WHERE lat < 31 ORDER BY sst LIMIT 2"},
     {.sql = "SELECT count(*), count(v) FROM " LARGE " WHERE k = (SELECT max(a) FROM t)"},
     {.sql = "SELECT k, v FROM " LARGE " ORDER BY k DESC LIMIT 2"},
     {.sql = "SELECT count(v), sum(w) FROM " LARGE
             " JOIN (SELECT a::UTINYINT AS k, a * 0.5e0 AS w FROM t) USING (k)"},
+    {.sql =
+         "WITH d AS (SELECT k, y, v + 1 AS v FROM " LARGE " WHERE y > 5) SELECT count(*), max(b.k)"
+         " FROM d a, d b WHERE a.k = b.k + 1 AND a.y = b.y AND a.v IS NOT DISTINCT FROM b.v"},
+    {.sql =
+         "SELECT sum(n), count(*) FROM (SELECT count(*) FILTER (y > k) OVER (PARTITION BY k) AS n"
+         " FROM " LARGE " WHERE y < 9 QUALIFY n > 2)"},
     {.sql = "FROM read_netcdf_schema('sst/*.nc')"},
     {.sql = "FROM read_zarr('grid.zarr') WHERE t > 1"},
     {.sql = "FROM read_tiff('image.tif')"},
