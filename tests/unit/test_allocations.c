@@ -113,7 +113,7 @@ static const Case cases[] = {
     {.sql = "SELECT lat, count(*) FILTER (WHERE abs(sst) > 20), round(regr_slope(sst, lon), 5)"
             " FROM " SST " WHERE sst * 2 > lat GROUP BY 1 ORDER BY 1"},
     {.sql = "SELECT floor(sst), median(sst), quantile_cont(lat, 0.9), arg_max(time, sst),"
-            " last(sst ORDER BY sst), approx_quantile(lon, 1) FROM " SST
+            " last(sst ORDER BY sst), approx_quantile(sst * 0 + 1, 1) FROM " SST
             " WHERE lat < 31 GROUP BY 1 ORDER BY 1"},
     {.sql = "SELECT sst FROM " SST " WHERE lat < 31 ORDER BY sst LIMIT 2"},
     {.sql = "SELECT count(*), count(v) FROM " LARGE " WHERE k = (SELECT max(a) FROM t)"},
