@@ -21,6 +21,13 @@ def server(tmp_path_factory):
 VALUES = {
     "7/2, -7/2, 7/2.0, 7::DOUBLE/2, 7::FLOAT/2": (3, -3, 3.5, 3.5, 3.5),
     "7 * 1./2, (6. + 1)/2, -7./2, 1234567890123456789012./2 > 0": (3.5, 3.5, -3.5, True),
+    r"'a_b' LIKE 'a\_b', 'axb' NOT LIKE 'a\_b', 'A%' ILIKE 'a\' || '%', 'a\' LIKE '_\\'": (True,)
+    * 4,
+    r"'ax' ILIKE 'A\%', 'A%' NOT ILIKE 'a\%', 'a' GLOB '[!a]'": (False,) * 3,
+    "lpad('7', 3), rpad('7', 2), atanh(2) = 'NaN'": ("  7", "7 ", True),
+    "date_bin('3 months', TIMESTAMP '2020-04-10', TIMESTAMP '2000-01-15 06:00:00')": (
+        datetime(2020, 1, 15, 6),
+    ),
     "1.0/0, -1::DOUBLE/0, 1::FLOAT/0::FLOAT": (math.inf, -math.inf, math.inf),
     "TIMESTAMP '2020-01-01' + INTERVAL 3 DAY / 2": (datetime(2020, 1, 2, 12),),
     "CAST(2.7 AS INT), CAST(-2.7::DOUBLE AS BIGINT), TRY_CAST('x' AS INT)": (2, -2, None),
@@ -102,6 +109,10 @@ def test_values(server, expressions, expected):
 QUERIES = {
     f"SELECT i / 2, h * 1000 FROM {T}": [(3, 300000), (4, 2000)],
     f"SELECT i FROM {T} WHERE s = 1": [(7,)],
+    f"SELECT * EXCEPT (f, s) FROM {T} LEFT ANTI JOIN range(8) ON i = value": [(8, 2)],
+    f"SELECT i FROM {T} LEFT SEMI JOIN range(8) ON i = value": [(7,)],
+    f"SELECT last_value(nullif(i, 8)) IGNORE NULLS OVER (ORDER BY i) FROM {T}": [(7,), (7,)],
+    f"SELECT covar(i, h) FROM {T}": [(-149,)],
     f"SELECT i FROM {T} WHERE s IN (1, 2) OR s > 5 ORDER BY 1": [(7,), (8,)],
     f"SELECT i FROM {T} WHERE f = 0.1": [(8,)],
     f"SELECT first_value(i ORDER BY i DESC), last_value(i ORDER BY i DESC) FROM {T}": [(8, 7)],

@@ -173,6 +173,7 @@ static const ScalarFunction functions[] = {
     MATH("log2", log2),
     MATH("asin", asin),
     MATH("acos", acos),
+    MATH("atanh", atanh),
     {"pharos_decimal_witness", NUMBER, {DUCKDB_TYPE_DECIMAL}, .run = never_run},
     {"pharos_decimal_witness", DUCKDB_TYPE_BIT, {DUCKDB_TYPE_ANY}, .run = never_run},
     PART("decade", DECADE),

@@ -44,6 +44,9 @@ static const ScalarFunction functions[] = {
     "CASE " unit " WHEN 'SDN:P06::UPOX' THEN 1e0 WHEN 'SDN:P06::KGUM' THEN 1.025e0 WHEN " \
     "'SDN:P06::UMLL' THEN 44.6608e0 END"
 #define FIRST_CODE "nullif(regexp_extract(s, '\\(([^()]*)\\)', 1), '')"
+/* In steps of months, time_bucket would drop the day of the origin. */
+#define MONTH_OF_ORIGIN "date_trunc('month', origin::TIMESTAMP)::TIMESTAMP"
+#define INTO_MONTH "(origin::TIMESTAMP - " MONTH_OF_ORIGIN ")"
 #define SUBSTRING                                                                                \
     "(s, start) AS substring(s, greatest(start, 1) + 0 * start), (s, start, n) AS substring(s, " \
     "greatest(start, 1) + 0 * start, greatest(n + least(start, 1) - 1, 0) + 0 * n)"
@@ -76,7 +79,7 @@ static const ScalarFunction functions[] = {
     X(from_unixtime, "(x) AS to_timestamp_seconds(x)") \
     X(to_unixtime, "(x) AS floor(epoch(pharos_to_timestamp(x)))::BIGINT") \
     X(to_local_time, "(t) AS t::TIMESTAMP") \
-    X(date_bin, "(step, t) AS time_bucket(step::INTERVAL, t::TIMESTAMP, TIMESTAMP '1970-01-01'), (step, t, origin) AS time_bucket(step::INTERVAL, t::TIMESTAMP, origin::TIMESTAMP)") \
+    X(date_bin, "(step, t) AS time_bucket(step::INTERVAL, t::TIMESTAMP, TIMESTAMP '1970-01-01'), (step, t, origin) AS time_bucket(step::INTERVAL, t::TIMESTAMP - " INTO_MONTH ", " MONTH_OF_ORIGIN ") + " INTO_MONTH) \
     X(nvl, "(a, b) AS coalesce(a, b)") \
     X(nvl2, "(test, a, b) AS CASE WHEN test IS NOT NULL THEN a ELSE b END") \
     X(nanvl, "(a, b) AS CASE WHEN isnan(a) THEN b ELSE a END") \

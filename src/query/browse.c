@@ -38,7 +38,7 @@ static const char functions_sql[] =
     " UNION ALL BY NAME SELECT unnest(['arrow_cast', 'try_arrow_cast', 'coalesce', "
     "'coalesce_label',"
     " 'named_struct', 'make_array', 'regexp_like', 'to_char', 'date_format', 'var', "
-    "'approx_distinct', 'approx_median', 'approx_percentile_cont']) AS function_name"
+    "'covar', 'approx_distinct', 'approx_median', 'approx_percentile_cont']) AS function_name"
     " WHERE NOT $1::BOOLEAN) GROUP BY ALL ORDER BY 1";
 
 static Status list_functions(Query *query, bool of_tables, json_t **out, Error *err) {

@@ -48,6 +48,7 @@ static const char *engine_name(const char *name) {
         {"var", "var_samp"},
         {"var_sample", "var_samp"},
         {"var_population", "var_pop"},
+        {"covar", "covar_samp"},
         {"approx_distinct", "approx_count_distinct"},
         {"approx_median", "median"},
         {"first_value", "first"},
@@ -171,6 +172,22 @@ static void rewrite_percentile(json_t *node, Edits *edits) {
     rename_call(node, "approx_quantile", edits);
 }
 
+static void add_text_argument(json_t *node, const char *text, Edits *edits) {
+    edits->changed = true;
+    edits->failed |= json_array_append_new(json_object_get(node, "children"), node_text(text)) != 0;
+}
+
+/* A backslash escapes, which costs speed, so a pattern that has none stays as it is. */
+static void escape_pattern(json_t *node, const char *name, Edits *edits) {
+    const json_t *pattern = constant_value(node_argument(node, 1));
+    if (json_is_string(pattern) && !strchr(string_text(pattern), '\\')) return;
+    char own[32];
+    snprintf(own, sizeof own, "%s%slike_escape", *name == '!' ? "not_" : "",
+             strchr(name, '*') ? "i" : "");
+    add_text_argument(node, "\\", edits);
+    rename_call(node, own, edits);
+}
+
 Status rewrite_call(Walk *walk, json_t *node) {
     Edits *edits = walk->edits;
     const char *name = node_function(node), *other = engine_name(name);
@@ -201,6 +218,10 @@ Status rewrite_call(Walk *walk, json_t *node) {
                      node_cast(node_inner(node_argument(node, 1)), "INTEGER"));
     else if (!strcmp(name, "approx_percentile_cont") && node_argument(node, 1))
         rewrite_percentile(node, edits);
+    else if (!strncmp(name + (*name == '!'), "~~", 2) && !strstr(name, "~~~"))
+        escape_pattern(node, name, edits);
+    else if (words_have("lpad rpad", name) && json_count(node, "children") == 2)
+        add_text_argument(node, " ", edits);
     else if (other)
         rename_call(node, other, edits);
     else if (words_have("named_struct coalesce_label", name))

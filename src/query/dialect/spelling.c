@@ -36,8 +36,19 @@ static const char *respell_token(const Place *at, Buffer *out) {
         buffer_puts(out, token_is(token, "int") ? "EGER" : "");
         return at->after_next;
     }
-    const char *argument = at->after_next;
-    if (token_is(token, "approx_percentile_cont") && token_next(&argument).kind == TOKEN_NUMBER) {
+    const char *after_third = at->after_next;
+    Token third = token_next(&after_third);
+    if (token_is(token, ")") && is_among(at->next, "ignore respect") && token_is(third, "nulls")) {
+        buffer_printf(out, " %.*s NULLS)", (int)at->next.length, at->next.start);
+        return after_third;
+    }
+    if (token_is(token, "left") && is_among(at->next, "semi anti")) return at->after_token;
+    if (token_is(token, "except") && token_is(at->before[0], "*") && token_is(at->next, "(") &&
+        !is_among(third, "select from with values")) {
+        buffer_puts(out, "EXCLUDE");
+        return at->after_token;
+    }
+    if (token_is(token, "approx_percentile_cont") && third.kind == TOKEN_NUMBER) {
         buffer_puts(out, "percentile_cont"); /* WITHIN GROUP follows */
         return at->after_token;
     }
