@@ -112,6 +112,7 @@ QUERIES = {
     f"SELECT * EXCEPT (f, s) FROM {T} LEFT ANTI JOIN range(8) ON i = value": [(8, 2)],
     f"SELECT i FROM {T} LEFT SEMI JOIN range(8) ON i = value": [(7,)],
     f"SELECT last_value(nullif(i, 8)) IGNORE NULLS OVER (ORDER BY i) FROM {T}": [(7,), (7,)],
+    f"SELECT count(*) FILTER (i > 7) OVER (ORDER BY i) FROM {T}": [(0,), (1,)],
     f"SELECT covar(i, h) FROM {T}": [(-149,)],
     f"SELECT i FROM {T} WHERE s IN (1, 2) OR s > 5 ORDER BY 1": [(7,), (8,)],
     f"SELECT i FROM {T} WHERE f = 0.1": [(8,)],

@@ -15,6 +15,7 @@ import pytest
 import requests
 from harness import Server
 from random_files import SHAPES, write_collection
+from random_joins import JoinWriter, write_grids
 from random_queries import EXACT, Writer, source_of
 
 SEED = int(os.environ.get("PHAROS_TEST_SEED", "1"))
@@ -44,6 +45,7 @@ def servers(tmp_path_factory):
     datasets = tmp_path_factory.mktemp("random")
     for number, (name, (shape, mixed)) in enumerate(COLLECTIONS.items()):
         write_collection(datasets / name, shape, mixed, [SEED, number])
+    write_grids(datasets)
     (datasets / "wanted.csv").write_text("wanted\n" + "".join(f"{n}\n" for n in range(-40, 40, 3)))
     with ExitStack() as stack:
         started = {}
@@ -109,10 +111,9 @@ def difference(query, expected, actual):
     return None
 
 
-@pytest.mark.parametrize("name", COLLECTIONS)
-def test_every_mode_gives_the_plain_answer(servers, name):
+def compare_modes(servers, queries):
     problems = []
-    for query in queries_over(name, servers, QUERIES):
+    for query in queries:
         answers = {mode: attempt(server, query.sql) for mode, server in servers.items()}
         expected = answers.pop("plain")
         found = {mode: difference(query, expected, actual) for mode, actual in answers.items()}
@@ -122,6 +123,19 @@ def test_every_mode_gives_the_plain_answer(servers, name):
         pytest.fail(
             f"seed {SEED}: {len(problems)} of {QUERIES} differ\n\n{shortest}", pytrace=False
         )
+
+
+@pytest.mark.parametrize("name", COLLECTIONS)
+def test_every_mode_gives_the_plain_answer(servers, name):
+    compare_modes(servers, queries_over(name, servers, QUERIES))
+
+
+def test_joins_of_large_grids_give_the_plain_answer(servers):
+    writer = JoinWriter(random.Random(SEED))
+    queries = [writer.query() for _ in range(QUERIES)]
+    compare_modes(servers, queries)
+    plans = [dict(servers["everything"].rows(f"EXPLAIN {query.sql}")) for query in queries]
+    assert sum("join" in plan for plan in plans) >= QUERIES / 5
 
 
 def shortcuts_taken(server, sql):

@@ -222,6 +222,8 @@ Status rewrite_call(Walk *walk, json_t *node) {
         escape_pattern(node, name, edits);
     else if (words_have("lpad rpad", name) && json_count(node, "children") == 2)
         add_text_argument(node, " ", edits);
+    else if (!strcmp(name, "count") && json_member(node, "filter_expr") && !node_argument(node, 0))
+        add_text_argument(node, "", edits); /* or the engine counts each row's frame anew */
     else if (other)
         rename_call(node, other, edits);
     else if (words_have("named_struct coalesce_label", name))
