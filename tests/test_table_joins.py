@@ -121,7 +121,7 @@ def servers(root):
             1,
         ),
         (
-            f"""SELECT count(*), sum(m) FROM (SELECT max(a.u - b.u) OVER (PARTITION BY lat) AS m
+            """SELECT count(*), sum(m) FROM (SELECT max(a.u - b.u) OVER (PARTITION BY lat) AS m
             FROM 'cube.nc' a JOIN 'cube.nc' b USING (time, lat, lon))""",
             1,
         ),
