@@ -13,6 +13,10 @@ typedef struct {
     bool is_refused;
 } Windows;
 
+static bool is_subquery(const json_t *node) {
+    return json_has(node, "class", "SUBQUERY");
+}
+
 static bool covers_partition(const json_t *window) {
     return json_has(window, "type", "WINDOW_AGGREGATE") &&
            is_reducible_aggregate(json_text(window, "function_name")) &&
@@ -53,7 +57,7 @@ static bool take_partition(Windows *w, json_t *keys) {
 static bool replace_window(json_t *node, void *context) {
     Windows *w = context;
     w->is_refused |= !is_window(node) && is_reducible_aggregate(json_text(node, "function_name"));
-    if (!is_window(node)) return !json_has(node, "class", "SUBQUERY");
+    if (!is_window(node)) return !is_subquery(node);
     if (!covers_partition(node) || !take_partition(w, json_member(node, "partitions"))) {
         w->is_refused = true;
         return false;
@@ -68,12 +72,15 @@ static bool replace_window(json_t *node, void *context) {
     return false;
 }
 
+/* Only a reduction is sure to meet the same rows twice, and that of a subquery would pass for it.
+ */
 static bool may_join_windows(const json_t *select) {
     const json_t *source = json_member(select, "from_table");
     return (tree_has(json_member(select, "select_list"), is_window) ||
             json_member(select, "qualify")) &&
            tree_has(source, reads_arrays) && !json_member(source, "sample") &&
            !json_member(select, "sample") &&
+           !tree_has(json_member(select, "where_clause"), is_subquery) &&
            json_has(select, "aggregate_handling", "STANDARD_HANDLING") &&
            !json_count(select, "group_sets") && !json_member(select, "having");
 }

@@ -160,7 +160,6 @@ static Status open_part(ScanPlan *plan, size_t member, Reader *reader, Arena *sc
     *out = (Part){plan, member, .lock = PTHREAD_MUTEX_INITIALIZER};
     Status st = part_open(out, reader, scratch, err);
     reader->source = NULL;
-    plan->collection->options.counters->files_read++;
     return collection_fail(plan->collection, member, st, err);
 }
 
@@ -175,9 +174,10 @@ static Status open_pair(Container *container, size_t member, Reader *reader,
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         ScanPlan *plan = &aligned->plans[side];
         both->parts[side] = plan->is_reread ? &aligned->shared : &both->own[side];
-        if (!plan->is_reread)
-            TRY(open_part(plan, pair->members[side], reader, &dataset->arena, both->parts[side],
-                          err));
+        if (plan->is_reread) continue;
+        TRY(open_part(plan, pair->members[side], reader, &dataset->arena, both->parts[side], err));
+        plan->collection->options.counters->files_read++;
+        part_count_only(both->parts[side], &both->boxes[side]);
     }
     for (size_t v = 0; v < dataset->variable_count; v++)
         TRY(follow_chunks(dataset, &dataset->variables[v], err));
@@ -198,6 +198,7 @@ static Status share_other_side(Aligned *aligned, Arena *scratch, Error *err) {
         count++;
     ScanPlan *plan = &aligned->plans[OTHER_SIDE];
     if (!(plan->is_reread = count > 1 && count == aligned->container.count)) return ST_OK;
+    plan->collection->options.counters->files_read++;
     Reader reader = {0};
     Status st = open_part(plan, member, &reader, scratch, &aligned->shared, err);
     reader_free(&reader);
@@ -218,6 +219,7 @@ static Status check_chunks(Aligned *aligned, Error *err) {
         match_axes(aligned, largest, side, &both);
         st = open_part(&aligned->plans[side], largest->members[side], &reader, &scratch,
                        &both.own[side], err);
+        if (!st) part_count_only(&both.own[side], NULL);
         if (!st && part_excess(&both.own[side], &both.boxes[side]) > MOST_EXCESS)
             st = ST_UNSUPPORTED;
         part_free(&both.own[side]);

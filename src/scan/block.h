@@ -106,6 +106,8 @@ Status part_open(Part *part, Reader *reader, Arena *scratch, Error *err);
 /* Releases what it holds but keeps its arena's memory, for the next member. */
 void part_clear(Part *part);
 void part_free(Part *part);
+/* Takes the chunks outside a box, or with NULL all, out of the counters again. */
+void part_count_only(const Part *part, const Box *box);
 /* How many times its own cells a box decodes at least, where chunks are longer than it is. */
 double part_excess(const Part *part, const Box *box);
 /* Sets the box of a block by its number. */

@@ -91,6 +91,13 @@ uint64_t part_chunks(const Part *part, const Slot *slot, const Box *box) {
     return chunks;
 }
 
+void part_count_only(const Part *part, const Box *box) {
+    for (const Slot *slot = part->slots; slot < part->slots + part->plan->slot_count; slot++)
+        if (!slot->is_small)
+            part->plan->collection->options.counters->chunks -=
+                part_chunks(part, slot, &part->grid) - (box ? part_chunks(part, slot, box) : 0);
+}
+
 double part_excess(const Part *part, const Box *box) {
     double most = 1;
     for (const Slot *slot = part->slots; slot < part->slots + part->plan->slot_count; slot++) {

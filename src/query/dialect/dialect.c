@@ -166,6 +166,29 @@ static void prepare_operand(json_t *node, Edits *edits) {
     if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
 }
 
+static bool holds_memory(const json_t *node) {
+    return json_has(node, "class", "FUNCTION") &&
+           (json_count(json_member(node, "order_bys"), "orders") ||
+            words_have("approx_quantile approx_top_k entropy histogram* mad median mode quantile* "
+                       "reservoir_quantile",
+                       node_function(node)));
+}
+
+/* The engine never frees what such aggregates hold for groups that nobody reads, as after a LIMIT
+ * or when a client leaves. A sort reads them all. */
+static void read_every_group(json_t *select, Edits *edits) {
+    json_t *modifiers = json_member(select, "modifiers");
+    if (!(json_count(select, "group_sets") ||
+          json_has(select, "aggregate_handling", "FORCE_AGGREGATES")) ||
+        words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
+                   json_text(json_array_get(modifiers, 0), "type")) ||
+        !(tree_has(json_member(select, "select_list"), holds_memory) ||
+          tree_has(json_member(select, "having"), holds_memory)))
+        return;
+    edits->changed = true;
+    edits->failed |= json_array_insert_new(modifiers, 0, idle_order()) != 0;
+}
+
 /* Adds to *weight the nodes that the engine will see, where long text counts as several. */
 static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     *weight += json_string_length(node) / TEXT_PER_NODE;
@@ -194,7 +217,9 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     *weight += own;
     if (is_call) return rewrite_call(walk, node);
     if (is_cast) return ST_OK;
-    if (words_have("COMPARISON BETWEEN OPERATOR", class))
+    if (is_select)
+        read_every_group(node, walk->edits);
+    else if (words_have("COMPARISON BETWEEN OPERATOR", class))
         rewrite_comparison(node, walk->edits);
     else if (json_has(node, "type", "EXPRESSION_LIST"))
         name_values(node, walk->edits);
