@@ -166,24 +166,27 @@ static void prepare_operand(json_t *node, Edits *edits) {
     if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
 }
 
-static bool holds_memory(const json_t *node) {
-    return json_has(node, "class", "FUNCTION") &&
-           (json_count(json_member(node, "order_bys"), "orders") ||
-            words_have("approx_quantile approx_top_k entropy histogram* mad median mode quantile* "
-                       "reservoir_quantile",
-                       node_function(node)));
+static bool find_hoarder(json_t *node, void *is_found) {
+    *(bool *)is_found |= json_has(node, "class", "FUNCTION") &&
+                         (json_count(json_member(node, "order_bys"), "orders") ||
+                          words_have("approx_quantile approx_top_k entropy histogram* mad median "
+                                     "mode quantile* reservoir_quantile",
+                                     node_function(node)));
+    return !json_has(node, "class", "SUBQUERY");
 }
 
 /* The engine never frees what such aggregates hold for groups that nobody reads, as after a LIMIT
  * or when a client leaves. A sort reads them all. */
 static void read_every_group(json_t *select, Edits *edits) {
     json_t *modifiers = json_member(select, "modifiers");
-    if (!(json_count(select, "group_sets") ||
-          json_has(select, "aggregate_handling", "FORCE_AGGREGATES")) ||
-        words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
-                   json_text(json_array_get(modifiers, 0), "type")) ||
-        !(tree_has(json_member(select, "select_list"), holds_memory) ||
-          tree_has(json_member(select, "having"), holds_memory)))
+    bool hoards = false;
+    if (json_count(select, "group_sets") ||
+        json_has(select, "aggregate_handling", "FORCE_AGGREGATES")) {
+        tree_walk(json_member(select, "select_list"), find_hoarder, &hoards);
+        tree_walk(json_member(select, "having"), find_hoarder, &hoards);
+    }
+    if (!hoards || words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
+                              json_text(json_array_get(modifiers, 0), "type")))
         return;
     edits->changed = true;
     edits->failed |= json_array_insert_new(modifiers, 0, idle_order()) != 0;
