@@ -489,7 +489,7 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err) {
         .pool = c->pool,
         .most_tasks = MIN(threads * TASKS_AHEAD_PER_THREAD, 256), /* a file holds a descriptor */
         .most_bytes = MIN(MIN(threads, 12) * BYTES_AHEAD_PER_THREAD, memory / 16),
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .changed = PTHREAD_COND_INITIALIZER,
         .tail = &scan->first,
         .helper_count = threads - 1,
