@@ -110,6 +110,13 @@ def test_an_approximate_quantile_leaves_out_what_is_not_finite(tmp_path):
     assert rows(tmp_path, sql) == [(6, 9, 2)]
 
 
+def test_a_fraction_that_is_a_float_picks_the_engines_cell(tmp_path):
+    write(tmp_path / "v.nc", {"v": var("row", np.arange(10.0))})
+    for value in ["quantile_disc(v, 0.3::FLOAT)", "quantile_cont(v, 0.3::FLOAT)"]:
+        sql = f"SELECT {value} FROM 'v.nc'"
+        assert rows(tmp_path, sql) == rows(tmp_path, sql, PHAROS_ENABLE_REDUCTIONS="false")
+
+
 def test_quantiles_of_subtotals_see_every_row(root):
     sql = f"SELECT median(sst) FROM {GRIDS} GROUP BY ROLLUP (time) ORDER BY time"
     expected = [*np.nanmedian(SST, (1, 2)), np.nanmedian(SST)]

@@ -1,5 +1,6 @@
 /* A JOIN of two array sources on their coordinates, over scan/aligned.h. */
 #include "engine/joining.h"
+#include "engine/keys.h"
 #include "engine/tree.h"
 #include "scan/aligned.h"
 
@@ -22,7 +23,7 @@ static Status read_key(Joining *j, const Terms *operands, size_t k, JoinSide **s
     for (size_t i = 0; i < 2; i++) {
         Expression **computed = &sides[i]->computed[k];
         const Term *operand = operands[i].items[k];
-        if (!is_plain) TRY(joining_compute_key(j, j->sides[i].call, operand, computed));
+        if (!is_plain) TRY(cheap_reals(j->sides[i].call, operand, computed, j->rewrite->early.err));
         if ((*computed && (*computed)->column_count > 1) ||
             !side_add_key(&j->sides[i], *computed ? *(*computed)->columns : operand->column))
             return ST_UNSUPPORTED;

@@ -58,7 +58,7 @@ static json_t *list_of(Bounds *bounds, json_t *subquery) {
 
 /* One that names an outer column does not bind by itself, and stays. */
 static bool replace_subquery(json_t *node, void *bounds) {
-    if (!json_has(node, "class", "SUBQUERY")) return true;
+    if (!is_subquery(node)) return true;
     json_t *value = NULL;
     if (json_has(node, "subquery_type", "SCALAR"))
         value = expression_from(bounds, WRITE_VALUE, (Parts){.key = node}, (Parts){0});
@@ -77,7 +77,7 @@ static bool visit_select(json_t *node, void *bounds) {
 
 /* Whether ORDER BY means by this reference the source's own column, and that is small. */
 static bool is_small_key(const Call *call, const json_t *select, const json_t *key) {
-    const char *name = json_string_value(json_item(key, "column_names", 0));
+    const char *name = name_part(key, 0);
     if (json_count(key, "column_names") != 1) return false;
     for (size_t i = 0; i < json_count(select, "select_list"); i++) {
         const json_t *item = json_item(select, "select_list", i);
@@ -138,7 +138,7 @@ static void bound_first_rows(Bounds *bounds, json_t *tree) {
 }
 
 static bool may_have_bounds(const json_t *node) {
-    return json_has(node, "class", "SUBQUERY") || json_has(node, "type", "LIMIT_MODIFIER");
+    return is_subquery(node) || json_has(node, "type", "LIMIT_MODIFIER");
 }
 
 Status bounds_find(Session *session, json_t *tree, json_t **out, Error *err) {

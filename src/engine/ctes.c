@@ -20,10 +20,6 @@ typedef struct {
     Status status;
 } Inlining;
 
-static json_t *ctes_of(const json_t *node) {
-    return json_member(json_member(node, "cte_map"), "map");
-}
-
 static bool find_uses(json_t *node, void *context) {
     Uses *uses = context;
     const json_t *list = ctes_of(node);
@@ -45,13 +41,11 @@ static json_t *subquery_of(const json_t *cte, const char *alias) {
 
 /* A term is the same each time that it is worked out. */
 static bool gives_same_rows(const Side *side) {
-    Buffer sql = {0};
     bool is_same = side->call;
     for (size_t i = 0; is_same && i < side->output_count; i++)
-        is_same = term_write(side->outputs[i].term, &sql);
+        is_same = term_is_writable(side->outputs[i].term);
     for (size_t i = 0; is_same && i < side->filters.count; i++)
-        is_same = term_write(side->filters.items[i], &sql);
-    buffer_free(&sql);
+        is_same = term_is_writable(side->filters.items[i]);
     return is_same;
 }
 
@@ -84,10 +78,6 @@ static bool visit_query(json_t *node, void *context) {
         i += st != ST_OK;
     }
     return true;
-}
-
-static bool is_recursive(const json_t *node) {
-    return json_has(node, "type", "RECURSIVE_CTE_NODE");
 }
 
 Status ctes_inline(Early *early, json_t *statement) {

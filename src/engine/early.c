@@ -22,10 +22,10 @@ typedef struct {
 static bool put_parts(json_t *node, void *context) {
     Filling *filling = context;
     const Parts *parts = &filling->parts;
-    const char *name = json_string_value(json_item(node, "column_names", 0));
+    const char *name = name_part(node, 0);
     json_t *part = json_has(node, "table_name", "pharos#side") ? parts->side
-                   : name && !strcmp(name, "pharos#key")       ? parts->key
-                   : name && !strcmp(name, "pharos#test")      ? parts->test
+                   : !strcmp(name, "pharos#key")               ? parts->key
+                   : !strcmp(name, "pharos#test")              ? parts->test
                                                                : NULL;
     if (!part) return true;
     json_t *alias = json_incref(json_member(node, "alias"));

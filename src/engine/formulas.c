@@ -42,15 +42,13 @@ static const Formula *read_column(FormulaReader *r, uint32_t column, bool is_rea
 /* Any real function of small columns, which the engine works out for each block. */
 static const Formula *ask_engine(FormulaReader *r, const Term *term) {
     const Collection *c = r->call->collection;
-    Predicate asking = {.kind = PREDICATE_EXPRESSION};
+    Expression *expression;
     r->is_of_one_column = false;
     if (r->takes_only_columns || !reads_small_columns(c, term) ||
-        evaluator_create(r->call, term, EVALUATE_REAL, &asking.expression, &(Error){{0}}) ||
-        !asking.expression || !evaluates_cheaply(c, &asking))
+        cheap_reals(r->call, term, &expression, &(Error){{0}}))
         return NULL;
-    return keep(
-        r, (Formula){FORMULA_INPUT, true,
-                     .input = add_input(r, (InputSource){NULL, asking.expression, NO_COLUMN})});
+    return keep(r, (Formula){FORMULA_INPUT, true,
+                             .input = add_input(r, (InputSource){NULL, expression, NO_COLUMN})});
 }
 
 static const Formula *choose(FormulaReader *r, const Term *condition, const Formula *then,

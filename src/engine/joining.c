@@ -2,8 +2,6 @@
 
 #include <strings.h>
 
-#include "engine/keys.h"
-#include "engine/pushdown.h"
 #include "engine/scan_joins.h"
 #include "engine/tree.h"
 
@@ -50,12 +48,6 @@ Status joining_read_keys(Joining *j, json_t *where) {
                    (joining_is_inner(j) || !json_array_size(j->residue))
                ? ST_OK
                : ST_UNSUPPORTED;
-}
-
-Status joining_compute_key(const Joining *j, Call *call, const Term *key, Expression **out) {
-    TRY(evaluator_create(call, key, EVALUATE_REAL, out, j->rewrite->early.err));
-    Predicate asking = {PREDICATE_EXPRESSION, .expression = *out};
-    return *out && evaluates_cheaply(call->collection, &asking) ? ST_OK : ST_UNSUPPORTED;
 }
 
 /* NULL when out of memory. */

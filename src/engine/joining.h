@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     Rewrite *rewrite;
-    json_t *select, *node; /* the JOIN, and the SELECT that has it */
+    json_t *select, *node; /* the SELECT, and its JOIN */
     Side sides[2];         /* left and right */
     json_t *operands[2];   /* of each side, for each key */
     json_t *residue;       /* the rest of the condition */
@@ -33,8 +33,6 @@ bool joining_is_worthwhile(const Collection *c);
 bool joining_is_inner(const Joining *j);
 /* Once the sides are read. `where` may be NULL, or else holds for every row of the join. */
 Status joining_read_keys(Joining *j, json_t *where);
-/* An expression that gives a key as reals. ST_UNSUPPORTED unless it costs little. */
-Status joining_compute_key(const Joining *j, Call *call, const Term *key, Expression **out);
 /* Adds the columns that the rest of the SELECT uses; false if it could tell the call from the join.
  */
 bool joining_read_uses(Joining *j);

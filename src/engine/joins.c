@@ -126,9 +126,7 @@ static void prune_side(Joins *joins, json_t *join, const char *place, json_t *ot
 /* Keys are read with the outermost CTEs in scope, so no others may be. */
 static bool visit(json_t *node, void *context) {
     Joins *joins = context;
-    if (json_has(node, "type", "RECURSIVE_CTE_NODE") ||
-        (node != joins->root && json_count(json_member(node, "cte_map"), "map")))
-        return false;
+    if (is_recursive(node) || (node != joins->root && json_array_size(ctes_of(node)))) return false;
     if (!json_has(node, "type", "JOIN") || !json_has(node, "ref_type", "REGULAR")) return true;
     const char *kind = json_text(node, "join_type");
     if (words_have("INNER SEMI RIGHT", kind))

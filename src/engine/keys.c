@@ -174,6 +174,12 @@ bool evaluates_cheaply(const Collection *c, const Predicate *predicate) {
     return !has_many_small_members(c);
 }
 
+Status cheap_reals(Call *call, const Term *term, Expression **out, Error *err) {
+    TRY(evaluator_create(call, term, EVALUATE_REAL, out, err));
+    Predicate asking = {PREDICATE_EXPRESSION, .expression = *out};
+    return *out && evaluates_cheaply(call->collection, &asking) ? ST_OK : ST_UNSUPPORTED;
+}
+
 /* A ragged axis folds run by run. Where a key may change with each row, the engine is ten times as
  * fast. */
 static bool has_scattered_keys(const Reduction *reduction) {

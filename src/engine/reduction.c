@@ -310,7 +310,7 @@ static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes);
 
 /* `ctes` are those in scope. One that hides another makes the probe fail, as a duplicate. */
 static Status rewrite_query(Rewrite *rewrite, json_t *node, json_t *ctes) {
-    json_t *own = json_member(json_member(node, "cte_map"), "map"), *child;
+    json_t *own = ctes_of(node), *child;
     for (size_t i = 0; i < json_array_size(own); i++) {
         TRY(rewrite_tree(rewrite, json_array_get(own, i), ctes));
         if (json_array_append(ctes, json_array_get(own, i))) return error_nomem(rewrite->err);
@@ -324,7 +324,7 @@ static Status rewrite_query(Rewrite *rewrite, json_t *node, json_t *ctes) {
 }
 
 static Status rewrite_tree(Rewrite *rewrite, json_t *node, json_t *ctes) {
-    if (json_has(node, "type", "RECURSIVE_CTE_NODE")) return ST_OK;
+    if (is_recursive(node)) return ST_OK;
     if (json_member(node, "cte_map")) {
         json_t *inner = json_shallow(ctes);
         Status st = inner ? rewrite_query(rewrite, node, inner) : error_nomem(rewrite->err);

@@ -141,7 +141,7 @@ json_t *select_probes(const Select *select) {
 static bool may_aggregate(json_t *node, void *found) {
     *(bool *)found |= is_reducible_aggregate(json_text(node, "function_name")) ||
                       json_has(node, "type", "DISTINCT_MODIFIER");
-    return !json_has(node, "class", "SUBQUERY");
+    return !is_subquery(node);
 }
 
 bool select_may_reduce(json_t *node) {

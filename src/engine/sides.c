@@ -25,7 +25,6 @@ static bool name_outputs(Side *side, duckdb_prepared_statement statement, Arena 
 }
 
 static Status make_room(Early *early, Side *side, size_t columns) {
-    side->column_count = 0;
     side->columns = ARENA_NEW(&early->session->statement_arena, uint32_t, columns);
     side->targets = ARENA_NEW(&early->session->statement_arena, uint32_t, columns);
     return side->columns && side->targets ? ST_OK : error_nomem(early->err);
@@ -111,7 +110,8 @@ bool side_owns(const Side *side, json_t *expression) {
     return names.own && !names.foreign;
 }
 
-size_t side_position(const Side *side, uint32_t column) {
+/* Among its columns; their count if it is none of them. */
+static size_t side_position(const Side *side, uint32_t column) {
     size_t position = 0;
     while (position < side->column_count && side->columns[position] != column) position++;
     return position;
@@ -136,10 +136,7 @@ static bool add_columns(Side *side, const Term *term) {
 }
 
 bool side_add_columns(Side *side, const Term *term) {
-    Buffer sql = {0};
-    bool is_written = term_write(term, &sql);
-    buffer_free(&sql);
-    return is_written && add_columns(side, term);
+    return term_is_writable(term) && add_columns(side, term);
 }
 
 /* Out of memory, a part is NULL. */

@@ -36,8 +36,6 @@ const Output *side_output(const Side *side, const json_t *reference);
 /* Whether the expression names some of its outputs, and nothing else. */
 bool side_owns(const Side *side, json_t *expression);
 
-/* Among its columns; their count if it is none of them. */
-size_t side_position(const Side *side, uint32_t column);
 /* False if it is one of them already. */
 bool side_add_key(Side *side, uint32_t column);
 /* Adds the columns that a term reads; false if the scan cannot give it. */

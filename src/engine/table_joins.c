@@ -38,7 +38,7 @@ static Status read_key(TableJoining *t, const Term *operand, size_t k) {
         return ST_UNSUPPORTED;
     *key = (TableKey){&operand->column, .column_count = 1};
     if (operand->kind != TERM_COLUMN) {
-        TRY(joining_compute_key(t->joining, call, operand, &key->expression));
+        TRY(cheap_reals(call, operand, &key->expression, t->joining->rewrite->early.err));
         key->columns = key->expression->columns;
         key->column_count = key->expression->column_count;
     }

@@ -80,6 +80,7 @@ bool term_is_call(const Term *term, const char *names, size_t count);
 bool term_mark_columns(const Term *term, bool *flags);
 /* Appends it as SQL in which column n is "pharos#n"; false if it cannot be written. */
 bool term_write(const Term *term, Buffer *sql);
+bool term_is_writable(const Term *term);
 /* Appends a type of a plan as SQL; false if it is none of the plain ones. */
 bool type_write(const json_t *type, Buffer *sql);
 

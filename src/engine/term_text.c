@@ -172,3 +172,10 @@ bool term_write(const Term *term, Buffer *sql) {
     }
     return false;
 }
+
+bool term_is_writable(const Term *term) {
+    Buffer sql = {0};
+    bool is_written = term_write(term, &sql);
+    buffer_free(&sql);
+    return is_written;
+}

@@ -73,6 +73,18 @@ static inline bool is_join(const json_t *node) {
     return json_has(node, "type", "JOIN");
 }
 
+static inline bool is_subquery(const json_t *node) {
+    return json_has(node, "class", "SUBQUERY");
+}
+
+static inline bool is_recursive(const json_t *node) {
+    return json_has(node, "type", "RECURSIVE_CTE_NODE");
+}
+
+static inline json_t *ctes_of(const json_t *node) {
+    return json_member(json_member(node, "cte_map"), "map");
+}
+
 static inline bool is_window(const json_t *node) {
     return json_has(node, "class", "WINDOW");
 }

@@ -13,10 +13,6 @@ typedef struct {
     bool is_refused;
 } Windows;
 
-static bool is_subquery(const json_t *node) {
-    return json_has(node, "class", "SUBQUERY");
-}
-
 static bool covers_partition(const json_t *window) {
     return json_has(window, "type", "WINDOW_AGGREGATE") &&
            is_reducible_aggregate(json_text(window, "function_name")) &&

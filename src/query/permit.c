@@ -43,7 +43,7 @@ static bool prints_as_written(const json_t *node) {
     const char *name = node_function(node);
     if (json_is_true(json_object_get(node, "is_operator")))
         return consists_of(name, is_operator_sign) && !strstr(name, "--") && !strstr(name, "/*");
-    return !json_has(node, "class", "WINDOW") ||
+    return !is_window(node) ||
            (consists_of(name, isalnum) && consists_of(json_text(node, "schema"), isalnum));
 }
 

@@ -287,14 +287,14 @@ static Status check_aliases(Translation *t, const json_t *select) {
 }
 
 static Status resolve_members(Translation *t, json_t *node, const Scope *outer) {
-    json_t *ctes = json_object_get(json_object_get(node, "cte_map"), "map"), *child;
+    json_t *ctes = ctes_of(node), *child;
     Scope scope = {.entries = ctes, .outer = outer};
     for (; scope.count < json_array_size(ctes); scope.count++)
         TRY(resolve(t, json_array_get(ctes, scope.count), &scope));
     if (ctes) outer = &scope;
     const char *key;
     json_object_foreach(node, key, child) {
-        bool recurs = !strcmp(key, "right") && json_has(node, "type", "RECURSIVE_CTE_NODE");
+        bool recurs = !strcmp(key, "right") && is_recursive(node);
         scope.name = recurs ? json_text(node, "cte_name") : NULL;
         if (strcmp(key, "cte_map") != 0) TRY(resolve(t, child, recurs ? &scope : outer));
     }

@@ -172,7 +172,7 @@ static bool find_hoarder(json_t *node, void *is_found) {
                           words_have("approx_quantile approx_top_k entropy histogram* mad median "
                                      "mode quantile* reservoir_quantile",
                                      node_function(node)));
-    return !json_has(node, "class", "SUBQUERY");
+    return !is_subquery(node);
 }
 
 /* The engine never frees what such aggregates hold for groups that nobody reads, as after a LIMIT
@@ -205,14 +205,14 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     if (json_count(node, "aggregates") > 1) /* a PIVOT's columns are then named after them */
         TRY(name_columns(walk, json_member(node, "aggregates"), NULL));
     prepare_operand(node, walk->edits);
-    bool is_subquery = !strcmp(class, "SUBQUERY");
+    bool nests = is_subquery(node);
     walk->depth += is_select;
-    walk->subqueries += is_subquery;
+    walk->subqueries += nests;
     if (walk->subqueries > MAX_SUBQUERIES) /* binding them takes exponential time */
         return error_set(walk->err, ST_LIMIT, "subqueries in expressions are nested too deeply");
     if (strcmp(class, "CONSTANT") != 0) TRY(rewrite_children(walk, node, &own));
     walk->depth -= is_select;
-    walk->subqueries -= is_subquery;
+    walk->subqueries -= nests;
 
     bool is_call = *node_function(node), is_cast = !strcmp(class, "CAST");
     if (is_cast ? rewrite_cast(node, walk->edits) : words_have(REPEATING, node_function(node)))

@@ -117,7 +117,7 @@ static bool expands(json_t *node) {
     const char *key;
     size_t index;
     json_t *child;
-    if (json_has(node, "class", "SUBQUERY")) return false;
+    if (is_subquery(node)) return false;
     if (json_has(node, "class", "STAR")) return true;
     json_object_foreach(node, key, child) if (expands(child)) return true;
     json_array_foreach(node, index, child) if (expands(child)) return true;
