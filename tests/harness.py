@@ -193,3 +193,14 @@ class Server:
         response = self.post(body, auth)
         assert response.status_code == 400, f"{body}\n{response.status_code}"
         return response.json()
+
+
+def assert_same_rows(servers, sql):
+    """Both servers give the same columns and rows, in any order, and some."""
+    found, expected = (server.query(sql) for server in servers)
+    assert found.schema == expected.schema and len(found)
+    order = [(str(n), "ascending") for n in range(found.num_columns)]
+    found, expected = (
+        t.rename_columns([n for n, _ in order]).sort_by(order) for t in (found, expected)
+    )
+    assert found == expected

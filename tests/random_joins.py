@@ -28,6 +28,14 @@ AGGREGATES = (
     "max(u) FILTER ({p}) {w}; quantile_disc(u, 0.3) {w}; epoch(max(time) {w}) % 7"
 )
 PARTITIONS = [*CUBE, "month(time)", "floor(lat / 10)", "date_trunc('month', time)", "lat > 0"]
+SLIDING = (
+    "lag(u); lead(u, 2); lag(u * lat, 3); lag(lon, 0); lead(u, 999); row_number(); count(*); "
+    "count(u); sum(u); avg(u); min(u); max(u - lat); sum((u > 9)::INT); max(u) FILTER ({p})"
+)
+BOUNDS = (
+    "UNBOUNDED PRECEDING; 40 PRECEDING; 3 PRECEDING; 1 PRECEDING; CURRENT ROW; 1 FOLLOWING; "
+    "5 FOLLOWING; UNBOUNDED FOLLOWING"
+)
 
 
 def write_grids(root):
@@ -126,6 +134,26 @@ class JoinWriter:
         key = self.pick(["time", "lat"])
         return f"SELECT {key}, count(m), sum(m), sum(k * u) FROM ({rows}){where} GROUP BY 1", 4
 
+    def sliding(self, over):
+        bounds = BOUNDS.split("; ")
+        start = self.random.randrange(len(bounds) - 1)
+        frame = self.maybe(f"ROWS BETWEEN {bounds[start]} AND {self.pick(bounds[start or 1 :])}")
+        function = self.pick(SLIDING.split("; ")).format(p=self.test())
+        return f"({function} OVER ({over} {self.maybe('DESC')} {frame}))::DOUBLE"
+
+    def ordered_windows(self):
+        *keys, order = self.random.sample(CUBE, 3)
+        over = f"PARTITION BY {', '.join(keys)} ORDER BY {order}"
+        runs = "(SELECT time, lat, lon, m AS u FROM '{}')"
+        sources = [*SOURCES[1:], runs.format("runs/*.nc"), runs.format("backwards.nc")]
+        rows = f"""SELECT {self.pick(["*", "time, lat, lon, u"])},
+            {self.sliding(over)} AS m, {self.sliding(over)} AS k
+            FROM {self.side(self.pick(sources), CUBE, "u")}{self.where(self.maybe(self.test()))}
+            {self.maybe(f"QUALIFY u >= {self.sliding(over)}", "QUALIFY m > 3")}"""
+        where = self.where(self.maybe(self.test()), self.maybe("m > 7"))
+        totals = "count(m), sum(round(m * 64)), sum(round(k * 64) * u)"
+        return f"SELECT {self.pick(CUBE)}, {totals} FROM ({rows}){where} GROUP BY 1", 4
+
     def bounded(self):
         """The first rows, perhaps among those that a subquery picks."""
         name = self.pick([*CUBE, "u"])
@@ -140,7 +168,7 @@ class JoinWriter:
         where = self.where(test, self.maybe(self.test()))
         return f"SELECT time, lat, lon, u FROM {source}{where} ORDER BY {order} {limit}", 4
 
-    def query(self):
+    def query(self, kind=None):
         self.ctes = []
-        sql, width = self.pick([self.join, self.join, self.join, self.windows, self.bounded])()
+        sql, width = (kind or self.pick([*[self.join] * 3, self.windows, self.bounded]))()
         return Query(f"{'WITH ' * bool(self.ctes)}{', '.join(self.ctes)} {sql}", (EXACT,) * width)

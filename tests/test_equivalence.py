@@ -138,6 +138,14 @@ def test_joins_of_large_grids_give_the_plain_answer(servers):
     assert sum("join" in plan for plan in plans) >= QUERIES / 5
 
 
+def test_ordered_windows_over_large_grids_give_the_plain_answer(servers):
+    writer = JoinWriter(random.Random(SEED))
+    queries = [writer.query(writer.ordered_windows) for _ in range(QUERIES)]
+    compare_modes(servers, queries)
+    plans = [dict(servers["everything"].rows(f"EXPLAIN {query.sql}")) for query in queries]
+    assert sum("window" in plan for plan in plans) >= QUERIES / 3
+
+
 def shortcuts_taken(server, sql):
     plan = str(server.query(f"EXPLAIN ANALYZE {sql}").to_pylist())
     assert "files_read=" in plan or "EMPTY_RESULT" in plan, plan

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from harness import Server
+from harness import Server, assert_same_rows
 from test_aligned_joins import LAT, LON, write
 
 DAYS = range(0, 65, 5)
@@ -160,13 +160,7 @@ def servers(root):
     ],
 )
 def test_the_scan_joins_as_the_engine_does(servers, sql, joins):
-    found, expected = (server.query(sql) for server in servers)
-    assert found.schema == expected.schema and len(found)
-    order = [(str(n), "ascending") for n in range(found.num_columns)]
-    found, expected = (
-        t.rename_columns([n for n, _ in order]).sort_by(order) for t in (found, expected)
-    )
-    assert found == expected
+    assert_same_rows(servers, sql)
     assert sum("with a table" in plan for _, plan in servers[0].rows(f"EXPLAIN {sql}")) == joins
 
 

@@ -216,3 +216,12 @@ Status values_cast(Values *values, Type to, Arena *arena, Error *err) {
     values->type = to;
     return ST_OK;
 }
+
+Status values_own(Values *values, Arena *arena, Error *err) {
+    Text *cells = arena_copy(arena, values->data, values->count * type_size(values->type));
+    for (size_t i = 0; cells && type_is_text(values->type) && i < values->count; i++) {
+        Text borrowed = values->valid && !values->valid[i] ? text_borrow("", 0) : cells[i];
+        if (!text_copy(arena, text_data(&borrowed), borrowed.size, &cells[i])) cells = NULL;
+    }
+    return (values->data = cells) ? ST_OK : error_nomem(err);
+}

@@ -154,3 +154,5 @@ double float_as_written(float value);
 Type type_merge(Type a, Type b);
 /* Converts in place to a type that type_merge gave for this one. New cells die with arena. */
 Status values_cast(Values *values, Type to, Arena *arena, Error *err);
+/* Copies the cells and their long text into the arena. The validity stays where it is. */
+Status values_own(Values *values, Arena *arena, Error *err);

@@ -64,7 +64,7 @@ Status aligned_join_replace(Joining *j) {
     take_columns(join, OTHER_SIDE, &j->sides[!main]);
     Call *call;
     Collection *collection;
-    TRY(joining_create_call(j, &call));
+    TRY(joining_create_call(j, CALL_ALIGNED, &call));
     TRY(aligned_open(join, &call->counters, j->rewrite->arena, &collection, early->err));
     TRY(call_adopt(call, collection, early->err));
     return joining_replace(j, call, NO_COLUMN);

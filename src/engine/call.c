@@ -115,12 +115,12 @@ Status call_adopt(Call *call, Collection *collection, Error *err) {
     return ST_OK;
 }
 
-Call *call_create(Session *session, const char *arguments, bool is_join) {
+Call *call_create(Session *session, const char *arguments, CallKind kind) {
     Call *call = ARENA_NEW(&session->statement_arena, Call, 1);
     if (!call) return NULL;
     call->session = session;
     call->arguments = arguments;
-    call->is_join = is_join;
+    call->kind = kind;
     pthread_mutex_lock(&session->lock);
     Call **tail = &session->calls;
     while (*tail) tail = &(*tail)->next;
@@ -160,8 +160,8 @@ Status call_bind(Session *session, duckdb_bind_info info, Call **out, Error *err
     TRY(value_strings(bind_argument(info, 0), arena, &arguments, &count, err));
     if (count != 1) return error_set(err, ST_INVALID, "expected one string");
     if ((*out = call_find(session, arguments[0]))) return ST_OK;
-    return (*out = call_create(session, arguments[0], false)) ? open_call(*out, err)
-                                                              : error_nomem(err);
+    return (*out = call_create(session, arguments[0], CALL_FILES)) ? open_call(*out, err)
+                                                                   : error_nomem(err);
 }
 
 bool call_shows(const Call *call, const Offer *offer) {
@@ -215,7 +215,7 @@ ScanTotals session_totals(Session *session) {
         totals.rows += counters->rows;
         done += counters->work_done;
         work += counters->work;
-        if (call->is_join) continue;
+        if (call->kind != CALL_FILES) continue;
         uint64_t read = counters->chunks_read, chunks = counters->chunks;
         totals.files += counters->files;
         totals.files_read += counters->files_read;
@@ -230,7 +230,7 @@ ScanTotals session_totals(Session *session) {
 void session_files(Session *session, size_t limit, Buffer *out) {
     for (const Call *call = session->calls; call; call = call->next)
         for (size_t i = 0;
-             call->collection && !call->is_join && i < call->collection->count && limit;
+             call->collection && call->kind == CALL_FILES && i < call->collection->count && limit;
              i++, limit--)
             buffer_printf(out, "%s\n", call->collection->paths[i]);
     if (out->size) out->size = drop_url_queries((char *)buffer_text(out));

@@ -27,6 +27,9 @@ typedef struct {
     bool is_filtered_in_full; /* its scans give no row that fails the plan's filters */
 } CallPlan;
 
+/* All but the first are made of other calls, which count their files and chunks. */
+typedef enum { CALL_FILES, CALL_ALIGNED, CALL_TABLE_JOIN, CALL_WINDOWS } CallKind;
+
 /* Bound once, however often the engine asks, and kept until the statement ends. */
 typedef struct Call {
     struct Call *next;
@@ -37,7 +40,7 @@ typedef struct Call {
     Offer *offers;
     size_t offer_count;
     CallPlan plan;
-    bool is_join; /* of other calls, which count its files and chunks */
+    CallKind kind;
 } Call;
 
 /* Sets what all readers take: paths, partitions, filename and kept_listing. */
@@ -46,7 +49,7 @@ Status read_path_arguments(Session *session, const json_t *arguments, Collection
 /* NULL if the statement has bound no such call. */
 Call *call_find(const Session *session, const char *arguments);
 /* Adds a call that has no collection yet; NULL when out of memory. */
-Call *call_create(Session *session, const char *arguments, bool is_join);
+Call *call_create(Session *session, const char *arguments, CallKind kind);
 /* Takes the collection, also on failure. */
 Status call_adopt(Call *call, Collection *collection, Error *err);
 /* Whether the engine sees one of its offers. */

@@ -41,9 +41,14 @@ static void describe_call(const Call *call, bool analyzes, const char *no_plan, 
     if (analyzes) write_figures(call, text);
 }
 
-static void describe_join(const Call *call, bool analyzes, Buffer *text) {
-    buffer_puts(text, call->collection->joined ? "join with a table" : "aligned join");
-    if (!call->collection->joined) write_figure(text, "", "pairs", call->counters.files);
+static void describe_derived(const Call *call, bool analyzes, Buffer *text) {
+    if (call->kind == CALL_TABLE_JOIN) {
+        buffer_puts(text, "join with a table");
+    } else {
+        bool is_join = call->kind == CALL_ALIGNED;
+        buffer_puts(text, is_join ? "aligned join" : "ordered windows");
+        write_figure(text, "", is_join ? "pairs" : "series", call->counters.files);
+    }
     buffer_printf(text, "\nreduced=%s", call->plan.is_reduced ? "true" : "false");
     if (analyzes) write_figure(text, "", "rows", call->counters.rows);
 }
@@ -95,11 +100,12 @@ static Status write_rows(Session *session, duckdb_result *plans, bool analyzes, 
     }
     for (const Call *call = session->calls; call; call = call->next) {
         if (!call->collection) continue;
-        if (call->is_join)
-            describe_join(call, analyzes, &text);
-        else
+        bool is_scan = call->kind == CALL_FILES;
+        if (is_scan)
             describe_call(call, analyzes, no_plan, &text);
-        add_row(sql, call->is_join ? "join" : "scan", &text);
+        else
+            describe_derived(call, analyzes, &text);
+        add_row(sql, is_scan ? "scan" : call->kind == CALL_WINDOWS ? "window" : "join", &text);
     }
     for (ForeignCall *call = session->foreign_calls; call; call = call->next) {
         describe_foreign(call, analyzes, &text);

@@ -145,10 +145,10 @@ static bool offer_columns(Call *call, Arena *arena) {
     return true;
 }
 
-Status joining_create_call(Joining *j, Call **out) {
+Status joining_create_call(Joining *j, CallKind kind, Call **out) {
     Rewrite *rewrite = j->rewrite;
     j->name = arena_printf(rewrite->arena, JOINED_PREFIX "%zu", rewrite->tries++);
-    *out = j->name ? call_create(rewrite->early.session, j->name, true) : NULL;
+    *out = j->name ? call_create(rewrite->early.session, j->name, kind) : NULL;
     return *out ? ST_OK : error_nomem(rewrite->early.err);
 }
 

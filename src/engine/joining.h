@@ -36,13 +36,14 @@ Status joining_read_keys(Joining *j, json_t *where);
 /* Adds the columns that the rest of the SELECT uses; false if it could tell the call from the join.
  */
 bool joining_read_uses(Joining *j);
-Status joining_create_call(Joining *j, Call **out);
+Status joining_create_call(Joining *j, CallKind kind, Call **out);
 /* Once the sides have their targets. Rows are left out where the column `required` is NULL, unless
  * that is NO_COLUMN. */
 Status joining_replace(Joining *j, Call *call, uint32_t required);
 
 /* Each gives ST_UNSUPPORTED or ST_INVALID if it leaves the join to the engine. For the first, both
- * sides have a call; for the second, side `main`; the third needs only j->select. */
+ * sides have a call; for the second, side `main`; the others need only j->select. */
 Status aligned_join_replace(Joining *j);
 Status table_join_replace(Joining *j, size_t main);
 Status window_join_replace(Joining *j);
+Status ordered_windows_replace(Joining *j);

@@ -117,13 +117,6 @@ Status pushdown_filters(Call *call, Terms filters, Predicate *out, bool *is_exac
     return ST_OK;
 }
 
-/* A scan that gives rows evaluates one only where that pays. */
-static bool has_expression(const Predicate *predicate) {
-    for (size_t i = 0; i < predicate->child_count; i++)
-        if (has_expression(&predicate->children[i])) return true;
-    return predicate->kind == PREDICATE_EXPRESSION;
-}
-
 /* For a call that is scanned once, and whose scan leaves the engine no row to filter out. */
 static Status pushdown_top(Call *call, const PlannedScan *scans, Error *err) {
     enum { MOST_ROWS = 1 << 20 };
@@ -166,7 +159,8 @@ static Status pushdown_call(Call *call, const PlannedScan *scans, Error *err) {
     }
     *any = (Predicate){PREDICATE_OR, children, .child_count = count};
     if (count == 1) *any = *children;
-    call->plan.is_filtered_in_full = count == 1 && is_exact && !has_expression(any);
+    /* A scan that gives rows evaluates an expression only where that pays. */
+    call->plan.is_filtered_in_full = count == 1 && is_exact && !predicate_has_expression(any);
     if (call->plan.predicate) {
         any[1] = *call->plan.predicate;
         any[2] = (Predicate){PREDICATE_AND, any, .child_count = 2};

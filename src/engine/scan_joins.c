@@ -64,9 +64,11 @@ static bool visit_select(json_t *node, void *rewrite) {
     /* A sample is taken before WHERE. */
     replace_joins(rewrite, node, json_member(node, "from_table"),
                   json_member(node, "sample") ? NULL : json_member(node, "where_clause"));
-    Joining j = {rewrite, .select = node};
-    if (!j.rewrite->status) is_settled(rewrite, window_join_replace(&j));
-    wanted_free(&j.used);
+    Joining whole = {rewrite, .select = node}, ordered = whole;
+    if (!whole.rewrite->status && !is_settled(rewrite, window_join_replace(&whole)))
+        is_settled(rewrite, ordered_windows_replace(&ordered));
+    wanted_free(&whole.used);
+    wanted_free(&ordered.used);
     return false;
 }
 

@@ -68,15 +68,21 @@ Status side_to_table(Early *early, Side *side) {
     return make_room(early, side, count);
 }
 
-Status side_read_terms(Early *early, const Side *side, json_t *operands, Terms *out) {
-    *out = (Terms){0};
-    if (!json_array_size(operands)) return ST_OK;
+Status side_plan(Early *early, const Side *side, json_t *operands, json_t *where, Plan *out) {
     json_t *probe = json_pack("{s:o}", "node", select_node(json_incref(operands), side->source));
-    if (!session_keep_json(early->session, probe)) return error_nomem(early->err);
-    Plan plan;
-    TRY(plan_of_tree(early->session, probe, &plan, early->err));
+    if (!session_keep_json(early->session, probe) ||
+        (where && json_object_set(json_member(probe, "node"), "where_clause", where)))
+        return error_nomem(early->err);
+    TRY(plan_of_tree(early->session, probe, out, early->err));
+    return out->is_simple && out->outputs.count == json_array_size(operands) ? ST_OK
+                                                                             : ST_UNSUPPORTED;
+}
+
+Status side_read_terms(Early *early, const Side *side, json_t *operands, Terms *out) {
+    Plan plan = {0};
+    Status st = json_array_size(operands) ? side_plan(early, side, operands, NULL, &plan) : ST_OK;
     *out = plan.outputs;
-    return plan.is_simple && out->count == json_array_size(operands) ? ST_OK : ST_UNSUPPORTED;
+    return st;
 }
 
 const Output *side_output_named(const Side *side, const char *name) {

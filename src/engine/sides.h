@@ -27,7 +27,10 @@ bool reads_arrays(const json_t *node);
 Status side_read(Early *early, json_t *source, Side *out);
 /* Makes each output a column of its own, for a side that is to run first. */
 Status side_to_table(Early *early, Side *side);
-/* The operands, which it shares, as terms of the call's columns. */
+/* A simple plan that selects the operands from it. It shares those and `where`, which may be NULL.
+ */
+Status side_plan(Early *early, const Side *side, json_t *operands, json_t *where, Plan *out);
+/* The outputs of such a plan: the operands as terms of the call's columns. */
 Status side_read_terms(Early *early, const Side *side, json_t *operands, Terms *out);
 
 /* Each gives NULL if the side has none. */

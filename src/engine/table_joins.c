@@ -128,7 +128,7 @@ Status table_join_replace(Joining *j, size_t main) {
     if (!session_defer(early->session, close_table, table)) return error_nomem(early->err);
     TRY(st);
     Call *joined;
-    TRY(joining_create_call(j, &joined));
+    TRY(joining_create_call(j, CALL_TABLE_JOIN, &joined));
     joined->collection = join_table_collection(table);
     choose_targets(&t, is_inner);
     return joining_replace(j, joined,

@@ -4,6 +4,7 @@
 #include "engine/partials.h"
 #include "engine/scan_joins.h"
 #include "engine/tree.h"
+#include "engine/windows.h"
 
 typedef struct {
     Rewrite *rewrite;
@@ -63,27 +64,13 @@ static bool replace_window(json_t *node, void *context) {
                      "function_name", json_text(node, "function_name"), "children",
                      json_member(node, "children"), "filter", json_member(node, "filter_expr"),
                      "distinct", json_is_true(json_member(node, "distinct"))));
-    w->is_refused |= json_object_set(reference, "alias", json_member(node, "alias")) != 0;
-    w->is_refused |= !tree_replace(node, reference);
+    w->is_refused |= !window_replace(node, reference);
     return false;
-}
-
-/* Only a reduction is sure to meet the same rows twice, and that of a subquery would pass for it.
- */
-static bool may_join_windows(const json_t *select) {
-    const json_t *source = json_member(select, "from_table");
-    return (tree_has(json_member(select, "select_list"), is_window) ||
-            json_member(select, "qualify")) &&
-           tree_has(source, reads_arrays) && !json_member(source, "sample") &&
-           !json_member(select, "sample") &&
-           !tree_has(json_member(select, "where_clause"), is_subquery) &&
-           json_has(select, "aggregate_handling", "STANDARD_HANDLING") &&
-           !json_count(select, "group_sets") && !json_member(select, "having");
 }
 
 static bool join_groups(const Windows *w, json_t *select) {
     json_t *source = json_member(select, "from_table"),
-           *where = json_member(select, "where_clause"), *qualify = json_member(select, "qualify");
+           *where = json_member(select, "where_clause");
     json_t *groups = json_pack("{s:s,s:O,s:o,s:o?,s:s}", "type", "SELECT_NODE", "select_list",
                                w->items, "from_table", json_deep_copy(source), "where_clause",
                                json_deep_copy(where), "aggregate_handling", "FORCE_AGGREGATES");
@@ -93,34 +80,27 @@ static bool join_groups(const Windows *w, json_t *select) {
                              "REGULAR", "join_type", "LEFT", "left", source, "right", "type",
                              "SUBQUERY", "subquery", "node", groups, "condition",
                              conjunction("CONJUNCTION_AND", json_incref(w->equalities)));
-    if (json_object_set_new(select, "from_table", join) || !is_whole) return false;
-    if (!qualify) return true;
-    return !json_object_set_new(
-               select, "where_clause",
-               where ? conjunction("CONJUNCTION_AND", json_pack("[OO]", where, qualify))
-                     : json_incref(qualify)) &&
-           !json_object_del(select, "qualify");
+    return !json_object_set_new(select, "from_table", join) && is_whole;
 }
 
 Status window_join_replace(Joining *j) {
     json_t *original = j->select;
     Rewrite *rewrite = j->rewrite;
     Session *session = rewrite->early.session;
-    if (!may_join_windows(original)) return ST_UNSUPPORTED;
+    if (!windows_may_leave_engine(original)) return ST_UNSUPPORTED;
     json_t *select;
     Windows w = {rewrite, .is_refused = false};
     if (!session_keep_json(session, select = json_deep_copy(original)) ||
         !session_keep_json(session, w.items = json_array()) ||
         !session_keep_json(session, w.equalities = json_array()))
         return error_nomem(rewrite->early.err);
-    tree_walk(json_member(select, "select_list"), replace_window, &w);
-    tree_walk(json_member(select, "qualify"), replace_window, &w);
-    tree_walk(json_member(select, "modifiers"), replace_window, &w);
+    windows_walk(select, replace_window, &w);
     if (w.is_refused || !w.partition) return ST_UNSUPPORTED;
     if (!join_groups(&w, select)) return error_nomem(rewrite->early.err);
     *j = (Joining){rewrite, select, json_member(select, "from_table"), .is_of_windows = true};
     TRY(side_read(&rewrite->early, json_member(j->node, "left"), &j->sides[0]));
     if (!j->sides[0].call) return ST_UNSUPPORTED;
+    if (!windows_finish(select, &j->sides[0])) return error_nomem(rewrite->early.err);
     TRY(side_read(&rewrite->early, json_member(j->node, "right"), &j->sides[1]));
     TRY(joining_read_keys(j, NULL));
     TRY(table_join_replace(j, 0));

@@ -2,6 +2,8 @@
  * columns of both sides. A read of one is a block of that side's own member. */
 #include "scan/aligned.h"
 
+#include "scan/derived.h"
+
 typedef struct {
     Container container;
     const Join *join;
@@ -44,33 +46,25 @@ static void match_axes(const Aligned *aligned, const Pair *pair, size_t side, Bo
     }
 }
 
-/* The main grid's axes that a column lies along. A constant, and a column that varies along all
- * others, also take those of length 1: a reduction tells small columns from large by their rank. */
+/* The main grid's axes that a column lies along. */
 static Axes axes_of(const Aligned *aligned, const Pair *pair, const Dataset *dataset,
                     Origin origin) {
     const Both *both = dataset->storage;
     const Collection *c = aligned->join->sides[origin.side].collection;
     size_t member = pair->members[origin.side];
     const Field *field = collection_field(c, member, origin.column);
-    Axes axes = 0, units = 0, all = AXIS(aligned->rank) - 1;
+    Axes axes = 0;
     for (size_t i = 0; field && i < field->rank; i++) {
         size_t axis = (size_t)c->table.layouts[member]->grid.axes[field->dimensions[i]];
         if (both->boxes[origin.side].count[axis] != 1)
             axes |= AXIS(both->main_axes[origin.side][axis]);
     }
-    for (size_t d = 0; d < aligned->rank; d++)
-        if (dataset->dimensions[d].length == 1) units |= AXIS(d);
-    return !axes || (axes | units) == all ? axes | units : axes;
+    return axes;
 }
 
 static bool add_variable(Dataset *dataset, const char *name, Type type, Axes axes, Origin origin) {
-    uint32_t *dimensions = ARENA_NEW(&dataset->arena, uint32_t, MAX_RANK);
-    Variable *variable = &dataset->variables[dataset->variable_count++];
-    *variable = (Variable){name, type, .dimensions = dimensions,
-                           .storage = arena_copy(&dataset->arena, &origin, sizeof origin)};
-    for (; dimensions && axes; axes &= axes - 1)
-        dimensions[variable->rank++] = (uint32_t)__builtin_ctz(axes);
-    return dimensions && variable->storage;
+    return derived_add_variable(dataset, name, type, axes,
+                                arena_copy(&dataset->arena, &origin, sizeof origin));
 }
 
 /* With no `decoding`, the cells are decoded. */
@@ -108,7 +102,9 @@ static Status read_decoded(Dataset *dataset, const Variable *variable, const Box
 }
 
 /* Fills in all but the chunks, and opens no file. */
-static Status describe(const Aligned *aligned, const Pair *pair, Dataset *dataset, Error *err) {
+static Status describe(const Container *container, size_t member, Dataset *dataset, Error *err) {
+    const Aligned *aligned = (const Aligned *)container;
+    const Pair *pair = &aligned->pairs[member];
     const JoinSide *sides = aligned->join->sides;
     dataset->dimensions = ARENA_NEW(&dataset->arena, Dimension, aligned->rank);
     dataset->variables = ARENA_NEW(&dataset->arena, Variable, aligned->column_count + 1);
@@ -155,27 +151,20 @@ static void release_both(Dataset *dataset) {
     for (size_t side = 0; side < SIDE_COUNT; side++) part_free(&both->own[side]);
 }
 
-static Status open_part(ScanPlan *plan, size_t member, Reader *reader, Arena *scratch, Part *out,
-                        Error *err) {
-    *out = (Part){plan, member, .lock = PTHREAD_MUTEX_INITIALIZER};
-    Status st = part_open(out, reader, scratch, err);
-    reader->source = NULL;
-    return collection_fail(plan->collection, member, st, err);
-}
-
 static Status open_pair(Container *container, size_t member, Reader *reader,
                         const OpenOptions *options, Dataset *dataset, Error *err) {
     (void)options;
     Aligned *aligned = (Aligned *)container;
     const Pair *pair = &aligned->pairs[member];
-    TRY(describe(aligned, pair, dataset, err));
+    TRY(describe(container, member, dataset, err));
     dataset->release = release_both;
     Both *both = dataset->storage;
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         ScanPlan *plan = &aligned->plans[side];
         both->parts[side] = plan->is_reread ? &aligned->shared : &both->own[side];
         if (plan->is_reread) continue;
-        TRY(open_part(plan, pair->members[side], reader, &dataset->arena, both->parts[side], err));
+        TRY(derived_open_part(plan, pair->members[side], reader, &dataset->arena, both->parts[side],
+                              err));
         plan->collection->options.counters->files_read++;
         part_count_only(both->parts[side], &both->boxes[side]);
     }
@@ -200,7 +189,7 @@ static Status share_other_side(Aligned *aligned, Arena *scratch, Error *err) {
     if (!(plan->is_reread = count > 1 && count == aligned->container.count)) return ST_OK;
     plan->collection->options.counters->files_read++;
     Reader reader = {0};
-    Status st = open_part(plan, member, &reader, scratch, &aligned->shared, err);
+    Status st = derived_open_part(plan, member, &reader, scratch, &aligned->shared, err);
     reader_free(&reader);
     return st;
 }
@@ -217,8 +206,8 @@ static Status check_chunks(Aligned *aligned, Error *err) {
     Status st = ST_OK;
     for (size_t side = 0; !st && side < SIDE_COUNT && aligned->container.count > 1; side++) {
         match_axes(aligned, largest, side, &both);
-        st = open_part(&aligned->plans[side], largest->members[side], &reader, &scratch,
-                       &both.own[side], err);
+        st = derived_open_part(&aligned->plans[side], largest->members[side], &reader, &scratch,
+                               &both.own[side], err);
         if (!st) part_count_only(&both.own[side], NULL);
         if (!st && part_excess(&both.own[side], &both.boxes[side]) > MOST_EXCESS)
             st = ST_UNSUPPORTED;
@@ -265,16 +254,10 @@ static Status summarize_pairs(Aligned *aligned, Collection *c, Error *err) {
     const JoinSide *sides = aligned->join->sides;
     for (size_t i = 0; i < c->count; i++) {
         const size_t *members = aligned->pairs[i].members;
-        c->members[i] = (Member){.container = &aligned->container, .position = i};
-        c->paths[i] = arena_printf(&c->arena, "the join of %s and %s",
-                                   sides[MAIN_SIDE].collection->paths[members[MAIN_SIDE]],
-                                   sides[OTHER_SIDE].collection->paths[members[OTHER_SIDE]]);
-        Dataset *dataset = c->paths[i] ? dataset_create() : NULL;
-        Status st =
-            dataset ? describe(aligned, &aligned->pairs[i], dataset, err) : error_nomem(err);
-        if (!st) st = summary_of(c->schemas, dataset, NULL, &c->arena, &c->summaries[i], err);
-        dataset_release(dataset);
-        TRY(st);
+        const char *path = arena_printf(&c->arena, "the join of %s and %s",
+                                        sides[MAIN_SIDE].collection->paths[members[MAIN_SIDE]],
+                                        sides[OTHER_SIDE].collection->paths[members[OTHER_SIDE]]);
+        TRY(derived_add_member(c, i, path, describe, err));
     }
     return ST_OK;
 }

@@ -3,10 +3,9 @@
  * up. The other side may lack some axes, as a mask lacks time. */
 #pragma once
 
-#include "scan/block.h"
+#include "scan/survey.h"
 
 enum { MAIN_SIDE, OTHER_SIDE, SIDE_COUNT };
-enum { NO_AXIS = MAX_RANK };
 
 typedef struct {
     Collection *collection;

@@ -148,3 +148,9 @@ void predicate_test(const Predicate *leaf, const Values *cells, uint8_t *out) {
     (has_kernels(leaf, cells->type) ? test_by_kernels : test_by_search)(leaf, cells, out);
     finish(out, cells->valid, cells->count, leaf->is_negated);
 }
+
+bool predicate_has_expression(const Predicate *predicate) {
+    for (size_t i = 0; i < predicate->child_count; i++)
+        if (predicate_has_expression(&predicate->children[i])) return true;
+    return predicate->kind == PREDICATE_EXPRESSION;
+}

@@ -38,6 +38,7 @@ typedef struct Predicate {
 size_t predicate_columns(const Predicate *predicate, const uint32_t **out);
 /* Sets flags[column] for each column that any leaf reads. */
 void predicate_mark_columns(const Predicate *predicate, bool *flags);
+bool predicate_has_expression(const Predicate *predicate);
 
 /* Appends bytes that are equal only for equal runs of cells. */
 void values_append_bytes(const Values *values, size_t first, size_t count, Buffer *out);

@@ -181,44 +181,6 @@ static void clear_scratch(Taking *t) {
     t->is_pending = false;
 }
 
-static Status mark_null_reals(Block *block, Values *values, Error *err) {
-    const uint64_t *bits = values->data;
-    if (!(values->valid = arena_alloc(block->arena, values->count, 1))) return error_nomem(err);
-    for (size_t i = 0; i < values->count; i++) values->valid[i] = bits[i] != NULL_REAL;
-    return ST_OK;
-}
-
-static Status load_input(Taking *t, const InputSource *source, Input *out) {
-    static uint8_t verdicts[] = {[KEEP_ALL] = 1, [KEEP_NONE] = 0};
-    Block *block = t->block;
-    Cells cells;
-    if (source->test) {
-        Mask mask;
-        TRY(block_apply(block, source->test, &mask, t->err));
-        cells = (Cells){mask.axes,
-                        {TYPE_U8, axes_cells(&block->box, mask.axes),
-                         mask.cells ? mask.cells : &verdicts[mask.verdict], NULL}};
-    } else if (source->expression) {
-        TRY(block_evaluate(block, source->expression, &cells, t->err));
-        TRY(mark_null_reals(block, &cells.values, t->err));
-    } else {
-        TRY(block_stored(block, source->column, &cells, &out->decoding, t->err));
-    }
-    if (cells.values.count > 1) TRY(block_spread_cells(block, &cells, t->axes, t->err));
-    out->values = cells.values;
-    return ST_OK;
-}
-
-/* Tests go first: they decode their columns, which would otherwise be read twice. */
-static Status load_inputs(Taking *t, InputSources sources, Input **out) {
-    if (!(*out = ARENA_NEW(t->block->arena, Input, sources.count))) return error_nomem(t->err);
-    for (size_t i = 0; i < sources.count; i++)
-        if (sources.items[i].test) TRY(load_input(t, &sources.items[i], *out + i));
-    for (size_t i = 0; i < sources.count; i++)
-        if (!sources.items[i].test) TRY(load_input(t, &sources.items[i], *out + i));
-    return ST_OK;
-}
-
 static Status keep_samples(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     Run block = {t->inputs, 0, t->cells, t->kept};
@@ -234,7 +196,7 @@ static Status keep_samples(Taking *t) {
 static Status load_measures(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     Block *block = t->block;
-    TRY(load_inputs(t, reduction->inputs, &t->inputs));
+    TRY(inputs_load(block, reduction->inputs, t->axes, &t->inputs, t->err));
     if (!(t->scratch = ARENA_NEW(block->arena, Statistics, reduction->measure_count)))
         return error_nomem(t->err);
     for (size_t m = 0; m < reduction->measure_count; m++) {
@@ -383,7 +345,7 @@ static Status take_lines(Taking *t) {
 static Status sort_into_bins(Taking *t, Binning *binning) {
     const Reduction *reduction = t->reducer->reduction;
     Input *inputs;
-    TRY(load_inputs(t, reduction->bin_inputs, &inputs));
+    TRY(inputs_load(t->block, reduction->bin_inputs, t->axes, &inputs, t->err));
     TRY(bins_start(reduction, (Run){inputs, 0, t->cells, t->kept}, t->block->arena, binning,
                    t->err));
     t->binning = binning;
@@ -458,16 +420,7 @@ static size_t list_columns(const Reduction *reduction, uint32_t *out) {
     if (!is_read) return SIZE_MAX;
     for (size_t k = 0; k < reduction->key_column_count; k++)
         is_read[reduction->key_columns[k]] = true;
-    for (const InputSource *source = reduction->inputs.items;
-         source < reduction->inputs.items + reduction->inputs.count; source++) {
-        if (source->test)
-            predicate_mark_columns(source->test, is_read);
-        else if (source->expression)
-            predicate_mark_columns(
-                &(Predicate){PREDICATE_EXPRESSION, .expression = source->expression}, is_read);
-        else
-            is_read[source->column] = true;
-    }
+    inputs_mark_columns(reduction->inputs, is_read);
     for (uint32_t column = 0; column < all; column++)
         if (is_read[column]) out[count++] = column;
     free(is_read);

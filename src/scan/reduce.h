@@ -5,6 +5,7 @@
  * measure's statistics. Several partial groups may have equal keys, unless they are final. */
 #pragma once
 
+#include "scan/inputs.h"
 #include "scan/rows.h"
 #include "scan/statistics.h"
 
@@ -16,18 +17,6 @@ typedef struct {
     uint32_t columns;       /* a bit for each of the reduction's key columns that it reads */
     Expression *expression; /* NULL groups by those columns themselves */
 } GroupKey;
-
-/* Where an Input of the measures' formulas comes from: the first of these that is not NULL. */
-typedef struct {
-    const Predicate *test;
-    Expression *expression; /* of reals */
-    uint32_t column;
-} InputSource;
-
-typedef struct {
-    InputSource *items;
-    size_t count;
-} InputSources;
 
 typedef struct {
     Collection *collection;

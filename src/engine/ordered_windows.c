@@ -1,0 +1,279 @@
+/* lag, lead, and moving and running aggregates along a coordinate, over scan/windowed.h. The
+ * windows stand for the right side of a join, whose left side is the SELECT's source. */
+#include "engine/formulas.h"
+#include "engine/joining.h"
+#include "engine/pushdown.h"
+#include "engine/scan_joins.h"
+#include "engine/tree.h"
+#include "engine/windows.h"
+#include "scan/windowed.h"
+
+enum { MOST_WINDOWS = 32 };
+
+typedef struct {
+    Joining *joining;
+    Side *source;
+    json_t *nodes[MOST_WINDOWS];
+    size_t count;
+    json_t *operands;        /* of each in turn: partition, order, argument and FILTER */
+    const Term *const *next; /* the same, as far as they are unread */
+    Windowing *windowing;
+    bool is_refused;
+} Ordered;
+
+static json_t *order_of(const json_t *window) {
+    return json_member(json_item(window, "orders", 0), "expression");
+}
+
+static bool collect_window(json_t *node, void *context) {
+    Ordered *o = context;
+    if (!is_window(node)) return !is_subquery(node);
+    if (o->count && node == *o->nodes) return false;
+    json_t *others[] = {order_of(node), json_item(node, "children", 0),
+                        json_member(node, "filter_expr")};
+    o->is_refused |= o->count == MOST_WINDOWS || json_count(node, "orders") > 1 ||
+                     json_count(node, "children") > 1 || json_count(node, "arg_orders") ||
+                     *json_text(node, "schema") || json_member(node, "default_expr") ||
+                     json_is_true(json_member(node, "distinct")) ||
+                     json_is_true(json_member(node, "ignore_nulls")) ||
+                     !json_has(node, "exclude_clause", "NO_OTHER") ||
+                     json_array_extend(o->operands, json_member(node, "partitions"));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        o->is_refused |= others[i] && json_array_append(o->operands, others[i]);
+    if (!o->is_refused) o->nodes[o->count++] = node;
+    return false;
+}
+
+static bool read_steps(const json_t *node, int64_t sign, int64_t *out) {
+    const json_t *value = json_member(json_member(node, "value"), "value");
+    *out = sign * MIN(MAX(json_integer_value(value), 0), UNBOUNDED);
+    return json_has(json_member(json_member(node, "value"), "type"), "id", "INTEGER") &&
+           json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+/* No two rows of a partition have the same key, so the peers of a row are the row itself. */
+static bool read_bound(const json_t *window, const char *bound, const char *steps, int64_t *out) {
+    const char *kind = json_text(window, bound);
+    bool is_ordered = order_of(window), precedes = strstr(kind, "PRECEDING");
+    *out = precedes ? -UNBOUNDED : UNBOUNDED;
+    if (words_have("UNBOUNDED_PRECEDING UNBOUNDED_FOLLOWING", kind)) return true;
+    if (!is_ordered) return !strcmp(bound, "end") && !strcmp(kind, "CURRENT_ROW_RANGE");
+    *out = 0;
+    return words_have("CURRENT_ROW_RANGE CURRENT_ROW_ROWS", kind) ||
+           (words_have("EXPR_PRECEDING_ROWS EXPR_FOLLOWING_ROWS", kind) &&
+            read_steps(json_member(window, steps), precedes ? -1 : 1, out));
+}
+
+static bool read_frame(const json_t *window, Frame *out) {
+    static const char *const aggregates[] = {[FRAME_COUNT] = "count count_star",
+                                             [FRAME_SUM] = "sum",
+                                             [FRAME_MEAN] = "avg mean",
+                                             [FRAME_MIN] = "min",
+                                             [FRAME_MAX] = "max"};
+    const char *type = json_text(window, "type");
+    if (words_have("WINDOW_LAG WINDOW_LEAD", type)) {
+        const json_t *offset = json_member(window, "offset_expr");
+        int64_t steps = !strcmp(type, "WINDOW_LAG") ? -1 : 1;
+        if (offset && !read_steps(offset, steps, &steps)) return false;
+        *out = (Frame){FRAME_SHIFT, steps, .to = steps};
+        return order_of(window);
+    }
+    *out = (Frame){FRAME_COUNT, -UNBOUNDED, .to = 0};
+    if (words_have("WINDOW_ROW_NUMBER WINDOW_RANK WINDOW_RANK_DENSE", type))
+        return order_of(window);
+    while (out->kind <= FRAME_MAX &&
+           !words_have(aggregates[out->kind], json_text(window, "function_name")))
+        out->kind++;
+    return out->kind <= FRAME_MAX && read_bound(window, "start", "start_expr", &out->from) &&
+           read_bound(window, "end", "end_expr", &out->to);
+}
+
+/* The first ordered window gives the keys, and all must have the same. */
+static bool read_keys(Ordered *o, const json_t *window, bool are_new) {
+    size_t partition = json_count(window, "partitions"), count = partition + !!order_of(window);
+    const Term *const *keys = o->next;
+    o->next += count;
+    uint32_t seen = 0;
+    for (size_t k = 0; k < count; k++) {
+        if (k == MAX_RANK || !keys[k] || keys[k]->kind != TERM_COLUMN ||
+            (are_new && !side_add_key(o->source, keys[k]->column)))
+            return false;
+        for (size_t i = 0; i < o->source->column_count; i++)
+            if (o->source->columns[i] == keys[k]->column && (i < partition) == (k < partition))
+                seen |= 1u << i;
+    }
+    return partition + 1 == o->source->column_count && seen == (1u << count) - 1;
+}
+
+/* The engine might never meet a row on which an expression fails. */
+static bool may_fail(InputSources inputs) {
+    for (size_t i = 0; i < inputs.count; i++)
+        if (inputs.items[i].expression ||
+            (inputs.items[i].test && predicate_has_expression(inputs.items[i].test)))
+            return true;
+    return false;
+}
+
+/* Sets *type to the engine's for the result, if the scan's differs. */
+static bool read_argument(Ordered *o, const json_t *node, Window *out, const json_t **type) {
+    const Collection *c = o->source->call->collection;
+    Frame *frame = &out->frame;
+    const Term *value = json_count(node, "children") ? *o->next++ : NULL; /* NULL counts rows */
+    bool is_moved = frame->kind == FRAME_SHIFT, is_counted = frame->kind == FRAME_COUNT;
+    bool keeps_type = !is_counted && frame->kind != FRAME_SUM && frame->kind != FRAME_MEAN;
+    if (json_count(node, "children") && !value) return false;
+    if (is_counted && value && value->kind == TERM_CONSTANT && !term_is_null(value)) value = NULL;
+    if (!is_counted && !term_is_exact_real(value) &&
+        !(is_moved && (term_is_integer(value) || is_time_column(c, value))))
+        return false;
+    FormulaReader reader = formula_reader(o->source->call, &out->inputs, false);
+    frame->formula = formula_of_value(&reader, value,
+                                      is_counted ? FOR_NULLS
+                                      : is_moved ? FOR_VALUES
+                                                 : FOR_REALS);
+    if (json_member(node, "filter_expr"))
+        frame->formula = formula_filtered(&reader, frame->formula, *o->next++);
+    frame->type = is_time_column(c, value) && is_moved ? c->columns[value->column].type
+                  : is_counted || (is_moved && !term_is_real(value)) ? TYPE_I64
+                  : keeps_type && term_has_type(value, "FLOAT")      ? TYPE_F32
+                                                                     : TYPE_F64;
+    if (keeps_type && term_is_integer(value)) *type = value->type;
+    if (frame->kind == FRAME_SUM && term_is_integer(value)) {
+        json_t *huge = json_pack("{s:s}", "id", "HUGEINT");
+        if (!session_keep_json(o->source->call->session, huge)) return false;
+        *type = huge;
+    }
+    return frame->formula && !may_fail(out->inputs);
+}
+
+static bool units_agree(const Call *call, InputSources inputs, Arena *arena) {
+    bool *is_read = ARENA_NEW(arena, bool, call->collection->column_count);
+    if (is_read) inputs_mark_columns(inputs, is_read);
+    for (uint32_t column = 0; is_read && column < call->collection->column_count; column++)
+        if (is_read[column] && call_check_units(call, column, NULL, 0, &(Error){{0}})) return false;
+    return is_read;
+}
+
+/* Makes it an output of the right side, and puts a reference to that in its place. */
+static bool read_window(Ordered *o, size_t i, Window *window) {
+    Rewrite *rewrite = o->joining->rewrite;
+    json_t *node = o->nodes[i];
+    const json_t *type = NULL;
+    if (!read_keys(o, node, false) || !read_frame(node, &window->frame) ||
+        !read_argument(o, node, window, &type) ||
+        !units_agree(o->source->call, window->inputs, rewrite->arena))
+        return false;
+    if (json_has(json_item(node, "orders", 0), "type", "DESCENDING"))
+        window->frame = frame_mirror(window->frame);
+    Term *column = term_create(TERM_COLUMN, 0, rewrite->arena),
+         *cast = term_create(TERM_CAST, 1, rewrite->arena);
+    const char *name = arena_printf(rewrite->arena, JOINED_PREFIX "%zu.item%zu", rewrite->tries, i);
+    json_t *text = json_string(name);
+    if (!session_keep_json(rewrite->early.session, text) || !column || !cast) return false;
+    column->column = (uint32_t)i;
+    *cast->children = term_finish(column);
+    cast->type = type;
+    o->joining->sides[1].outputs[i] = (Output){name, type ? term_finish(cast) : column, TYPE_COUNT};
+    return window_replace(node, column_reference(text));
+}
+
+static Status read_windows(Ordered *o) {
+    Arena *arena = o->joining->rewrite->arena;
+    Window *windows = ARENA_NEW(arena, Window, o->count);
+    Side *results = &o->joining->sides[1];
+    *results = (Side){.outputs = ARENA_NEW(arena, Output, o->count),
+                      o->count,
+                      ARENA_NEW(arena, uint32_t, o->count),
+                      ARENA_NEW(arena, uint32_t, o->count)};
+    if (!windows || !results->outputs || !results->columns || !results->targets)
+        return error_nomem(o->joining->rewrite->early.err);
+    const Term *const *first = o->next;
+    if (!read_keys(o, *o->nodes, true)) return ST_UNSUPPORTED;
+    o->next = first;
+    for (size_t i = 0; i < o->count; i++)
+        if (!read_window(o, i, &windows[i])) return ST_UNSUPPORTED;
+    const Call *call = o->source->call;
+    *o->windowing = (Windowing){{call->collection, call->plan.predicate, .keys = o->source->columns,
+                                 o->source->column_count},
+                                .windows = windows,
+                                o->count};
+    return ST_OK;
+}
+
+static bool reads_only(const Term *term, const uint32_t *columns, size_t count) {
+    for (size_t i = 0; term && i < term->count; i++)
+        if (!reads_only(term->children[i], columns, count)) return false;
+    for (size_t i = 0; term && term->kind == TERM_COLUMN && i < count; i++)
+        if (columns[i] == term->column) return true;
+    return term && term->kind != TERM_COLUMN;
+}
+
+/* A filter on the partition's keys may as well follow the windows. */
+static Status read_filter(Ordered *o, Terms filters) {
+    Rewrite *rewrite = o->joining->rewrite;
+    Ordering *ordering = &o->windowing->ordering;
+    Terms own = {ARENA_NEW(rewrite->arena, const Term *, filters.count), 0};
+    Predicate *filter = ARENA_NEW(rewrite->arena, Predicate, 1);
+    if (!own.items || !filter) return error_nomem(rewrite->early.err);
+    for (size_t i = 0; i < filters.count; i++)
+        if (!reads_only(filters.items[i], ordering->keys, ordering->key_count - 1))
+            own.items[own.count++] = filters.items[i];
+    if (!own.count) return ST_OK;
+    bool is_exact;
+    TRY(pushdown_filters(o->source->call, own, filter, &is_exact, rewrite->early.err));
+    ordering->filter = filter;
+    ordering->may_mask = !predicate_has_expression(filter);
+    return is_exact ? ST_OK : ST_UNSUPPORTED;
+}
+
+static Status read_select(Ordered *o) {
+    Joining *j = o->joining;
+    Early *early = &j->rewrite->early;
+    Plan plan;
+    TRY(side_read(early, j->node, o->source));
+    if (!o->source->call || !joining_is_worthwhile(o->source->call->collection))
+        return ST_UNSUPPORTED;
+    TRY(side_plan(early, o->source, o->operands, json_member(j->select, "where_clause"), &plan));
+    if (tree_has(plan.tree, has_collation)) return ST_UNSUPPORTED;
+    o->next = plan.outputs.items;
+    TRY(read_windows(o));
+    TRY(read_filter(o, plan.scans->filters));
+    return windows_finish(j->select, o->source) ? ST_OK : error_nomem(early->err);
+}
+
+static bool find_ordered(json_t *node, void *first) {
+    if (is_window(node) && order_of(node) && !*(json_t **)first) *(json_t **)first = node;
+    return !is_subquery(node);
+}
+
+Status ordered_windows_replace(Joining *j) {
+    json_t *original = j->select, *first = NULL;
+    Rewrite *rewrite = j->rewrite;
+    Session *session = rewrite->early.session;
+    Ordered o = {j, &j->sides[0], .windowing = ARENA_NEW(rewrite->arena, Windowing, 1)};
+    if (!windows_may_leave_engine(original)) return ST_UNSUPPORTED;
+    if (!o.windowing || !session_keep_json(session, j->select = json_deep_copy(original)) ||
+        !session_keep_json(session, o.operands = json_array()) ||
+        !session_keep_json(session, j->residue = json_array()))
+        return error_nomem(rewrite->early.err);
+    j->node = json_member(j->select, "from_table");
+    windows_walk(j->select, find_ordered, &first);
+    if (!first) return ST_UNSUPPORTED;
+    collect_window(first, &o);
+    windows_walk(j->select, collect_window, &o);
+    if (o.is_refused) return ST_UNSUPPORTED;
+    TRY(read_select(&o));
+    if (!joining_read_uses(j)) return ST_UNSUPPORTED;
+    o.windowing->column_count = o.source->column_count;
+    for (uint32_t i = 0; i < o.source->column_count; i++) o.source->targets[i] = i;
+    for (size_t i = 0; i < j->sides[1].column_count; i++)
+        j->sides[1].targets[i] = (uint32_t)o.source->column_count + j->sides[1].columns[i];
+    Call *call;
+    Collection *collection;
+    TRY(joining_create_call(j, CALL_WINDOWS, &call));
+    TRY(windowed_open(o.windowing, &call->counters, rewrite->arena, &collection,
+                      rewrite->early.err));
+    TRY(call_adopt(call, collection, rewrite->early.err));
+    TRY(joining_replace(j, call, NO_COLUMN));
+    return tree_replace(original, json_incref(j->select)) ? ST_OK : error_nomem(rewrite->early.err);
+}

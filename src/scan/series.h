@@ -1,0 +1,34 @@
+/* series.h: the partitions of an ordered window, where its keys are a grid's coordinates. Members
+ * with the same partition keys are laid end to end along the key that orders them. */
+#pragma once
+
+#include "scan/survey.h"
+
+typedef struct {
+    Collection *collection;
+    const Predicate *predicate; /* holds for every row that matters; may be NULL */
+    const Predicate *filter;    /* which rows of a partition count, exactly; may be NULL */
+    bool may_mask;              /* the filter cannot fail on any row */
+    const uint32_t *keys;       /* those of the partition, then the one that orders it */
+    size_t key_count;
+} Ordering;
+
+/* A grid with an axis for each key. Its steps are the `kept` cells of each piece in turn. */
+typedef struct {
+    const Survey **pieces;
+    uint64_t *starts; /* the first step of each, and then the number of steps */
+    size_t count;
+    bool falls;
+    bool is_masked; /* the filter drops some of those cells */
+} Series;
+
+typedef struct {
+    Series *items;
+    size_t count;
+    uint8_t axes[MAX_RANK]; /* of each key; a member has its own in the same order */
+} SeriesList;
+
+/* Reads the keys. ST_UNSUPPORTED unless each line along the last is a whole partition. */
+Status series_find(const Ordering *ordering, Arena *arena, SeriesList *out, Error *err);
+/* The piece that holds a step. */
+size_t series_piece(const Series *series, uint64_t step);

@@ -1,0 +1,187 @@
+#include "scan/survey.h"
+
+#include <math.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "scan/prune.h"
+
+enum { LONGEST_KEY = 8 << 20 };
+
+typedef struct {
+    Reader reader;
+    Map keys; /* by digest */
+    Arena scratch, kept;
+} Lane;
+
+typedef struct {
+    const Surveying *surveying;
+    ScanPlan plan;
+    Survey *surveys;
+    size_t count;
+    Lane *lanes;
+} Tour;
+
+static bool is_monotonic(const Values *key) {
+    int direction = 0;
+    for (size_t i = 0; i < key->count; i++) {
+        Scalar cell = values_get(key, i);
+        if ((key->valid && !key->valid[i]) || (type_is_float(key->type) && isnan(cell.f)))
+            return false;
+        if (!i) continue;
+        int step = scalar_compare(key->type, values_get(key, i - 1), cell);
+        if (!step || (direction && (step < 0) != (direction < 0))) return false;
+        direction = step;
+    }
+    return true;
+}
+
+static Status keep_key(Key *key, const Values *values, bool has_room, Arena *kept, Error *err) {
+    range_include(&key->range, values);
+    key->values = (Values){values->type, values->count, has_room ? values->data : NULL, NULL};
+    if (has_room) TRY(values_own(&key->values, kept, err));
+    if (!type_is_text(values->type)) return ST_OK;
+    Values ends = {values->type, 2, (Text[]){key->range.min.text, key->range.max.text}, NULL};
+    TRY(values_own(&ends, kept, err));
+    key->range.min = values_get(&ends, 0);
+    key->range.max = values_get(&ends, 1);
+    return ST_OK;
+}
+
+static Status intern_key(const Collection *c, Lane *lane, const Values *values, const Key **out,
+                         Error *err) {
+    Key key = {0};
+    Buffer bytes = {0};
+    buffer_le(&bytes, values->type, 1);
+    values_append_bytes(values, 0, values->count, &bytes);
+    crypto_generichash(key.digest, sizeof key.digest, bytes.data, bytes.size, NULL, 0);
+    Status st = buffer_status(&bytes, err);
+    buffer_free(&bytes);
+    TRY(st);
+    MapSlot *slot = map_put(&lane->keys, &lane->kept, key.digest, sizeof key.digest);
+    bool has_room =
+        lane->kept.reserved < (c->options.settings->vm_memory_size << 20) / 16 / pool_size(c->pool);
+    if (slot && !slot->value) {
+        TRY(keep_key(&key, values, has_room, &lane->kept, err));
+        slot->value = arena_copy(&lane->kept, &key, sizeof key);
+    }
+    return slot && (*out = slot->value) ? ST_OK : error_nomem(err);
+}
+
+static Status survey_key(Block *block, size_t k, Expression *computed, Lane *lane, Survey *survey,
+                         Error *err) {
+    const ScanPlan *plan = block->part->plan;
+    Axes axes = block->part->slots[plan->slot_of_column[plan->columns[k]]].axes;
+    if ((axes & (axes - 1)) || axes_cells(&block->box, axes) > LONGEST_KEY) return ST_UNSUPPORTED;
+    survey->axes[k] = axes ? (uint8_t)__builtin_ctz(axes) : NO_AXIS;
+    Cells reals;
+    const Cells *key = &reals;
+    TRY(computed ? block_evaluate(block, computed, &reals, err)
+                 : block_column(block, plan->columns[k], &key, err));
+    if (!is_monotonic(&key->values)) return ST_UNSUPPORTED;
+    TRY(intern_key(plan->collection, lane, &key->values, &survey->keys[k], err));
+    const Range *range = &survey->keys[k]->range;
+    /* Past this, different integers give one real. */
+    return computed && MAX(-range->min.f, range->max.f) >= 0x1p53 ? ST_UNSUPPORTED : ST_OK;
+}
+
+static Status survey_part(const Surveying *surveying, Part *part, Lane *lane, Survey *survey,
+                          Error *err) {
+    TRY(part_open(part, &lane->reader, &lane->scratch, err));
+    if (*part->granule) part_count_only(part, NULL);
+    if (!part->block_count) return ST_OK;
+    survey->rows = box_cells(&part->grid);
+    if (part->dataset->shares_chunks) return ST_UNSUPPORTED;
+    Block block = {.part = part, .reader = &lane->reader, .arena = &lane->scratch};
+    TRY(block_start(&block, &part->grid, err));
+    if (!(survey->keys = ARENA_NEW(&lane->kept, const Key *, surveying->key_count)))
+        return error_nomem(err);
+    Axes bare = part->axes;
+    for (size_t k = 0; k < surveying->key_count; k++) {
+        TRY(survey_key(&block, k, surveying->computed ? surveying->computed[k] : NULL, lane, survey,
+                       err));
+        bare &= ~AXIS(survey->axes[k]);
+    }
+    survey->covers_grid = !bare;
+    return surveying->inspect ? surveying->inspect(surveying->context, &block, survey, err) : ST_OK;
+}
+
+static Status survey_member(void *context, size_t item, size_t lane_number, Error *err) {
+    Tour *tour = context;
+    Lane *lane = &tour->lanes[lane_number];
+    Survey *survey = &tour->surveys[item];
+    Part part = {&tour->plan, survey->member, .lock = PTHREAD_MUTEX_INITIALIZER};
+    TRY(access_check_cancelled(part.plan->collection->options.access, err));
+    arena_reset(&lane->scratch);
+    Status st = survey_part(tour->surveying, &part, lane, survey, err);
+    lane->reader.source = NULL;
+    part_free(&part);
+    return st;
+}
+
+static Status list_members(Tour *tour, Arena *arena, Error *err) {
+    const Collection *c = tour->surveying->collection;
+    uint8_t *alive;
+    TRY(prune_collection(c, tour->surveying->predicate, arena, &alive, err));
+    for (size_t i = 0; i < c->count; i++) {
+        if (!alive[i]) continue;
+        if (c->table.layouts[i]->grid.ragged) return ST_UNSUPPORTED;
+        tour->surveys[tour->count++].member = i;
+    }
+    return ST_OK;
+}
+
+Status survey_members(const Surveying *surveying, Arena *arena, Survey **out, size_t *count,
+                      Error *err) {
+    Collection *c = surveying->collection;
+    size_t lanes = pool_size(c->pool);
+    Tour tour = {surveying,
+                 {c, surveying->keys, surveying->key_count,
+                  surveying->inspect ? surveying->predicate : NULL, .is_reducing = true},
+                 ARENA_NEW(arena, Survey, c->count),
+                 .lanes = ARENA_NEW(arena, Lane, lanes)};
+    if (!tour.surveys || !tour.lanes) return error_nomem(err);
+    Status st = plan_assign_slots(&tour.plan, arena, err);
+    if (!st) st = list_members(&tour, arena, err);
+    if (!st) st = pool_for(c->pool, tour.count, survey_member, &tour, err);
+    *out = tour.surveys;
+    *count = 0;
+    for (size_t i = 0; i < tour.count; i++)
+        if (tour.surveys[i].rows) tour.surveys[(*count)++] = tour.surveys[i];
+    for (Lane *lane = tour.lanes; lane < tour.lanes + lanes; lane++) {
+        reader_free(&lane->reader);
+        map_free(&lane->keys);
+        arena_free(&lane->scratch);
+        arena_adopt(arena, &lane->kept);
+    }
+    wanted_free(&tour.plan.wanted);
+    return st;
+}
+
+bool keys_are_same(const Key *a, const Key *b) {
+    return a && !memcmp(a->digest, b->digest, sizeof a->digest);
+}
+
+bool key_lies_before(const Key *a, const Key *b) {
+    return scalar_compare(a->values.type, a->range.max, b->range.min) < 0;
+}
+
+static int compare_starts(const void *a, const void *b, void *k) {
+    const Key *first = (*(const Survey *const *)a)->keys[*(size_t *)k],
+              *second = (*(const Survey *const *)b)->keys[*(size_t *)k];
+    return scalar_compare(first->values.type, first->range.min, second->range.min);
+}
+
+void surveys_sort(const Survey **boxes, size_t count, size_t key) {
+    qsort_r((void *)boxes, count, sizeof(Survey *), compare_starts, &key);
+}
+
+size_t surveys_sort_apart(const Survey **boxes, size_t count, size_t key_count) {
+    for (size_t k = 0; k < key_count; k++) {
+        surveys_sort(boxes, count, k);
+        size_t i = 1;
+        while (i < count && key_lies_before(boxes[i - 1]->keys[k], boxes[i]->keys[k])) i++;
+        if (i >= count) return k;
+    }
+    return key_count;
+}
