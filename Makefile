@@ -84,8 +84,8 @@ build/fuzz/build.ninja: | .deps/build.done
 	@$(CONFIGURE) -B build/fuzz -DSANITIZE=address,undefined -DFUZZ=ON -DCMAKE_C_COMPILER=clang
 
 # Each stamp is a copy of its package list, so only a changed list installs again.
-.deps/build.done: environment.yml
-	@cmp -s $< $@ || { scripts/setup build && cp $< $@; }
+.deps/build.done: environment.yml cmake/duckdb-version
+	@cat $^ | cmp -s - $@ || { scripts/setup build && cat $^ >$@; }
 
 .deps/test.done: tests/environment.yml
 	@cmp -s $< $@ || { scripts/setup test && cp $< $@; }

@@ -1,4 +1,4 @@
-# Everything that the build needs. Tests and benchmarks add tests/environment.yml.
+# What the build needs beside DuckDB. Tests and benchmarks add tests/environment.yml.
 name: pharos
 channels:
   - conda-forge
@@ -10,8 +10,7 @@ dependencies:
   - nodejs
   - python
   - cmocka
-  - libduckdb=1.5.1
-  - duckdb-extension-httpfs=1.5.1
+  - libstdcxx
   - libdeflate
   - isa-l
   - zlib

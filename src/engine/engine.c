@@ -24,6 +24,9 @@ static Status open_database(Engine *engine, Error *err) {
         {"enable_external_file_cache", "false"},
         {"temp_directory", buffer_text(&spills)},
         {"default_null_order", "nulls_last_on_asc_first_on_desc"},
+        /* Each of these can change an answer; see docs/architecture.md. */
+        {"disabled_optimizers", "top_n_window_elimination,join_filter_pushdown,window_self_join,"
+                                "join_elimination,common_subplan"},
         {"autoinstall_known_extensions", "false"},
         {"autoload_known_extensions", "false"},
         {"allow_persistent_secrets", "false"},

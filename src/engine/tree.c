@@ -44,9 +44,10 @@ json_t *conjunction(const char *type, json_t *operands) {
 }
 
 json_t *select_node(json_t *items, json_t *from) {
-    return json_pack("{s:s,s:{s:[]},s:o,s:O*,s:s}", "type", "SELECT_NODE", "cte_map", "map",
-                     "select_list", items, "from_table", from, "aggregate_handling",
-                     "STANDARD_HANDLING");
+    return json_pack("{s:s,s:{s:[]},s:o,s:o,s:s}", "type", "SELECT_NODE", "cte_map", "map",
+                     "select_list", items, "from_table",
+                     from ? json_incref(from) : json_pack("{s:s}", "type", "EMPTY"),
+                     "aggregate_handling", "STANDARD_HANDLING");
 }
 
 json_t *column_reference(json_t *name) {

@@ -49,11 +49,11 @@ Status upkeep_run(Upkeep *upkeep, Lake *lake, const char *data_dir, Error *err) 
     bool postpones = lacks_room(data_dir), changes = postpones != upkeep->is_postponing;
     if (!changes && clock_steady() - upkeep->probed < NANOS_PER_SECOND) return ST_OK;
     upkeep->probed = clock_steady();
-    Status st = execute(lake,
-                        !changes    ? "SELECT 1"
-                        : postpones ? "SET checkpoint_threshold = '1000 TB'"
-                                    : "RESET checkpoint_threshold",
-                        err);
+    Status st = execute(lake, "FROM beacon.pharos.format", err);
+    if (!st && changes)
+        st = execute(
+            lake, postpones ? "SET checkpoint_threshold = '1000 TB'" : "RESET checkpoint_threshold",
+            err);
     if (st) return strstr(err->text, "has been invalidated") ? st : ST_OK;
     if (changes)
         log_write(LOG_WARN, postpones ? "the disk is nearly full: checkpoints are postponed"

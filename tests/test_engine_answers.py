@@ -1,0 +1,188 @@
+"""The engine's optimisers change no answer: random queries over tables agree with SQLite."""
+
+import os
+import random
+import sqlite3
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import Server
+
+SEED = int(os.environ.get("PHAROS_TEST_SEED", "1"))
+QUERIES = 10 * int(os.environ.get("PHAROS_TEST_QUERIES", "30"))
+SIZES = {"none": 0, "few": 7, "some": 60, "many": 270_000}  # the last has three row groups
+TESTS = (
+    "{0}k = 2; {0}k <> 1; {0}v > 4; {0}v BETWEEN 2 AND 7; {0}v IS NULL; {0}k IS NOT NULL; "
+    "{0}s < 'word number 5'; {0}s IS NULL; {0}k IN (1, 3, NULL); {0}v NOT IN (1, 2, 3, 5, 8, 9); "
+    "{0}k < {0}v; {0}k IS NOT DISTINCT FROM {0}v; coalesce({0}v, 0) < 3; {0}v > 269000"
+)
+
+
+def cells(name):
+    draw = random.Random(name)
+    for row in range(SIZES[name]):
+        v = None if 130_000 < row < 250_000 else row if name == "many" else draw.randrange(12)
+        values = {"k": draw.randrange(5), "v": v, "s": f"word number {draw.randrange(9)}"}
+        yield tuple(None if draw.random() < 0.15 else value for value in values.values())
+
+
+@pytest.fixture(scope="module")
+def engines(tmp_path_factory):
+    root, judge = tmp_path_factory.mktemp("answers"), sqlite3.connect(":memory:")
+    schema = pa.schema({"k": pa.int32(), "v": pa.int64(), "s": pa.string()})
+    with Server(root) as server:
+        for name in SIZES:
+            rows = list(cells(name))
+            columns = [[row[i] for row in rows] for i in range(3)]
+            pq.write_table(pa.table(columns, schema=schema), root / f"{name}.parquet", 50_000)
+            judge.execute(f"CREATE TABLE {name}_stored (k, v, s)")
+            judge.executemany(f"INSERT INTO {name}_stored VALUES (?, ?, ?)", rows)
+            judge.execute(f"CREATE VIEW {name}_file AS SELECT * FROM {name}_stored")
+            for kind in (f"TABLE {name}_stored", f"VIEW {name}_file"):
+                server.query(f"CREATE {kind} AS FROM '{name}.parquet'", server.admin)
+        yield server, judge
+
+
+class Writer:
+    """Every relation has the columns k, v and s, and rows that no tie can change."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.pick, self.earlier = self.random.choice, []
+
+    def test(self, prefix=""):
+        a, b = (self.pick(TESTS.split("; ")).format(prefix) for _ in "ab")
+        return self.pick([a, a, a, f"({a} OR {b})", f"{a} AND {b}", f"NOT ({a})"])
+
+    def order(self, *keys):
+        ways = ["NULLS FIRST", "NULLS LAST", "DESC NULLS FIRST", "DESC NULLS LAST"]
+        return "ORDER BY " + ", ".join(f"{key} {self.pick(ways)}" for key in keys)
+
+    def table(self, *names):
+        return f"{self.pick(names)}_{self.pick(['stored', 'stored', 'file'])}"
+
+    def relation(self, depth):
+        if self.earlier and self.random.random() < 0.25:
+            return self.pick(self.earlier)
+        if not depth or self.random.random() < 0.15:
+            return self.table("none", *["few", "some"] * 4)
+        kinds = [self.filtered, self.grouped, self.top, self.ranked, self.framed, self.correlated]
+        kind = self.pick([*kinds, self.joined, self.joined, self.combined])
+        self.earlier.append(f"({kind(lambda: self.relation(depth - 1))})")
+        return self.earlier[-1]
+
+    def filtered(self, source):
+        items = self.pick(["*", "DISTINCT *", "v AS k, k AS v, s", "k, v + 1 AS v, 'same' AS s"])
+        return f"SELECT {items} FROM {source()} WHERE {self.test()}"
+
+    def grouped(self, source):
+        v = self.pick(["min(v)", "max(v)", "sum(v + 1)", "count(*)", "count(DISTINCT v)"])
+        test = self.pick(["", "", f"FILTER (WHERE {self.test('t.')})"])
+        k, groups = self.pick([("k", "GROUP BY k"), ("k", "GROUP BY k, s"), ("max(k)", "")])
+        where = self.pick(["true", self.test("t.")])
+        items = f"{k} AS k, {v} {test} AS v, min(s) AS s"
+        having = self.pick(["", "", "HAVING count(*) > 1", "HAVING max(t.v) IS NOT NULL"])
+        return f"SELECT {items} FROM {source()} t WHERE {where} {groups} {having}"
+
+    def top(self, source):
+        order = self.order(*self.random.sample("kvs", 3))
+        limit = f"LIMIT {self.pick([1, 3, 20])} OFFSET {self.pick([0, 0, 2, 140_000])}"
+        return f"SELECT * FROM {source()} WHERE {self.pick(['true', self.test()])} {order} {limit}"
+
+    def ranked(self, source):
+        rank = f"{self.pick(['row_number', 'row_number', 'rank'])}()"
+        rows = f"(SELECT k, v, 'word number ' || v AS s FROM {source()})"
+        ranks = f"SELECT *, {rank} OVER (PARTITION BY k {self.order('v')}) AS n FROM {rows}"
+        return f"SELECT k, v, s FROM ({ranks}) WHERE n {self.pick(['= 1', '<= 1', '< 4', '= 2'])}"
+
+    def framed(self, source):
+        function = self.pick(["sum(v)", "count(*)", "count(v)", "max(v)"])
+        frame = self.pick(
+            ["", "", self.order("v"), f"{self.order('v', 'k', 's')} ROWS 1 PRECEDING"]
+        )
+        over = f"OVER ({self.pick(['PARTITION BY k', 'PARTITION BY s, k', ''])} {frame})"
+        return f"SELECT k, {function} {over} AS v, s FROM {source()}"
+
+    def correlated(self, source):
+        other = source().replace("FULL", "LEFT")  # which the engine refuses here
+        inner = f"FROM {other} b WHERE {self.pick(['a.k = b.k', 'a.v > b.v', self.test('b.')])}"
+        tests = [f"EXISTS (SELECT 1 {inner})", f"a.v IN (SELECT b.v {inner})"]
+        tests += [f"a.v < (SELECT {function} {inner})" for function in ("max(b.v)", "count(*)")]
+        v = self.pick(["v", "v", f"(SELECT min(b.v) {inner})", f"(SELECT count(b.s) {inner})"])
+        test = f"{self.pick(['', 'NOT'])} ({self.pick(tests)})"
+        return f"SELECT k, {v} AS v, s FROM {source()} a WHERE {test}"
+
+    def joined(self, source):
+        keys = ["a.k = b.k", "a.v = b.k", "a.s = b.s AND a.v < b.v", "a.v IS NOT DISTINCT FROM b.v"]
+        on = f"{self.pick(keys)} AND {self.pick(['true', self.test(self.pick(['a.', 'b.']))])}"
+        items = self.pick(["a.*", "DISTINCT a.*", "a.k, b.v, a.s", "b.k, a.v, a.s || b.s AS s"])
+        join = f"{self.pick(['', 'LEFT', 'LEFT', 'FULL'])} JOIN"
+        where = self.pick(["true", "true", self.test("b."), "a.v IS NOT DISTINCT FROM b.k"])
+        return f"SELECT {items} FROM {source()} a {join} {source()} b ON {on} WHERE {where}"
+
+    def combined(self, source):
+        how = self.pick(["UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT"])
+        return f"{self.filtered(source)} {how} {self.filtered(source)}"
+
+    def query(self):
+        self.earlier = []
+        if self.random.random() < 0.02:
+            return self.pick([self.top, self.top, self.grouped])(lambda: self.table("many"))
+        shared = self.relation(1).replace("FULL", "LEFT")
+        self.earlier.append("shared")
+        rows = self.relation(self.pick([1, 2, 2, 3]))
+        return f"WITH shared AS (SELECT * FROM {shared}) SELECT * FROM {rows}"
+
+
+def test_random_queries_agree_with_sqlite(engines):
+    server, judge = engines
+    writer, wrong, with_rows = Writer(SEED), [], 0
+    for sql in (writer.query() for _ in range(QUERIES)):
+        expected = Counter(judge.execute(sql))
+        with_rows += bool(expected)
+        if Counter(map(tuple, server.rows(sql))) != expected:
+            wrong.append(sql)
+    assert sorted(wrong, key=len) == [] and with_rows > QUERIES / 2
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        (
+            """SELECT bool_and(own = total) FROM (SELECT own, sum(v) OVER () AS total FROM
+            (SELECT v, sum(v) OVER (PARTITION BY k) AS own FROM
+            (SELECT 1 AS k, range AS v FROM range(999) WHERE random() < 0.5)))""",
+            True,
+        ),
+        (
+            """SELECT count(*) FROM range(4) LEFT JOIN (SELECT k, unnest([1, 2, 3])
+            FROM (SELECT DISTINCT range % 2 AS k FROM range(9))) ON k = range""",
+            8,
+        ),
+    ],
+    ids=[
+        "window_self_join",
+        "join_elimination",
+    ],
+)
+def test_an_optimiser_that_is_switched_off(engines, sql, expected):
+    assert engines[0].rows(sql) == [(expected,)]
+
+
+def test_a_join_does_not_filter_the_rows_under_a_limit(engines):
+    """With join_filter_pushdown it does, in about one run of a hundred."""
+    top = "(FROM some_stored ORDER BY v DESC NULLS LAST LIMIT 20)"
+    sql = f"SELECT count(*) FROM {top} WHERE v IN (SELECT k FROM few_stored)"
+    assert {engines[0].rows(sql)[0] for _ in range(400)} == {(0,)}
+
+
+@pytest.mark.parametrize("way", ["ASC", "DESC"])
+def test_the_first_row_of_a_partition_that_has_nulls(engines, way):
+    """top_n_window_elimination gives another."""
+    server, judge = engines
+    rank = f"row_number() OVER (PARTITION BY k ORDER BY v {way} NULLS LAST)"
+    rows = f"SELECT *, {rank} AS n FROM (SELECT k, v, 'word ' || v AS s FROM some_stored)"
+    sql = f"SELECT k, v, s FROM ({rows}) WHERE n = 1"
+    assert set(server.rows(sql)) == set(judge.execute(sql))
