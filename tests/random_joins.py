@@ -1,5 +1,7 @@
 """Random joins, windows and subqueries over grids so large that Pharos runs parts of them first."""
 
+import re
+
 import numpy as np
 from random_queries import EXACT, Query
 from test_aligned_joins import LAT, LON, write
@@ -30,7 +32,8 @@ AGGREGATES = (
 PARTITIONS = [*CUBE, "month(time)", "floor(lat / 10)", "date_trunc('month', time)", "lat > 0"]
 SLIDING = (
     "lag(u); lead(u, 2); lag(u * lat, 3); lag(lon, 0); lead(u, 999); row_number(); count(*); "
-    "count(u); sum(u); avg(u); min(u); max(u - lat); sum((u > 9)::INT); max(u) FILTER ({p})"
+    "count(u); sum(u); avg(u); min(u); max(u - lat); sum((u > 9)::INT); max(u) FILTER ({p}); "
+    "first_value(u); last_value(u); first_value(u IGNORE NULLS); last_value(u IGNORE NULLS)"
 )
 BOUNDS = (
     "UNBOUNDED PRECEDING; 40 PRECEDING; 3 PRECEDING; 1 PRECEDING; CURRENT ROW; 1 FOLLOWING; "
@@ -138,6 +141,8 @@ class JoinWriter:
         bounds = BOUNDS.split("; ")
         start = self.random.randrange(len(bounds) - 1)
         frame = self.maybe(f"ROWS BETWEEN {bounds[start]} AND {self.pick(bounds[start or 1 :])}")
+        if over.endswith("time") and self.random.random() < 0.4:
+            frame = re.sub(r"\d+", r"INTERVAL (4 * \g<0>) DAY", frame.replace("ROWS", "RANGE"))
         function = self.pick(SLIDING.split("; ")).format(p=self.test())
         return f"({function} OVER ({over} {self.maybe('DESC')} {frame}))::DOUBLE"
 
@@ -153,6 +158,25 @@ class JoinWriter:
         where = self.where(self.maybe(self.test()), self.maybe("m > 7"))
         totals = "count(m), sum(round(m * 64)), sum(round(k * 64) * u)"
         return f"SELECT {self.pick(CUBE)}, {totals} FROM ({rows}){where} GROUP BY 1", 4
+
+    def first_rows(self):
+        keys = ", ".join(self.random.sample(PARTITIONS, self.pick([1, 1, 2])))
+        key = self.pick(["u", "u", "u * lat", "time"])
+        order = f"{key} {self.pick(['', 'DESC', 'NULLS FIRST', 'DESC NULLS LAST'])}"
+        function, order = self.pick([("rank", order), ("row_number", f"{order}, time, lat, lon")])
+        rank = f"{function}() OVER (PARTITION BY {keys} ORDER BY {order})"
+        rows = (
+            f"FROM {self.side(self.pick(SOURCES), CUBE, 'u')}{self.where(self.maybe(self.test()))}"
+        )
+        test = self.pick(["= 1", "<= 1", "< 2", "= 2", "= 1 AND u > 9", "= 1 OR u > 24"])
+        first = self.pick(
+            [
+                f"SELECT * {rows} QUALIFY {rank} {test}",
+                f"SELECT *, {rank} AS n {rows} QUALIFY n {test}",
+                f"FROM (SELECT time, lat, lon, u, {rank} AS n {rows}) WHERE n {test}",
+            ]
+        )
+        return f"SELECT time, count(*), sum(u * lat), sum(lon) FROM ({first}) GROUP BY 1", 4
 
     def bounded(self):
         """The first rows, perhaps among those that a subquery picks."""
@@ -170,5 +194,7 @@ class JoinWriter:
 
     def query(self, kind=None):
         self.ctes = []
-        sql, width = (kind or self.pick([*[self.join] * 3, self.windows, self.bounded]))()
+        sql, width = (
+            kind or self.pick([*[self.join] * 3, self.windows, self.first_rows, self.bounded])
+        )()
         return Query(f"{'WITH ' * bool(self.ctes)}{', '.join(self.ctes)} {sql}", (EXACT,) * width)

@@ -17,6 +17,8 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("windows")
     for day in range(30):  # their names are in another order
         write(root / f"days/{day}.nc", "u", {"time": [day]} | PLANE, (1, 20, 90), seed=day)
+        if day % 7 not in (2, 3, 5):
+            write(root / f"gaps/{day}.nc", "u", {"time": [day]} | PLANE, seed=day)
     for n in range(3):
         days, far = range(n * 5, n * 5 + 5), {"lon": LON[:200] + 100 * n}
         write(root / f"falling/{n}.nc", "u", {"time": days[::-1]} | PLANE, seed=n)
@@ -73,6 +75,23 @@ TAKEN = [
     framed("min(f)", "CURRENT ROW AND UNBOUNDED FOLLOWING", "'cube.nc'"),
     framed("count(u)", "1 PRECEDING AND 3 PRECEDING"),
     framed("max(u)", "25 FOLLOWING AND 40 FOLLOWING"),
+    *(
+        over(function, source, f"{ALONG_TIME} {way} RANGE BETWEEN {frame}", rest)
+        for function, source, way, rest in [
+            ("sum(u)", "'gaps/*.nc'", "", ""),
+            ("first_value(u)", "'gaps/*.nc'", "DESC", "WHERE u > 9"),
+            ("last_value(time)", "'falling/*.nc'", "", ""),
+        ]
+        for frame in (
+            "INTERVAL 3 DAY PRECEDING AND CURRENT ROW",
+            "INTERVAL '36 hours' FOLLOWING AND UNBOUNDED FOLLOWING",
+        )
+    ),
+    over("last_value(u IGNORE NULLS)"),
+    framed(
+        "last_value(u)", "1 PRECEDING AND UNBOUNDED FOLLOWING", rest="WHERE u > 20 OR u IS NULL"
+    ),
+    framed("first_value(n)", "2 PRECEDING AND 1 PRECEDING", "'cube.nc'"),
     over("lag(u)", "'falling/*.nc'", f"{ALONG_TIME} DESC"),
     over("lag(u)", window="PARTITION BY time, lon ORDER BY lat"),
     over("sum(u)", "'regions/*.nc'", 'PARTITION BY time, lat, lon ORDER BY ".title"'),
@@ -107,7 +126,8 @@ LEFT = [
     ),
     over("sum(u)", window="PARTITION BY lat ORDER BY time"),
     over("sum(u)", window="PARTITION BY lat, lon ORDER BY month(time)"),
-    over("sum(u)", window=f"{ALONG_TIME} RANGE INTERVAL 3 DAY PRECEDING"),
+    over("sum(u)", window=f"{ALONG_TIME} RANGE INTERVAL 1 MONTH PRECEDING"),
+    over("sum(u)", window="PARTITION BY time, lat ORDER BY lon RANGE 2 PRECEDING"),
     over("lag(u, 1, 7)"),
     over("lag(u IGNORE NULLS)"),
     over("sum(DISTINCT u)"),
@@ -125,6 +145,16 @@ LEFT = [
 def test_the_scan_slides_as_the_engine_does(servers, sql):
     assert_same_rows(servers, sql)
     assert ("window" in dict(servers[0].rows(f"EXPLAIN {sql}"))) == (sql in TAKEN)
+
+
+@pytest.mark.parametrize("function", ["stddev", "stddev_pop", "variance", "var_pop"])
+def test_a_small_spread_of_large_values_keeps_its_digits(servers, function):
+    sql = framed(f"{function}(u::DOUBLE + 1e6)", "2 PRECEDING AND CURRENT ROW")
+    found, expected = (server.query(f"{sql} ORDER BY ALL")["w"] for server in servers)
+    assert found.is_null() == expected.is_null() and "window" in dict(
+        servers[0].rows(f"EXPLAIN {sql}")
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
 
 
 def test_xarray_agrees(root, servers):

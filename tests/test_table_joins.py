@@ -14,6 +14,7 @@ MONTHS = f"(SELECT month(time) AS k, lat AS y, lon AS x, max(u) AS m FROM {U} GR
 MASK = "(FROM 'mask.nc' WHERE m > 9)"
 SUMS = "SELECT time, count(*), sum(u * m), count(m + lon) FROM {} GROUP BY time"
 BY_MONTH = f"(SELECT date_trunc('month', time)::TIMESTAMP AS k, max(u) AS m FROM {U} GROUP BY 1)"
+FROM_ONE_DAY = f"SELECT a.time, sum(a.u - b.u) FROM {U} a JOIN {U} b {PLANE} WHERE"
 
 # An aggregate, its partition, and a filter. One file has a NULL longitude.
 WINDOWS = [
@@ -32,6 +33,10 @@ OTHER_WINDOWS = [
     ("count(*)", "lat", "random() < 2"),
     ("sum(u::INT)", "lat"),
 ]
+
+
+def ranked(way):
+    return f"rank() OVER (PARTITION BY time ORDER BY u {way})"
 
 
 def over(aggregate, partition, test="true"):
@@ -139,7 +144,18 @@ def servers(root):
             {SUMS.format(f"d JOIN c {PLANE} WHERE lat < 0")}""",
             1,
         ),
+        *(
+            (f"SELECT time, lat, lon FROM {U} d WHERE d.lon < 99 QUALIFY {ranked(way)} = 1", 1)
+            for way in ("", "DESC", "NULLS FIRST", "DESC NULLS LAST")
+        ),
+        (f"SELECT lat, lon FROM (SELECT *, {ranked('')} AS n FROM {U}) WHERE n < 2 AND lat > 0", 1),
+        (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND a.lat > 9 GROUP BY 1", 1),
         # The rest are left to the engine.
+        (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND b.lat + random() > -99 GROUP BY 1", 0),
+        (f"{FROM_ONE_DAY} b.time < '2020-03-05' GROUP BY 1", 0),
+        (f"SELECT lat, lon FROM {U} QUALIFY {ranked('')} < 3", 0),
+        (f"SELECT count(*) FROM (SELECT *, {ranked('')} AS u FROM {U}) WHERE u = 1", 0),
+        (f"SELECT lat, count(*) OVER () FROM {U} QUALIFY {ranked('')} = 1", 0),
         (SUMS.format(f"{U}, (SELECT max(u) AS m FROM {U} GROUP BY lat > 0)"), 0),
         (SUMS.format(f"{U} JOIN (FROM {MONTHS} WHERE x < 9) ON lat = y AND x = lon"), 0),
         (SUMS.format(f"{MASK} LEFT JOIN {U} {PLANE}"), 0),

@@ -39,16 +39,6 @@ static json_t *subquery_of(const json_t *cte, const char *alias) {
                      json_deep_copy(json_member(definition, "query")));
 }
 
-/* A term is the same each time that it is worked out. */
-static bool gives_same_rows(const Side *side) {
-    bool is_same = side->call;
-    for (size_t i = 0; is_same && i < side->output_count; i++)
-        is_same = term_is_writable(side->outputs[i].term);
-    for (size_t i = 0; is_same && i < side->filters.count; i++)
-        is_same = term_is_writable(side->filters.items[i]);
-    return is_same;
-}
-
 static Status inline_cte(Inlining *inlining, json_t *owner, size_t position) {
     Early *early = inlining->early;
     json_t *list = ctes_of(owner), *cte = json_array_get(list, position);
@@ -62,7 +52,7 @@ static Status inline_cte(Inlining *inlining, json_t *owner, size_t position) {
     if (!session_keep_json(early->session, alone)) return error_nomem(early->err);
     Side side;
     TRY(side_read(early, alone, &side));
-    if (uses.count > 1 && !gives_same_rows(&side)) return ST_UNSUPPORTED;
+    if (uses.count > 1 && !side_gives_same_rows(&side)) return ST_UNSUPPORTED;
     for (size_t i = 0; i < uses.count; i++)
         if (!tree_replace(uses.nodes[i], subquery_of(cte, source_name(uses.nodes[i]))))
             return error_nomem(early->err);

@@ -47,3 +47,5 @@ Status aligned_join_replace(Joining *j);
 Status table_join_replace(Joining *j, size_t main);
 Status window_join_replace(Joining *j);
 Status ordered_windows_replace(Joining *j);
+/* Leaves the window to the engine too, but with fewer rows. */
+Status first_rows_narrow(Joining *j);

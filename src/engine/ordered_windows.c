@@ -15,7 +15,7 @@ typedef struct {
     Side *source;
     json_t *nodes[MOST_WINDOWS];
     size_t count;
-    json_t *operands;        /* of each in turn: partition, order, argument and FILTER */
+    json_t *operands;        /* of each in turn: partition, order, frame, argument and FILTER */
     const Term *const *next; /* the same, as far as they are unread */
     Windowing *windowing;
     bool is_refused;
@@ -29,13 +29,16 @@ static bool collect_window(json_t *node, void *context) {
     Ordered *o = context;
     if (!is_window(node)) return !is_subquery(node);
     if (o->count && node == *o->nodes) return false;
-    json_t *others[] = {order_of(node), json_item(node, "children", 0),
+    json_t *others[] = {order_of(node),
+                        json_member(node, "offset_expr"),
+                        json_member(node, "start_expr"),
+                        json_member(node, "end_expr"),
+                        json_item(node, "children", 0),
                         json_member(node, "filter_expr")};
     o->is_refused |= o->count == MOST_WINDOWS || json_count(node, "orders") > 1 ||
                      json_count(node, "children") > 1 || json_count(node, "arg_orders") ||
                      *json_text(node, "schema") || json_member(node, "default_expr") ||
                      json_is_true(json_member(node, "distinct")) ||
-                     json_is_true(json_member(node, "ignore_nulls")) ||
                      !json_has(node, "exclude_clause", "NO_OTHER") ||
                      json_array_extend(o->operands, json_member(node, "partitions"));
     for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -44,48 +47,77 @@ static bool collect_window(json_t *node, void *context) {
     return false;
 }
 
-static bool read_steps(const json_t *node, int64_t sign, int64_t *out) {
-    const json_t *value = json_member(json_member(node, "value"), "value");
-    *out = sign * MIN(MAX(json_integer_value(value), 0), UNBOUNDED);
-    return json_has(json_member(json_member(node, "value"), "type"), "id", "INTEGER") &&
-           json_is_integer(value) && json_integer_value(value) >= 0;
+static bool read_steps(const Term *term, int64_t *out) {
+    __int128 steps;
+    if (!term || term->kind != TERM_CONSTANT || !term_is_integer(term) ||
+        !constant_integer(term->node, &steps))
+        return false;
+    *out = (int64_t)steps;
+    return steps >= 0 && steps <= INT32_MAX;
+}
+
+static bool read_duration(const Term *term, int64_t *out) {
+    enum { MOST_DAYS = 1000000 };
+    const int64_t day = INT64_C(86400000000);
+    if (!term || term->kind != TERM_CONSTANT || !term_has_type(term, "INTERVAL")) return false;
+    const json_t *value = json_member(term->node, "value"), *micros = json_member(value, "micros");
+    json_int_t days = json_integer_value(json_member(value, "days"));
+    *out = json_integer_value(micros);
+    if (!value || boxed_number(micros) || json_integer_value(json_member(value, "months")) ||
+        days < 0 || days > MOST_DAYS || *out < 0 || *out > MOST_DAYS * day)
+        return false;
+    *out += days * day;
+    return true;
 }
 
 /* No two rows of a partition have the same key, so the peers of a row are the row itself. */
-static bool read_bound(const json_t *window, const char *bound, const char *steps, int64_t *out) {
+static bool read_bound(Ordered *o, const json_t *window, const char *bound, Frame *frame,
+                       int64_t *out) {
     const char *kind = json_text(window, bound);
-    bool is_ordered = order_of(window), precedes = strstr(kind, "PRECEDING");
+    bool precedes = strstr(kind, "PRECEDING");
     *out = precedes ? -UNBOUNDED : UNBOUNDED;
     if (words_have("UNBOUNDED_PRECEDING UNBOUNDED_FOLLOWING", kind)) return true;
-    if (!is_ordered) return !strcmp(bound, "end") && !strcmp(kind, "CURRENT_ROW_RANGE");
+    if (!order_of(window)) return !strcmp(bound, "end") && !strcmp(kind, "CURRENT_ROW_RANGE");
     *out = 0;
-    return words_have("CURRENT_ROW_RANGE CURRENT_ROW_ROWS", kind) ||
-           (words_have("EXPR_PRECEDING_ROWS EXPR_FOLLOWING_ROWS", kind) &&
-            read_steps(json_member(window, steps), precedes ? -1 : 1, out));
+    if (words_have("CURRENT_ROW_RANGE CURRENT_ROW_ROWS", kind)) return true;
+    frame->is_range = words_have("EXPR_PRECEDING_RANGE EXPR_FOLLOWING_RANGE", kind);
+    bool is_read = frame->is_range ? read_duration(*o->next++, out)
+                                   : words_have("EXPR_PRECEDING_ROWS EXPR_FOLLOWING_ROWS", kind) &&
+                                         read_steps(*o->next++, out);
+    if (precedes) *out = -*out;
+    return is_read;
 }
 
-static bool read_frame(const json_t *window, Frame *out) {
-    static const char *const aggregates[] = {[FRAME_COUNT] = "count count_star",
-                                             [FRAME_SUM] = "sum",
-                                             [FRAME_MEAN] = "avg mean",
-                                             [FRAME_MIN] = "min",
-                                             [FRAME_MAX] = "max"};
-    const char *type = json_text(window, "type");
-    if (words_have("WINDOW_LAG WINDOW_LEAD", type)) {
-        const json_t *offset = json_member(window, "offset_expr");
-        int64_t steps = !strcmp(type, "WINDOW_LAG") ? -1 : 1;
-        if (offset && !read_steps(offset, steps, &steps)) return false;
-        *out = (Frame){FRAME_SHIFT, steps, .to = steps};
-        return order_of(window);
-    }
-    *out = (Frame){FRAME_COUNT, -UNBOUNDED, .to = 0};
-    if (words_have("WINDOW_ROW_NUMBER WINDOW_RANK WINDOW_RANK_DENSE", type))
-        return order_of(window);
-    while (out->kind <= FRAME_MAX &&
-           !words_have(aggregates[out->kind], json_text(window, "function_name")))
-        out->kind++;
-    return out->kind <= FRAME_MAX && read_bound(window, "start", "start_expr", &out->from) &&
-           read_bound(window, "end", "end_expr", &out->to);
+static bool read_frame(Ordered *o, const json_t *window, Frame *out) {
+    static const char *const names[] = {[FRAME_SHIFT] = "lag lead",
+                                        [FRAME_FIRST] = "first first_value",
+                                        [FRAME_LAST] = "last last_value",
+                                        [FRAME_COUNT] =
+                                            "count count_star row_number rank dense_rank",
+                                        [FRAME_SUM] = "sum",
+                                        [FRAME_MEAN] = "avg mean",
+                                        [FRAME_MIN] = "min",
+                                        [FRAME_MAX] = "max",
+                                        [FRAME_SAMPLE_VARIANCE] = "variance var_samp",
+                                        [FRAME_VARIANCE] = "var_pop",
+                                        [FRAME_SAMPLE_DEVIATION] = "stddev stddev_samp",
+                                        [FRAME_DEVIATION] = "stddev_pop"};
+    const char *name = json_text(window, "function_name");
+    size_t kind = 0;
+    while (kind < COUNT_OF(names) && !words_have(names[kind], name)) kind++;
+    *out = (Frame){(FrameKind)kind, .to = 0};
+    int64_t steps = 1;
+    if (kind == COUNT_OF(names) ||
+        (json_member(window, "offset_expr") && !read_steps(*o->next++, &steps)) ||
+        !read_bound(o, window, "start", out, &out->from) ||
+        !read_bound(o, window, "end", out, &out->to))
+        return false;
+    if (json_has(window, "type", "WINDOW_AGGREGATE")) return kind >= FRAME_COUNT;
+    if (kind == FRAME_COUNT) *out = (Frame){FRAME_COUNT, -UNBOUNDED, .to = 0};
+    if (!strcmp(name, "lag")) steps = -steps;
+    if (kind == FRAME_SHIFT) *out = (Frame){FRAME_SHIFT, steps, .to = steps};
+    return order_of(window) &&
+           (kind != FRAME_SHIFT || !json_is_true(json_member(window, "ignore_nulls")));
 }
 
 /* The first ordered window gives the keys, and all must have the same. */
@@ -119,18 +151,20 @@ static bool read_argument(Ordered *o, const json_t *node, Window *out, const jso
     const Collection *c = o->source->call->collection;
     Frame *frame = &out->frame;
     const Term *value = json_count(node, "children") ? *o->next++ : NULL; /* NULL counts rows */
-    bool is_moved = frame->kind == FRAME_SHIFT, is_counted = frame->kind == FRAME_COUNT;
-    bool keeps_type = !is_counted && frame->kind != FRAME_SUM && frame->kind != FRAME_MEAN;
+    bool is_moved = frame->kind < FRAME_COUNT, is_counted = frame->kind == FRAME_COUNT;
+    bool keeps_type = is_moved || frame->kind == FRAME_MIN || frame->kind == FRAME_MAX;
     if (json_count(node, "children") && !value) return false;
     if (is_counted && value && value->kind == TERM_CONSTANT && !term_is_null(value)) value = NULL;
-    if (!is_counted && !term_is_exact_real(value) &&
-        !(is_moved && (term_is_integer(value) || is_time_column(c, value))))
+    if (!is_counted && !term_is_exact_real(value) && !(is_moved && is_time_column(c, value)) &&
+        !(frame->kind == FRAME_SHIFT && term_is_integer(value)))
         return false;
     FormulaReader reader = formula_reader(o->source->call, &out->inputs, false);
     frame->formula = formula_of_value(&reader, value,
                                       is_counted ? FOR_NULLS
                                       : is_moved ? FOR_VALUES
                                                  : FOR_REALS);
+    if (is_moved && frame->kind != FRAME_SHIFT && !json_is_true(json_member(node, "ignore_nulls")))
+        frame->formula = formula_or_bits(&reader, frame->formula, KEPT_NULL);
     if (json_member(node, "filter_expr"))
         frame->formula = formula_filtered(&reader, frame->formula, *o->next++);
     frame->type = is_time_column(c, value) && is_moved ? c->columns[value->column].type
@@ -159,7 +193,7 @@ static bool read_window(Ordered *o, size_t i, Window *window) {
     Rewrite *rewrite = o->joining->rewrite;
     json_t *node = o->nodes[i];
     const json_t *type = NULL;
-    if (!read_keys(o, node, false) || !read_frame(node, &window->frame) ||
+    if (!read_keys(o, node, false) || !read_frame(o, node, &window->frame) ||
         !read_argument(o, node, window, &type) ||
         !units_agree(o->source->call, window->inputs, rewrite->arena))
         return false;
@@ -197,7 +231,10 @@ static Status read_windows(Ordered *o) {
                                  o->source->column_count},
                                 .windows = windows,
                                 o->count};
-    return ST_OK;
+    Ordering *ordering = &o->windowing->ordering;
+    for (size_t i = 0; i < o->count; i++) ordering->wants_times |= windows[i].frame.is_range;
+    Type key = call->collection->columns[ordering->keys[ordering->key_count - 1]].type;
+    return ordering->wants_times && key != TYPE_TIME ? ST_UNSUPPORTED : ST_OK;
 }
 
 static bool reads_only(const Term *term, const uint32_t *columns, size_t count) {

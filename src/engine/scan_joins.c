@@ -16,19 +16,52 @@ static uint64_t likely_rows(const Side *side) {
     return side->call ? side->call->collection->rows / (side->filters.count ? KEPT_SHARE : 1) : 0;
 }
 
-/* Each way gets a copy. A small side that does not line up, such as a mask upside down, is read as
- * a table. */
-static bool replace_by_keys(const Joining *start) {
-    Joining aligned = *start, table = *start;
+/* Each way gets a copy. */
+static bool replace_by_table(const Joining *start) {
+    Joining table = *start;
     const Side *sides = start->sides;
     size_t main = joining_is_inner(start) && likely_rows(&sides[1]) > likely_rows(&sides[0]);
-    bool is_done = sides[0].call && sides[1].call &&
-                   is_settled(start->rewrite, aligned_join_replace(&aligned));
-    if (!is_done && sides[main].call && likely_rows(&sides[!main]) <= likely_rows(&sides[main]) / 2)
-        is_done = is_settled(start->rewrite, table_join_replace(&table, main));
-    wanted_free(&aligned.used);
+    bool is_done = sides[main].call &&
+                   likely_rows(&sides[!main]) <= likely_rows(&sides[main]) / 2 &&
+                   is_settled(start->rewrite, table_join_replace(&table, main));
     wanted_free(&table.used);
     return is_done;
+}
+
+/* A small side that does not line up, such as a mask upside down, is read as a table. */
+static bool replace_by_keys(const Joining *start) {
+    Joining aligned = *start;
+    bool is_done = start->sides[0].call && start->sides[1].call &&
+                   is_settled(start->rewrite, aligned_join_replace(&aligned));
+    wanted_free(&aligned.used);
+    return is_done || replace_by_table(start);
+}
+
+/* Adds each part of a condition that names one side alone. */
+static bool add_own_tests(const Joining *j, size_t side, json_t *condition, json_t *out) {
+    if (!json_has(condition, "type", "CONJUNCTION_AND"))
+        return !side_owns(&j->sides[side], condition) || side_owns(&j->sides[!side], condition) ||
+               !json_array_append(out, condition);
+    for (size_t i = 0; i < json_count(condition, "children"); i++)
+        if (!add_own_tests(j, side, json_item(condition, "children", i), out)) return false;
+    return true;
+}
+
+/* A test in WHERE may leave a small part of one side, such as a single day. */
+static Status filter_side(Joining *j, size_t side, json_t *where) {
+    Early *early = &j->rewrite->early;
+    json_t *tests = json_pack("[o]", true_constant()), *tree, *source = j->sides[side].source;
+    json_t *all = conjunction("CONJUNCTION_AND", tests);
+    if (!session_keep_json(early->session, all) || !add_own_tests(j, side, where, tests))
+        return error_nomem(early->err);
+    if (json_array_size(tests) == 1) return ST_UNSUPPORTED;
+    TRY(early_fill_in(early, "FROM (FROM " SIDE_PART " WHERE " TEST_PART ")",
+                      (Parts){source, .test = all}, &tree));
+    json_t *filtered = json_member(json_member(tree, "node"), "from_table");
+    if (json_object_set_new(filtered, "alias", json_string(source_name(source))))
+        return error_nomem(early->err);
+    TRY(side_read(early, filtered, &j->sides[side]));
+    return side_gives_same_rows(&j->sides[side]) ? ST_OK : ST_UNSUPPORTED;
 }
 
 /* An equality in WHERE may be a key, or may be one that the scan cannot take. */
@@ -36,7 +69,13 @@ static Status replace_join(Joining *j, json_t *where) {
     TRY(side_read(&j->rewrite->early, json_member(j->node, "left"), &j->sides[0]));
     TRY(side_read(&j->rewrite->early, json_member(j->node, "right"), &j->sides[1]));
     TRY(joining_read_keys(j, where));
-    if (replace_by_keys(j) || !json_array_size(j->taken)) return ST_OK;
+    if (replace_by_keys(j)) return ST_OK;
+    for (size_t side = 2; where && j->sides[0].call && j->sides[1].call && side--;) {
+        Joining filtered = *j;
+        Status st = filter_side(&filtered, side, where);
+        if (st ? is_settled(j->rewrite, st) : replace_by_table(&filtered)) return ST_OK;
+    }
+    if (!json_array_size(j->taken)) return ST_OK;
     TRY(joining_read_keys(j, NULL));
     replace_by_keys(j);
     return ST_OK;
@@ -56,6 +95,17 @@ static void replace_joins(Rewrite *rewrite, json_t *select, json_t *source, json
         is_settled(rewrite, replace_join(&j, where));
 }
 
+static void replace_windows(Rewrite *rewrite, json_t *select) {
+    Status (*const ways[])(Joining *) = {window_join_replace, ordered_windows_replace,
+                                         first_rows_narrow};
+    bool is_done = rewrite->status;
+    for (size_t i = 0; !is_done && i < COUNT_OF(ways); i++) {
+        Joining j = {rewrite, .select = select};
+        is_done = is_settled(rewrite, ways[i](&j));
+        wanted_free(&j.used);
+    }
+}
+
 /* Inner queries go first, since they may be run while an outer join is prepared. */
 static bool visit_select(json_t *node, void *rewrite) {
     const char *key;
@@ -64,11 +114,7 @@ static bool visit_select(json_t *node, void *rewrite) {
     /* A sample is taken before WHERE. */
     replace_joins(rewrite, node, json_member(node, "from_table"),
                   json_member(node, "sample") ? NULL : json_member(node, "where_clause"));
-    Joining whole = {rewrite, .select = node}, ordered = whole;
-    if (!whole.rewrite->status && !is_settled(rewrite, window_join_replace(&whole)))
-        is_settled(rewrite, ordered_windows_replace(&ordered));
-    wanted_free(&whole.used);
-    wanted_free(&ordered.used);
+    replace_windows(rewrite, node);
     return false;
 }
 

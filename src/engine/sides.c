@@ -68,6 +68,16 @@ Status side_to_table(Early *early, Side *side) {
     return make_room(early, side, count);
 }
 
+/* A term is the same each time that it is worked out. */
+bool side_gives_same_rows(const Side *side) {
+    bool is_same = side->call;
+    for (size_t i = 0; is_same && i < side->output_count; i++)
+        is_same = output_is_filler(&side->outputs[i]) || term_is_writable(side->outputs[i].term);
+    for (size_t i = 0; is_same && i < side->filters.count; i++)
+        is_same = term_is_writable(side->filters.items[i]);
+    return is_same;
+}
+
 Status side_plan(Early *early, const Side *side, json_t *operands, json_t *where, Plan *out) {
     json_t *probe = json_pack("{s:o}", "node", select_node(json_incref(operands), side->source));
     if (!session_keep_json(early->session, probe) ||

@@ -10,6 +10,11 @@ typedef struct {
     Type type;        /* TYPE_COUNT if the scan has no such cells */
 } Output;
 
+/* The column for count(*), which only a narrowed source has and which no result shows. */
+static inline bool output_is_filler(const Output *output) {
+    return !strcmp(output->name, ROW_OFFER.name);
+}
+
 /* All of it dies with the statement. */
 typedef struct {
     json_t *source;
@@ -27,6 +32,8 @@ bool reads_arrays(const json_t *node);
 Status side_read(Early *early, json_t *source, Side *out);
 /* Makes each output a column of its own, for a side that is to run first. */
 Status side_to_table(Early *early, Side *side);
+/* Whether it has a call, and may be read twice. */
+bool side_gives_same_rows(const Side *side);
 /* A simple plan that selects the operands from it. It shares those and `where`, which may be NULL.
  */
 Status side_plan(Early *early, const Side *side, json_t *operands, json_t *where, Plan *out);

@@ -35,7 +35,7 @@ static bool spell_stars(json_t *items, const Side *source) {
             continue;
         json_array_remove(items, i);
         for (size_t k = 0, at = i; k < source->output_count; k++) {
-            if (!strcmp(source->outputs[k].name, ROW_OFFER.name)) continue;
+            if (output_is_filler(&source->outputs[k])) continue;
             json_t *name = json_string(source->outputs[k].name);
             bool is_added = !json_array_insert_new(items, at++, column_reference(name));
             json_decref(name);

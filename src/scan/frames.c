@@ -24,6 +24,20 @@ typedef struct {
     uint8_t *present;
 } Work;
 
+static FrameKind mirrored(FrameKind kind) {
+    return kind == FRAME_FIRST ? FRAME_LAST : kind == FRAME_LAST ? FRAME_FIRST : kind;
+}
+
+Frame frame_mirror(Frame frame) {
+    return (Frame){mirrored(frame.kind), -frame.to,     -frame.from,
+                   frame.is_range,       frame.formula, frame.type};
+}
+
+static Cell neutral_of(FrameKind kind) {
+    if (kind == FRAME_FIRST || kind == FRAME_LAST) return (Cell){.integer = KEPT_NULL + 1};
+    return (Cell){kind == FRAME_MIN ? NAN : kind == FRAME_MAX ? -INFINITY : 0};
+}
+
 KERNEL static void take_strip(const Strip *strip, size_t count, int64_t neutral,
                               Cell *restrict out) {
     for (size_t i = 0; i < count; i++) out[i].integer = KEPT_OR(strip->integers, neutral);
@@ -32,10 +46,11 @@ KERNEL static void take_strip(const Strip *strip, size_t count, int64_t neutral,
 static void gather_run(const Work *w, const Slab *slab, size_t first, size_t count, size_t at) {
     Strip strip;
     bool wants_values = w->frame->kind != FRAME_COUNT;
-    if (slab->present) memcpy(w->present + at, slab->present + first, count);
+    if (w->lines->skips_gaps) memcpy(w->present + at, slab->present + first, count);
     for (size_t done = 0; done < count; done += STRIP) {
         size_t size = MIN(count - done, STRIP);
         formula_load(w->frame->formula, slab->inputs, first + done, size, wants_values, &strip);
+        if (slab->present) intersect(strip.kept, slab->present + first + done, size);
         if (wants_values) take_strip(&strip, size, w->neutral.integer, w->in.cells + at + done);
         memcpy(w->in.kept + at + done, strip.kept, size);
     }
@@ -87,26 +102,31 @@ static void open_gaps(const Work *w) {
     }
 }
 
-static size_t clamp_step(const Work *w, int64_t step) {
-    return (size_t)MIN(MAX(step, 0), (int64_t)w->lines->steps);
-}
-
-static void shift(const Work *w, int64_t first, size_t count) {
-    first += w->frame->from;
-    size_t start = clamp_step(w, first), size = clamp_step(w, first + (int64_t)count) - start;
-    size_t at = size ? (size_t)((int64_t)start - first) * w->width : 0;
-    if (size < count) {
+/* Frames that are not empty follow each other. */
+static void shift(const Work *w, const Span *frames, size_t count) {
+    size_t first = 0, end = count;
+    while (first < end && !frames[first].count) first++;
+    while (first < end && !frames[end - 1].count) end--;
+    if (end - first < count) {
         memset(w->out.cells, 0, count * w->width * sizeof(Cell));
         memset(w->out.kept, 0, count * w->width);
     }
-    memcpy(w->out.cells + at, w->in.cells + start * w->width, size * w->width * sizeof(Cell));
-    memcpy(w->out.kept + at, w->in.kept + start * w->width, size * w->width);
+    if (first == end) return;
+    size_t from = frames[first].start * w->width, size = (end - first) * w->width;
+    memcpy(w->out.cells + first * w->width, w->in.cells + from, size * sizeof(Cell));
+    memcpy(w->out.kept + first * w->width, w->in.kept + from, size);
 }
 
 #define INLINED static inline __attribute__((always_inline))
 
+/* `from` is the later. */
 INLINED void fold(FrameKind kind, Cell *restrict to, const Cell *from, size_t width) {
-    for (size_t i = 0; kind != FRAME_COUNT && i < width; i++) {
+    int64_t none = neutral_of(kind).integer;
+    for (size_t i = 0; kind <= FRAME_LAST && i < width; i++) {
+        int64_t a = to[i].integer, b = from[i].integer;
+        to[i].integer = (kind == FRAME_FIRST ? a != none : b == none) ? a : b;
+    }
+    for (size_t i = 0; kind >= FRAME_SUM && i < width; i++) {
         double a = to[i].real, b = from[i].real;
         to[i].real = kind == FRAME_MIN   ? real_min(a, b)
                      : kind == FRAME_MAX ? real_max(a, b)
@@ -117,19 +137,17 @@ INLINED void fold(FrameKind kind, Cell *restrict to, const Cell *from, size_t wi
 /* A frame is split at `middle`. The rows before that are replaced by their totals up to it, and
  * those after it are added to `recent`. So a step costs the same however long the frame is, and as
  * nothing is subtracted, no rounding or infinity outlasts it. */
-INLINED void slide(const Work *w, FrameKind kind, size_t width, int64_t first, size_t count) {
-    Cell recent[STRIP], neutral = w->neutral, *rows = w->in.cells;
+INLINED void slide(const Work *w, FrameKind kind, size_t width, const Span *frames, size_t count) {
+    Cell recent[STRIP], neutral = neutral_of(kind), *rows = w->in.cells;
     int32_t counts[STRIP];
     const uint8_t *kept = w->in.kept;
     for (size_t i = 0; i < width; i++) recent[i] = neutral, counts[i] = 0;
     for (size_t t = 0, start = 0, middle = 0, end = 0; t < count; t++) {
-        size_t from = clamp_step(w, first + (int64_t)t + w->frame->from),
-               to = MAX(clamp_step(w, first + (int64_t)t + w->frame->to + 1), from);
-        for (; end < to; end++) {
+        for (size_t last = frames[t].start + frames[t].count; end < last; end++) {
             fold(kind, recent, rows + end * width, width);
             for (size_t i = 0; i < width; i++) counts[i] += kept[end * width + i];
         }
-        for (; start < from; start++)
+        for (size_t first = frames[t].start; start < first; start++)
             for (size_t i = 0; i < width; i++) counts[i] -= kept[start * width + i];
         if (start > middle) {
             for (size_t row = end - 1; row > start; row--)
@@ -139,44 +157,79 @@ INLINED void slide(const Work *w, FrameKind kind, size_t width, int64_t first, s
         }
         Cell *restrict out = w->out.cells + t * width;
         uint8_t *restrict is_known = w->out.kept + t * width;
-        for (size_t i = 0; i < width; i++) {
+        for (size_t i = 0; i < width; i++)
             out[i].integer = kind == FRAME_COUNT ? counts[i] : recent[i].integer;
-            is_known[i] = kind == FRAME_COUNT || counts[i];
-        }
-        if (start < middle) fold(kind, out, rows + start * width, width);
+        if (start < middle) fold(mirrored(kind), out, rows + start * width, width);
+        for (size_t i = 0; i < width; i++)
+            is_known[i] = kind == FRAME_COUNT ||
+                          ((counts[i] != 0) & (kind > FRAME_LAST || out[i].integer != KEPT_NULL));
         for (size_t i = 0; kind == FRAME_MEAN && i < width; i++) out[i].real /= MAX(counts[i], 1);
     }
 }
 
-KERNEL static void aggregate(const Work *w, int64_t first, size_t count) {
-#define SLIDE(kind)                                 \
-    case kind:                                      \
-        if (w->width == 1)                          \
-            slide(w, kind, 1, first, count);        \
-        else                                        \
-            slide(w, kind, w->width, first, count); \
-        break
-    switch (w->frame->kind) {
-        SLIDE(FRAME_COUNT);
-        SLIDE(FRAME_SUM);
-        SLIDE(FRAME_MEAN);
-        SLIDE(FRAME_MIN);
-        SLIDE(FRAME_MAX);
-    case FRAME_SHIFT: shift(w, first, count);
+/* In two passes, since sums of squares would lose the digits of a small spread. */
+INLINED void spread(const Work *w, size_t width, Span frame, Cell *restrict out,
+                    uint8_t *restrict is_known) {
+    double counts[STRIP], means[STRIP], sums[STRIP];
+    const Cell *rows = w->in.cells + frame.start * width;
+    const uint8_t *kept = w->in.kept + frame.start * width;
+    FrameKind kind = w->frame->kind;
+    double lost = kind == FRAME_SAMPLE_VARIANCE || kind == FRAME_SAMPLE_DEVIATION;
+    for (size_t i = 0; i < width; i++) counts[i] = means[i] = sums[i] = out[i].real = 0;
+    for (size_t at = 0; at < frame.count * width; at += width)
+        for (size_t i = 0; i < width; i++) means[i] += rows[at + i].real, counts[i] += kept[at + i];
+    for (size_t i = 0; i < width; i++) means[i] /= counts[i];
+    for (size_t at = 0; at < frame.count * width; at += width) {
+        for (size_t i = 0; i < width; i++) {
+            double gap = rows[at + i].real - means[i];
+            gap = kept[at + i] ? gap : 0;
+            sums[i] += gap;
+            out[i].real += gap * gap;
+        }
     }
+    for (size_t i = 0; i < width; i++) {
+        double variance = (out[i].real - sums[i] * sums[i] / counts[i]) / (counts[i] - lost);
+        out[i].real = variance < 0 ? 0 : variance;
+        is_known[i] = counts[i] > lost;
+    }
+    for (size_t i = 0; kind >= FRAME_SAMPLE_DEVIATION && i < width; i++)
+        out[i].real = sqrt(out[i].real);
+}
+
+INLINED void aggregate_at(const Work *w, size_t width, const Span *frames, size_t count) {
+    switch (w->frame->kind) {
+    case FRAME_SHIFT: shift(w, frames, count); break;
+    case FRAME_FIRST: slide(w, FRAME_FIRST, width, frames, count); break;
+    case FRAME_LAST: slide(w, FRAME_LAST, width, frames, count); break;
+    case FRAME_COUNT: slide(w, FRAME_COUNT, width, frames, count); break;
+    case FRAME_SUM: slide(w, FRAME_SUM, width, frames, count); break;
+    case FRAME_MEAN: slide(w, FRAME_MEAN, width, frames, count); break;
+    case FRAME_MIN: slide(w, FRAME_MIN, width, frames, count); break;
+    case FRAME_MAX: slide(w, FRAME_MAX, width, frames, count); break;
+    default:
+        for (size_t t = 0; t < count; t++)
+            spread(w, width, frames[t], w->out.cells + t * width, w->out.kept + t * width);
+    }
+}
+
+KERNEL static void aggregate(const Work *w, const Span *frames, size_t count) {
+    if (w->width == 1)
+        aggregate_at(w, 1, frames, count);
+    else
+        aggregate_at(w, w->width, frames, count);
 }
 
 /* Gives the rows that were asked for. */
 static Sheet work_out(const Work *w) {
     const Lines *lines = w->lines;
-    if (!lines->is_masked || has_whole_lines(w)) {
-        aggregate(w, lines->first, lines->count);
+    if (!lines->skips_gaps || has_whole_lines(w)) {
+        aggregate(w, lines->frames + lines->first, lines->count);
         return w->out;
     }
     close_gaps(w);
-    aggregate(w, 0, lines->steps);
+    aggregate(w, lines->frames, lines->steps);
     open_gaps(w);
-    size_t at = (size_t)lines->first * w->width;
+    size_t at = lines->first * w->width;
     return (Sheet){w->in.cells + at, w->in.kept + at};
 }
 
@@ -208,11 +261,8 @@ Status frames_compute(const Frame *frame, const Lines *lines, Arena *arena, Valu
            cells = lines->outer * lines->count * lines->inner;
     size_t widest = MIN(MAX(SHEET_CELLS / rows / NARROWEST * NARROWEST, NARROWEST), STRIP);
     widest = MIN(widest, lines->inner);
-    Work w = {frame, lines,
-              .neutral.real = frame->kind == FRAME_MIN   ? NAN
-                              : frame->kind == FRAME_MAX ? -INFINITY
-                                                         : 0,
-              .present = arena_alloc(arena, lines->is_masked ? rows : 0, widest)};
+    Work w = {frame, lines, neutral_of(frame->kind),
+              .present = arena_alloc(arena, lines->skips_gaps ? rows : 0, widest)};
     *out = (Values){frame->type, cells, arena_alloc(arena, cells, type_size(frame->type)),
                     arena_alloc(arena, cells, 1)};
     if (!out->data || !out->valid || !w.present || !sheet_create(rows * widest, arena, &w.in) ||

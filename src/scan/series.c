@@ -104,9 +104,24 @@ static Status lay_end_to_end(Series *series, size_t k, Arena *arena, Error *err)
     return ST_OK;
 }
 
+static Status list_times(Series *series, size_t k, Arena *arena, Error *err) {
+    if (!(series->times = arena_alloc(arena, series->starts[series->count], sizeof(int64_t))))
+        return error_nomem(err);
+    int64_t *time = series->times, far = INT64_C(1) << 60; /* so that a frame's ends fit */
+    for (const Survey **piece = series->pieces; piece < series->pieces + series->count; piece++) {
+        const int64_t *own = (int64_t *)(*piece)->keys[k]->values.data + (*piece)->kept.start;
+        for (size_t i = 0; i < (*piece)->kept.count; i++) {
+            if (own[i] <= -far || own[i] >= far) return ST_UNSUPPORTED;
+            *time++ = series->falls ? -own[i] : own[i];
+        }
+    }
+    return ST_OK;
+}
+
 /* Series come in the order of the key that sets them apart. */
-static Status group(const Survey *surveys, size_t count, size_t last, Arena *arena, SeriesList *out,
-                    Error *err) {
+static Status group(const Ordering *ordering, const Survey *surveys, size_t count, Arena *arena,
+                    SeriesList *out, Error *err) {
+    size_t last = ordering->key_count - 1;
     const Survey **sorted = ARENA_NEW(arena, const Survey *, count),
                  **firsts = ARENA_NEW(arena, const Survey *, count);
     Series *by_first = ARENA_NEW(arena, Series, count);
@@ -124,6 +139,7 @@ static Status group(const Survey *surveys, size_t count, size_t last, Arena *are
     for (size_t i = 0; i < out->count; i++) {
         out->items[i] = by_first[firsts[i] - surveys];
         TRY(lay_end_to_end(&out->items[i], last, arena, err));
+        if (ordering->wants_times) TRY(list_times(&out->items[i], last, arena, err));
     }
     return ST_OK;
 }
@@ -140,7 +156,27 @@ Status series_find(const Ordering *ordering, Arena *arena, SeriesList *out, Erro
     TRY(survey_members(&surveying, arena, &surveys, &count, err));
     if (!count) return ST_UNSUPPORTED;
     TRY(choose_axes(surveys, count, ordering->key_count, out->axes));
-    return group(surveys, count, ordering->key_count - 1, arena, out, err);
+    return group(ordering, surveys, count, arena, out, err);
+}
+
+/* How many steps come before a time, or before a step that may lie outside. */
+static uint64_t steps_before(const Series *series, int64_t place, bool is_time) {
+    uint64_t low = 0, high = series->starts[series->count];
+    if (!is_time) return MIN((uint64_t)MAX(place, 0), high);
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (series->times[middle] < place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+Span series_frame(const Series *series, uint64_t step, int64_t from, int64_t to, bool is_range) {
+    int64_t own = is_range ? series->times[step] : (int64_t)step;
+    uint64_t start = steps_before(series, own + from, is_range);
+    return (Span){start, MAX(steps_before(series, own + to + 1, is_range), start) - start};
 }
 
 size_t series_piece(const Series *series, uint64_t step) {

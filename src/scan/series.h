@@ -11,6 +11,7 @@ typedef struct {
     bool may_mask;              /* the filter cannot fail on any row */
     const uint32_t *keys;       /* those of the partition, then the one that orders it */
     size_t key_count;
+    bool wants_times; /* the last key is then a TYPE_TIME */
 } Ordering;
 
 /* A grid with an axis for each key. Its steps are the `kept` cells of each piece in turn. */
@@ -18,6 +19,7 @@ typedef struct {
     const Survey **pieces;
     uint64_t *starts; /* the first step of each, and then the number of steps */
     size_t count;
+    int64_t *times; /* of each step, negated if they fall; NULL unless the ordering wants them */
     bool falls;
     bool is_masked; /* the filter drops some of those cells */
 } Series;
@@ -30,5 +32,7 @@ typedef struct {
 
 /* Reads the keys. ST_UNSUPPORTED unless each line along the last is a whole partition. */
 Status series_find(const Ordering *ordering, Arena *arena, SeriesList *out, Error *err);
+/* The steps that lie from `from` to `to` away from one: in steps, or for a range in time. */
+Span series_frame(const Series *series, uint64_t step, int64_t from, int64_t to, bool is_range);
 /* The piece that holds a step. */
 size_t series_piece(const Series *series, uint64_t step);

@@ -176,20 +176,33 @@ static Status load_slab(const Stack *stack, const Window *window, Block *block, 
     return ST_OK;
 }
 
-/* The steps that the frames of some steps reach. */
-static Span reach_of(const Series *series, const Frame *frame, Span steps) {
-    int64_t length = (int64_t)series->starts[series->count], first = (int64_t)steps.start;
-    if (series->is_masked) return (Span){0, (uint64_t)length};
-    int64_t start = MIN(MAX(first + frame->from, 0), length),
-            end = MIN(MAX(first + (int64_t)steps.count + frame->to, start), length);
-    return (Span){(uint64_t)start, (uint64_t)(end - start)};
+static Frame frame_in(const Series *series, const Window *window) {
+    return series->falls ? frame_mirror(window->frame) : window->frame;
+}
+
+static bool skips_gaps(const Series *series, const Frame *frame) {
+    return series->is_masked && !frame->is_range;
+}
+
+/* Sets the frames of some steps, and gives the steps that they reach. */
+static Span find_frames(const Series *series, const Frame *frame, Span steps, Span *out) {
+    for (size_t i = 0; i < steps.count; i++)
+        out[i] = series_frame(series, steps.start + i, frame->from, frame->to, frame->is_range);
+    if (skips_gaps(series, frame)) return steps;
+    Span last = out[steps.count - 1], reach = {out->start, last.start + last.count - out->start};
+    for (size_t i = 0; i < steps.count; i++) out[i].start -= reach.start;
+    return reach;
 }
 
 static Status read_window(const Stack *stack, Origin *origin, const Request *r, Block block,
                           Values *out, Error *err) {
     const Series *series = stack->series;
-    Frame frame = series->falls ? frame_mirror(origin->window->frame) : origin->window->frame;
-    Span reach = reach_of(series, &frame, r->steps);
+    Frame frame = frame_in(series, origin->window);
+    bool is_whole = skips_gaps(series, &frame);
+    Span framed = is_whole ? (Span){0, series->starts[series->count]} : r->steps;
+    Span *frames = arena_alloc(block.arena, framed.count, sizeof *frames);
+    if (!frames) return error_nomem(err);
+    Span reach = find_frames(series, &frame, framed, frames);
     size_t most = MIN(reach.count, series->count), count = 0;
     Part *parts = arena_alloc(block.arena, most, sizeof *parts);
     Slab *slabs = ARENA_NEW(block.arena, Slab, most);
@@ -203,9 +216,8 @@ static Status read_window(const Stack *stack, Origin *origin, const Request *r, 
                               err);
         step += slabs[count].steps = piece.steps;
     }
-    Lines lines = {r->outer,      r->inner,          slabs,
-                   reach.count,   series->is_masked, (int64_t)r->steps.start - (int64_t)reach.start,
-                   r->steps.count};
+    Lines lines = {r->outer, r->inner,       slabs,    reach.count,
+                   frames,   r->steps.count, is_whole, r->steps.start - framed.start};
     if (!st) st = frames_compute(&frame, &lines, block.arena, out, err);
     while (count) part_free(&parts[--count]);
     return st;
@@ -328,6 +340,21 @@ static Status measure_chunks(const Windowed *w, Origin *origin, const Survey *su
     return st;
 }
 
+/* Widens the tiling's reach to the window's. False if that makes it too slow. */
+static bool measure_reach(const Series *series, const Window *window, Tiling *tiling) {
+    enum { LONGEST_SPREAD = 400 };
+    Frame frame = frame_in(series, window);
+    int64_t length = (int64_t)series->starts[series->count], before = 0, after = 0;
+    for (int64_t step = 0; step < length; step += frame.is_range ? 1 : MAX(length - 1, 1)) {
+        Span span = series_frame(series, (uint64_t)step, frame.from, frame.to, frame.is_range);
+        before = MAX(before, step - (int64_t)span.start);
+        after = MAX(after, (int64_t)(span.start + span.count) - 1 - step);
+    }
+    tiling->before = MAX(tiling->before, skips_gaps(series, &frame) ? length : before);
+    tiling->after = MAX(tiling->after, after);
+    return frame.kind < FRAME_SAMPLE_VARIANCE || MIN(before + after, length) < LONGEST_SPREAD;
+}
+
 static Status choose_chunk(Windowed *w, Error *err) {
     const Collection *c = w->windowing->ordering.collection;
     const Series *longest = w->series.items;
@@ -335,7 +362,8 @@ static Status choose_chunk(Windowed *w, Error *err) {
     for (const Series *series = longest; series < w->series.items + w->series.count; series++) {
         if (axis_length(w, series, w->rank - 1) > axis_length(w, longest, w->rank - 1))
             longest = series;
-        if (series->is_masked) tiling.before = UNBOUNDED;
+        for (size_t i = 0; i < w->windowing->window_count; i++)
+            if (!measure_reach(series, &w->windowing->windows[i], &tiling)) return ST_UNSUPPORTED;
     }
     for (size_t k = 0; k < w->rank; k++) {
         tiling.lengths[w->series.axes[k]] = axis_length(w, longest, k);
@@ -344,9 +372,6 @@ static Status choose_chunk(Windowed *w, Error *err) {
     for (Origin *origin = w->origins + w->rank; origin < w->origins + w->origin_count; origin++) {
         TRY(measure_chunks(w, origin, *longest->pieces, tiling.granule, err));
         tiling.cell_bytes += sizeof(double) * (1 + (origin->window ? origin->plan.slot_count : 0));
-        if (!origin->window) continue;
-        tiling.before = MAX(tiling.before, -origin->window->frame.from);
-        tiling.after = MAX(tiling.after, origin->window->frame.to);
     }
     tiling.files = longest->count;
     tiling.most_bytes = (c->options.settings->vm_memory_size << 20) / 8 / pool_size(c->pool);
