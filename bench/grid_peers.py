@@ -22,6 +22,7 @@ Sums = tuple[np.ndarray, np.ndarray]  # of stored values, fills included; and of
 GLOBE: Window = (slice(0, LAT.size), slice(0, LON.size))
 WARM = 25.005  # degrees, between two packed values
 HIGH = 0.9
+WEEK = 7
 
 
 def _shared_steps(files: Sequence[Path]) -> list[Steps]:
@@ -184,6 +185,30 @@ def daily_change(files: Sequence[Path]) -> np.ndarray:
     parts = _shared_steps(files)
     overlapping = [parts[0], *([a[-1], *b] for a, b in itertools.pairwise(parts))]
     return np.concatenate(pool_map(_mean_changes, overlapping))
+
+
+def _warmest_weeks(steps: Steps, rows: slice) -> list[float]:
+    shape = LAT[rows].size, LON.size
+    week, was_valid = np.zeros((WEEK, *shape), np.int16), np.zeros((WEEK, *shape), np.uint8)
+    total, count = np.zeros(shape, np.int32), np.zeros(shape, np.uint8)
+    means, highest = np.empty(shape, np.float32), []
+    for day, cells in _days(steps, (rows, GLOBE[1])):
+        values, valid = week[day % WEEK], was_valid[day % WEEK]
+        total -= values
+        count -= valid
+        np.not_equal(cells, FILL, out=valid.view(bool))
+        total += np.multiply(cells, valid, out=values)
+        count += valid
+        with np.errstate(invalid="ignore"):
+            np.divide(total, count, out=means, dtype=np.float32)
+        highest.append(float(np.fmax.reduce(means, None)) * SCALE)
+    return highest
+
+
+def warmest_week(files: Sequence[Path]) -> np.ndarray:
+    steps = list(itertools.chain(*_shared_steps(files)))
+    bands = [slice(row, row + TILE_ROWS) for row in range(0, LAT.size, TILE_ROWS)]
+    return np.fmax.reduce(pool_map(functools.partial(_warmest_weeks, steps), bands))
 
 
 def _stored_counts(steps: Steps) -> np.ndarray:

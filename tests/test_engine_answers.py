@@ -18,6 +18,11 @@ TESTS = (
     "{0}s < 'word number 5'; {0}s IS NULL; {0}k IN (1, 3, NULL); {0}v NOT IN (1, 2, 3, 5, 8, 9); "
     "{0}k < {0}v; {0}k IS NOT DISTINCT FROM {0}v; coalesce({0}v, 0) < 3; {0}v > 269000"
 )
+# After these, the statistics of a row group are wider than its rows.
+CHANGES = [
+    "DELETE FROM many_stored WHERE v < 500 OR v > 269500 OR v % 1000 = 7",
+    "UPDATE many_stored SET v = 260000 + k WHERE v BETWEEN 600 AND 609",
+]
 
 
 def cells(name):
@@ -37,11 +42,14 @@ def engines(tmp_path_factory):
             rows = list(cells(name))
             columns = [[row[i] for row in rows] for i in range(3)]
             pq.write_table(pa.table(columns, schema=schema), root / f"{name}.parquet", 50_000)
-            judge.execute(f"CREATE TABLE {name}_stored (k, v, s)")
-            judge.executemany(f"INSERT INTO {name}_stored VALUES (?, ?, ?)", rows)
-            judge.execute(f"CREATE VIEW {name}_file AS SELECT * FROM {name}_stored")
+            judge.execute(f"CREATE TABLE {name}_file (k, v, s)")
+            judge.executemany(f"INSERT INTO {name}_file VALUES (?, ?, ?)", rows)
+            judge.execute(f"CREATE TABLE {name}_stored AS SELECT * FROM {name}_file")
             for kind in (f"TABLE {name}_stored", f"VIEW {name}_file"):
                 server.query(f"CREATE {kind} AS FROM '{name}.parquet'", server.admin)
+        for change in CHANGES:
+            server.query(change, server.admin)
+            judge.execute(change)
         yield server, judge
 
 
@@ -126,10 +134,23 @@ class Writer:
         how = self.pick(["UNION ALL", "UNION ALL", "UNION", "EXCEPT", "INTERSECT"])
         return f"{self.filtered(source)} {how} {self.filtered(source)}"
 
+    def over_many_rows(self):
+        many, few = self.table("many"), self.table("few")
+        rows = f"SELECT v FROM {many} WHERE {self.pick(['true', self.test()])} {self.order('v')}"
+        return self.pick(
+            [
+                self.top(lambda: many),
+                self.grouped(lambda: many),
+                f"{rows} LIMIT 5 OFFSET {self.pick([0, 3, 100_000, 123_000, 268_000])}",
+                f"SELECT count(*), count(v), min(v), max(v), min(s) FROM {many}",
+                f"SELECT count(*), sum(a.v) FROM {many} a JOIN {few} b USING (k) WHERE {self.test('a.')}",
+            ]
+        )
+
     def query(self):
         self.earlier = []
         if self.random.random() < 0.02:
-            return self.pick([self.top, self.top, self.grouped])(lambda: self.table("many"))
+            return self.over_many_rows()
         shared = self.relation(1).replace("FULL", "LEFT")
         self.earlier.append("shared")
         rows = self.relation(self.pick([1, 2, 2, 3]))

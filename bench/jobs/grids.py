@@ -13,7 +13,7 @@ import xarray as xr
 
 from bench import grid_peers
 from bench.floor import inflating
-from bench.grid_peers import GLOBE, HIGH, WARM, Window
+from bench.grid_peers import GLOBE, HIGH, WARM, WEEK, Window
 from bench.grids import BASIN, DAYS, LAT, LON, basins, daily_grids, large_grid
 from bench.measure import CORES, TOOLS, Timing, scratch, time_program, timed
 from bench.pharos import command
@@ -121,6 +121,22 @@ DAILY_CHANGE = Question(
        ON a.time = b.time + INTERVAL 1 DAY AND a.lat = b.lat AND a.lon = b.lon GROUP BY a.time""",
     grid_peers.daily_change,
     lambda sst: abs(sst.diff("time")).mean(["lat", "lon"]),
+)
+ALONG_TIME = "PARTITION BY lat, lon ORDER BY time"
+LAGGED_CHANGE = replace(
+    DAILY_CHANGE,
+    title="the same change by lag",
+    sql=f"""SELECT time, avg(abs(change)) AS mean FROM
+            (SELECT time, sst - lag(sst) OVER ({ALONG_TIME}) AS change FROM {{}})
+            GROUP BY time HAVING mean IS NOT NULL""",
+)
+MOVING_MEAN = Question(
+    "highest mean of the last seven days, per day",
+    f"""SELECT time, max(week) FROM
+        (SELECT time, avg(sst) OVER ({ALONG_TIME} ROWS {WEEK - 1} PRECEDING) AS week FROM {{}})
+        GROUP BY time""",
+    grid_peers.warmest_week,
+    lambda sst: sst.rolling(time=WEEK, min_periods=1).mean().max(["lat", "lon"]),
 )
 HISTOGRAM = Question(
     "cells per degree",
@@ -244,6 +260,16 @@ def anomaly(report: Report) -> None:
 @job(daily_grids)
 def daily_change(report: Report) -> None:
     race(report, DAILY_CHANGE, daily_grids())
+
+
+@job(daily_grids)
+def lagged_change(report: Report) -> None:
+    race(report, LAGGED_CHANGE, daily_grids())
+
+
+@job(daily_grids)
+def moving_mean(report: Report) -> None:
+    race(report, MOVING_MEAN, daily_grids())
 
 
 @job(daily_grids)

@@ -7,6 +7,7 @@
 
 /* A wide result has many small buffers, whose Huffman tables would cost more than they save. */
 enum { COMPRESSION_LEVEL = 1, LEVEL_WITHOUT_HUFFMAN = -1, SMALL_BYTES = 16 << 10 };
+enum { SAMPLE_BYTES = 1024 };
 enum { LEAST_SAVING = 8 }; /* one part in so many */
 
 void body_count(const ArrowSchema *field, size_t *nodes, size_t *spans) {
@@ -59,16 +60,31 @@ static void *span_begin(Body *body, size_t size) {
     return buffer_extend(body->scratch ? body->scratch : body->out, size);
 }
 
-/* A buffer that shrinks little goes as it is, which spares each reader the decoding. */
-static Status add_compressed(Body *body, Bytes plain, Error *err) {
+/* Appends it compressed, unless it shrinks little. */
+static Status try_compressing(Body *body, Bytes plain, int level, Error *err) {
     Buffer *out = body->out;
     size_t start = out->size;
     buffer_le(out, plain.size, 8);
-    TRY(codec_compress(body->codecs, CODEC_ZSTD,
-                       plain.size < SMALL_BYTES ? LEVEL_WITHOUT_HUFFMAN : COMPRESSION_LEVEL, plain,
-                       out, err));
-    if (out->size - start < plain.size - plain.size / LEAST_SAVING) return ST_OK;
-    out->size = start;
+    TRY(codec_compress(body->codecs, CODEC_ZSTD, level, plain, out, err));
+    if (out->size - start >= plain.size - plain.size / LEAST_SAVING) out->size = start;
+    return ST_OK;
+}
+
+/* A buffer that goes as it is spares each reader the decoding. A small one is judged by its start.
+ */
+static Status add_compressed(Body *body, Bytes plain, Error *err) {
+    Buffer *out = body->out;
+    size_t start = out->size;
+    bool is_small = plain.size < SMALL_BYTES, may_shrink = plain.size >= SAMPLE_BYTES;
+    if (is_small && may_shrink) {
+        TRY(try_compressing(body, (Bytes){plain.data, SAMPLE_BYTES}, LEVEL_WITHOUT_HUFFMAN, err));
+        may_shrink = out->size > start;
+        out->size = start;
+    }
+    if (may_shrink)
+        TRY(try_compressing(body, plain, is_small ? LEVEL_WITHOUT_HUFFMAN : COMPRESSION_LEVEL,
+                            err));
+    if (out->size > start) return ST_OK;
     buffer_le(out, IPC_NOT_COMPRESSED, 8);
     buffer_append(out, plain.data, plain.size);
     return ST_OK;

@@ -166,27 +166,36 @@ static void prepare_operand(json_t *node, Edits *edits) {
     if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
 }
 
-static bool find_hoarder(json_t *node, void *is_found) {
-    *(bool *)is_found |= json_has(node, "class", "FUNCTION") &&
-                         (json_count(json_member(node, "order_bys"), "orders") ||
-                          words_have("approx_quantile approx_top_k entropy histogram* mad median "
-                                     "mode quantile* reservoir_quantile",
-                                     node_function(node)));
+typedef struct {
+    bool has_limit, is_found;
+} Hoarders;
+
+static bool find_hoarder(json_t *node, void *context) {
+    Hoarders *hoarders = context;
+    const char *name = node_function(node);
+    hoarders->is_found |=
+        json_has(node, "class", "FUNCTION") &&
+        (json_count(json_member(node, "order_bys"), "orders") ||
+         words_have("approx_quantile approx_top_k entropy histogram* mad median mode quantile* "
+                    "reservoir_quantile",
+                    name) ||
+         (hoarders->has_limit && words_have("min max last", name))); /* which hoard only text */
     return !is_subquery(node);
 }
 
 /* The engine never frees what such aggregates hold for groups that nobody reads, as after a LIMIT
  * or when a client leaves. A sort reads them all. */
-static void read_every_group(json_t *select, Edits *edits) {
+static void read_every_group(const Walk *walk, json_t *select) {
+    Edits *edits = walk->edits;
     json_t *modifiers = json_member(select, "modifiers");
-    bool hoards = false;
+    Hoarders hoarders = {walk->has_limit, false};
     if (json_count(select, "group_sets") ||
         json_has(select, "aggregate_handling", "FORCE_AGGREGATES")) {
-        tree_walk(json_member(select, "select_list"), find_hoarder, &hoards);
-        tree_walk(json_member(select, "having"), find_hoarder, &hoards);
+        tree_walk(json_member(select, "select_list"), find_hoarder, &hoarders);
+        tree_walk(json_member(select, "having"), find_hoarder, &hoarders);
     }
-    if (!hoards || words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
-                              json_text(json_array_get(modifiers, 0), "type")))
+    if (!hoarders.is_found || words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
+                                         json_text(json_array_get(modifiers, 0), "type")))
         return;
     edits->changed = true;
     edits->failed |= json_array_insert_new(modifiers, 0, idle_order()) != 0;
@@ -221,7 +230,7 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     if (is_call) return rewrite_call(walk, node);
     if (is_cast) return ST_OK;
     if (is_select)
-        read_every_group(node, walk->edits);
+        read_every_group(walk, node);
     else if (words_have("COMPARISON BETWEEN OPERATOR", class))
         rewrite_comparison(node, walk->edits);
     else if (json_has(node, "type", "EXPRESSION_LIST"))
@@ -266,6 +275,7 @@ static Status survey_tokens(Walk *walk, const char *sql) {
         token = token_next(&sql);
         bool is_column = !token_is(token, "(") && !token_is(token, "between");
         walk->uses_series_name |= is_column && words_have_part(SERIES, before.start, before.length);
+        walk->has_limit |= token_is(token, "limit") || token_is(token, "fetch");
         if (token.kind == TOKEN_END) return ST_OK;
         if (++walk->tokens > MAX_TOKENS)
             return error_set(walk->err, ST_LIMIT, "the query has more than %d words and signs",
