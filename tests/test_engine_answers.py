@@ -207,3 +207,26 @@ def test_the_first_row_of_a_partition_that_has_nulls(engines, way):
     rows = f"SELECT *, {rank} AS n FROM (SELECT k, v, 'word ' || v AS s FROM some_stored)"
     sql = f"SELECT k, v, s FROM ({rows}) WHERE n = 1"
     assert set(server.rows(sql)) == set(judge.execute(sql))
+
+
+TIMES = """(VALUES (TIMESTAMP '2020-01-01 05:00', DATE '2020-01-01'), (NULL, NULL),
+    ('2020-03-01', '2020-03-01')) v(t, d)"""
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("date_trunc('month', t) <> '2020-01-15'", [True, None, True]),
+        ("date_trunc('month', t) = TIMESTAMP '2020-01-15'", [False, None, False]),
+        ("date_trunc('month', t) = '2020-01-01'", [True, None, False]),
+        ("date_trunc('hour', d) = '2020-01-01'", [True, None, False]),
+        ("date_trunc('hour', d) <= TIMESTAMP '2020-01-01'", [True, None, False]),
+        ("month <> '2020-01-15'", [True, None, True]),
+    ],
+)
+def test_a_comparison_of_date_trunc(engines, test, expected):
+    server, month = engines[0], "date_trunc('month', t) AS month"
+    assert [row[1] for row in server.rows(f"SELECT {month}, {test} FROM {TIMES}")] == expected
+    for condition, value in ((test, True), (f"NOT ({test})", False)):
+        found = server.rows(f"SELECT {month} FROM {TIMES} WHERE {condition}")
+        assert len(found) == expected.count(value)

@@ -198,12 +198,15 @@ Math *dialect_math(const char *name) {
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
     (void)engine;
     TRY(scalars_add(connection, functions, COUNT_OF(functions), NULL, NULL, err));
-    /* The planner takes any date_trunc in a comparison for that of a timestamp, and fails on text.
-     */
+    /* The planner turns a comparison of date_trunc into one of its argument. That prunes, but it
+     * fails on text, and is wrong for NULL and for the hours of a DATE. least() hides it. */
     return connection_run(
         connection,
         "CREATE MACRO memory.main.pharos_date_trunc(part, t) AS CASE WHEN typeof(t) = 'VARCHAR' "
         "THEN cast_to_type(pharos_truncate_text(part, t::VARCHAR), date_trunc(part, t)) "
+        "ELSE least(date_trunc(part, t)) END;"
+        "CREATE MACRO memory.main.pharos_date_trunc_pruning(part, t) AS "
+        "CASE WHEN typeof(t) = 'VARCHAR' OR typeof(t) = 'DATE' THEN pharos_date_trunc(part, t) "
         "ELSE date_trunc(part, t) END",
         err);
 }
@@ -226,6 +229,6 @@ const Extension extension_dialect = {(const char *const[]){"//",
                                                            "second",
                                                            "decade",
                                                            "date_part",
-                                                           "pharos_date_trunc",
+                                                           "pharos_date_trunc*",
                                                            NULL},
                                      install};

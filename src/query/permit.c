@@ -14,7 +14,7 @@
 #define DIALECT_FUNCTIONS                                                                \
     "pharos_decimal_witness pharos_encode pharos_decode pharos_substr pharos_substring " \
     "pharos_to_timestamp pharos_groups pharos_to_hex pharos_octet_length "               \
-    "pharos_date_trunc pharos_st_astext pharos_has_any_case pharos_lacks_any_case"
+    "pharos_date_trunc* pharos_st_astext pharos_has_any_case pharos_lacks_any_case"
 #define GENERATORS "range generate_series unnest json_each json_tree"
 
 bool permit_allows_function(const char *name) {

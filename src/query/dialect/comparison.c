@@ -31,7 +31,7 @@ static bool is_subject(const json_t *node) {
     size_t count = json_count(node, "children");
     bool keeps_type = count == 1 ? words_have("min max", node_function(node))
                                  : count == 2 && *constant_type(node_argument(node, 0)) &&
-                                       !strcmp(node_function(node), "pharos_date_trunc");
+                                       words_have("pharos_date_trunc*", node_function(node));
     return keeps_type && !json_member(node, "filter") &&
            !json_count(json_member(node, "order_bys"), "orders") &&
            is_subject(node_argument(node, count - 1));
@@ -151,4 +151,25 @@ void rewrite_comparison(json_t *node, Edits *edits) {
         compare_instants(node, &tests, edits);
     }
     json_decref(tests.literals);
+}
+
+static void let_prune(json_t *operand, Edits *edits) {
+    const char *unit = json_string_value(constant_value(node_argument(operand, 0)));
+    if (!unit || !words_have("date_trunc datetrunc", node_function(operand)) ||
+        !words_have("year quarter month week day hour minute second", unit))
+        return;
+    edits->changed = true;
+    edits->failed |= json_object_set_new(operand, "function_name",
+                                         json_string("pharos_date_trunc_pruning")) != 0;
+}
+
+void prepare_filter(json_t *node, Edits *edits) {
+    const char *type = json_text(node, "type");
+    for (size_t i = 0; !strcmp(type, "CONJUNCTION_AND") && i < json_count(node, "children"); i++)
+        prepare_filter(json_item(node, "children", i), edits);
+    if (!words_have(LESS " " AT_MOST " " GREATER " " AT_LEAST " " EQUAL " COMPARE_BETWEEN", type))
+        return;
+    let_prune(json_member(node, "input"), edits);
+    let_prune(json_member(node, "left"), edits);
+    let_prune(json_member(node, "right"), edits);
 }

@@ -5,9 +5,10 @@
 #include "engine/token.h"
 
 /* Rewrites and macros repeat their arguments, so nesting them multiplies the engine's work. */
-#define REPEATING                                                                             \
-    "nullif nvl2 nanvl date_trunc datetrunc to_timestamp* to_unixtime to_date from_unixtime " \
-    "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "        \
+#define REPEATING                                                                                  \
+    "nullif nvl2 nanvl date_trunc datetrunc pharos_date_trunc* to_timestamp* to_unixtime to_date " \
+    "from_unixtime "                                                                               \
+    "try_arrow_cast arrow_cast substr* octet_length overlay find_in_set regexp_match "             \
     "regexp_instr encode decode arrow_typeof map_* pharos_*"
 #define SERIES "range generate_series"
 
@@ -214,6 +215,7 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     if (json_count(node, "aggregates") > 1) /* a PIVOT's columns are then named after them */
         TRY(name_columns(walk, json_member(node, "aggregates"), NULL));
     prepare_operand(node, walk->edits);
+    if (is_select) prepare_filter(json_member(node, "where_clause"), walk->edits);
     bool nests = is_subquery(node);
     walk->depth += is_select;
     walk->subqueries += nests;

@@ -42,6 +42,9 @@ Status name_columns(Walk *walk, json_t *items, const json_t *from);
 #define IS_CAST "pharos_is_cast"
 
 Status rewrite_call(Walk *walk, json_t *node);
+/* For a WHERE, before it is rewritten. NULL and false are alike there, so that date_trunc may
+ * prune. */
+void prepare_filter(json_t *node, Edits *edits);
 void rewrite_comparison(json_t *node, Edits *edits);
 /* Whether it did. */
 bool rewrite_cast(json_t *node, Edits *edits);
