@@ -230,3 +230,17 @@ def test_a_comparison_of_date_trunc(engines, test, expected):
     for condition, value in ((test, True), (f"NOT ({test})", False)):
         found = server.rows(f"SELECT {month} FROM {TIMES} WHERE {condition}")
         assert len(found) == expected.count(value)
+
+
+@pytest.mark.parametrize("left", ["some_stored", "some_file", "many_file"])
+@pytest.mark.parametrize(("sign", "nearest"), [(">=", "max"), ("<", "min")])
+def test_an_asof_join(engines, left, sign, nearest):
+    server, judge = engines
+    on = f"a.k = b.k AND a.v {sign} b.v"
+    found = (
+        f"SELECT count(*), count(b.v), sum(b.v) FROM {left} a ASOF LEFT JOIN few_stored b ON {on}"
+    )
+    each = f"SELECT (SELECT {nearest}(b.v) FROM few_stored b WHERE {on}) AS v FROM {left} a"
+    assert server.rows(found) == [
+        *judge.execute(f"SELECT count(*), count(v), sum(v) FROM ({each})")
+    ]
