@@ -232,15 +232,38 @@ def test_a_comparison_of_date_trunc(engines, test, expected):
         assert len(found) == expected.count(value)
 
 
-@pytest.mark.parametrize("left", ["some_stored", "some_file", "many_file"])
-@pytest.mark.parametrize(("sign", "nearest"), [(">=", "max"), ("<", "min")])
-def test_an_asof_join(engines, left, sign, nearest):
+@pytest.mark.parametrize("left", ["some_stored", "many_file"])  # the engine has a way for each
+@pytest.mark.parametrize(
+    ("on", "using"),
+    [
+        ("a.k = b.k AND a.v >= b.v", "USING (k, v)"),
+        ("a.k = b.k AND a.s = b.s AND a.v >= b.v", "USING (k, s, v)"),
+        ("a.k = b.k AND a.v < b.v", None),
+        ("b.v < a.v AND b.k IS NOT DISTINCT FROM a.k AND a.s = b.s", None),
+        ("a.v >= b.v", "USING (v)"),
+    ],
+)
+def test_a_null_matches_nothing_in_an_asof_join(engines, left, on, using):
     server, judge = engines
-    on = f"a.k = b.k AND a.v {sign} b.v"
-    found = (
-        f"SELECT count(*), count(b.v), sum(b.v) FROM {left} a ASOF LEFT JOIN few_stored b ON {on}"
-    )
-    each = f"SELECT (SELECT {nearest}(b.v) FROM few_stored b WHERE {on}) AS v FROM {left} a"
-    assert server.rows(found) == [
-        *judge.execute(f"SELECT count(*), count(v), sum(v) FROM ({each})")
-    ]
+    nearest = f"SELECT {'min' if '< b' in on else 'max'}(b.v) FROM few_stored b WHERE {on}"
+    sql = f"SELECT count(*), count(v), sum(v) FROM (SELECT ({nearest}) AS v FROM {left} a)"
+    expected = [*judge.execute(sql)]
+    for condition in filter(None, [f"ON {on}", using]):
+        rows = f"{left} a ASOF LEFT JOIN few_stored b {condition}"
+        assert server.rows(f"SELECT count(*), count(b.v), sum(b.v) FROM {rows}") == expected
+
+
+def test_an_asof_join_has_the_columns_of_any_other(engines):
+    server = engines[0]
+    for rows in (
+        "some_stored {0} JOIN few_file b USING (k, v)",
+        "some_stored {0} JOIN few_file b USING (k, v) {0} LEFT JOIN 'few.parquet' USING (k, v)",
+        "some_stored {0} JOIN few_file b USING (k, v), (SELECT 1 AS one) c",
+    ):
+        for items in ("*", "b.*, some_stored.*", "* EXCLUDE (k)", "max(COLUMNS(*))", "k, b.v"):
+            found, expected = (
+                server.query(f"SELECT {items} FROM {rows.format(kind)}") for kind in ("ASOF", "")
+            )
+            assert found.schema == expected.schema
+    chain = "few_file JOIN few_stored USING (k, v) ASOF JOIN some_file USING (k, v)"
+    assert "needs ON" in server.failure(f"FROM {chain}")

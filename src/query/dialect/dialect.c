@@ -231,6 +231,7 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     *weight += own;
     if (is_call) return rewrite_call(walk, node);
     if (is_cast) return ST_OK;
+    if (is_select) TRY(guard_asof_joins(walk, node));
     if (is_select)
         read_every_group(walk, node);
     else if (words_have("COMPARISON BETWEEN OPERATOR", class))

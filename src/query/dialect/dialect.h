@@ -45,6 +45,8 @@ Status rewrite_call(Walk *walk, json_t *node);
 /* For a WHERE, before it is rewritten. NULL and false are alike there, so that date_trunc may
  * prune. */
 void prepare_filter(json_t *node, Edits *edits);
+/* Of its FROM. */
+Status guard_asof_joins(Walk *walk, json_t *select);
 void rewrite_comparison(json_t *node, Edits *edits);
 /* Whether it did. */
 bool rewrite_cast(json_t *node, Edits *edits);
