@@ -29,6 +29,7 @@ list(FILTER SOURCES EXCLUDE REGEX "/src/(cli/|engine/allocators)")
 add_library(core STATIC ${SOURCES})
 target_include_directories(core PUBLIC include src ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(core PUBLIC libraries)
+set_source_files_properties(src/engine/range_joins.c PROPERTIES COMPILE_OPTIONS -fexceptions)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(pharos ${CLI_SOURCES} src/engine/allocators.c)

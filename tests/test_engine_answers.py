@@ -23,6 +23,8 @@ CHANGES = [
     "DELETE FROM many_stored WHERE v < 500 OR v > 269500 OR v % 1000 = 7",
     "UPDATE many_stored SET v = 260000 + k WHERE v BETWEEN 600 AND 609",
 ]
+UNMATCHED_RANGES = """FROM (SELECT value AS x, {{'x': [x]}} AS nested FROM range(3000))
+    {} JOIN (SELECT value AS y, 'y' || y AS name FROM range(3000)) ON x < y AND x > y + 5"""
 
 
 def cells(name):
@@ -267,3 +269,18 @@ def test_an_asof_join_has_the_columns_of_any_other(engines):
             assert found.schema == expected.schema
     chain = "few_file JOIN few_stored USING (k, v) ASOF JOIN some_file USING (k, v)"
     assert "needs ON" in server.failure(f"FROM {chain}")
+
+
+@pytest.mark.parametrize("kind", ["LEFT", "RIGHT", "FULL"])
+def test_an_outer_join_on_ranges_without_a_match(engines, kind):
+    sql = UNMATCHED_RANGES.format(kind)
+    assert "IE_JOIN" in engines[0].rows(f"EXPLAIN {sql}")[0][1]
+    assert engines[0].query(sql).num_rows == (6000 if kind == "FULL" else 3000)
+
+
+def test_not_in_of_several_columns_is_right_or_refused(engines):
+    server, judge = engines
+    sql = "SELECT * FROM {0} WHERE (k, v) NOT IN (SELECT k, v + 1 FROM {0})"
+    known = sql.format("(SELECT * FROM some_stored WHERE k + v IS NOT NULL)")
+    assert Counter(server.rows(known)) == Counter(judge.execute(known))
+    assert "use NOT EXISTS" in server.failure(sql.format("some_stored"))

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 import xarray as xr
+from test_engine_answers import UNMATCHED_RANGES
 
 harness.use_library()
 import pharos  # noqa: E402
@@ -192,3 +193,7 @@ def test_a_unit_opens_only_its_files_and_a_witness(tmp_path):
 )
 def test_what_cannot_be_cut_is_one_unit(sql):
     assert len(by_units(EXAMPLES, sql, 100)) == 1
+
+
+def test_the_library_mends_the_engines_range_join_too():
+    assert pharos.sql(UNMATCHED_RANGES.format("FULL"), EXAMPLES).to_arrow().num_rows == 6000

@@ -1,14 +1,12 @@
-/* The program's own copies of the engine's allocating functions, which the loader prefers to those
- * of the libraries. They are all C++, so they go by their mangled names. */
-#include <dlfcn.h>
+/* The program's own copies of the engine's allocating functions. */
 #include <malloc.h>
 #include <stdlib.h>
 #include <unwind.h>
 
 #include "engine/budget.h"
 #include "engine/internal.h"
+#include "engine/replace.h"
 
-#define REPLACES(symbol) __asm__(symbol) __attribute__((visibility("default")))
 #define ALLOCATE "_ZN6duckdb9Allocator15DefaultAllocateEPNS_20PrivateAllocatorDataEm"
 #define REALLOCATE "_ZN6duckdb9Allocator17DefaultReallocateEPNS_20PrivateAllocatorDataEPhmm"
 #define FREE "_ZN6duckdb9Allocator11DefaultFreeEPNS_20PrivateAllocatorDataEPhm"
@@ -27,11 +25,6 @@ void *reallocate_data(void *state, void *block, size_t before, size_t bytes) REP
 void free_data(void *state, void *block, size_t bytes) REPLACES(FREE);
 
 extern const char program_start[] __asm__("__ehdr_start"), program_end[] __asm__("etext");
-
-static void *original(const char *symbol, void *_Atomic *kept) {
-    if (!*kept) *kept = dlsym(RTLD_NEXT, symbol);
-    return *kept;
-}
 
 static _Noreturn void throw_bad_alloc(void) {
     void (*throw_it)(void) = dlsym(RTLD_DEFAULT, "_ZSt17__throw_bad_allocv");

@@ -144,7 +144,19 @@ static void compare_instants(json_t *node, const Tests *tests, Edits *edits) {
     node_replace(edits, node, node_case(is_text, as_text, node_inner(node)));
 }
 
+/* For a row IN a subquery, the engine gives NULL wherever either side has one, even if another
+ * column differs. */
+static void refuse_unknown_row(json_t *test, Edits *edits) {
+    if (!is_subquery(test) || strcmp(node_function(json_member(test, "child")), "row") != 0) return;
+    json_t *refusal = node_call(
+        "error", NODES(node_text("NOT IN of several columns has met a NULL; use NOT EXISTS")));
+    node_replace(edits, test,
+                 json_pack("{s:s,s:s,s:o}", "class", "OPERATOR", "type", "OPERATOR_COALESCE",
+                           "children", NODES(node_inner(test), refusal)));
+}
+
 void rewrite_comparison(json_t *node, Edits *edits) {
+    if (json_has(node, "type", "OPERATOR_NOT")) refuse_unknown_row(node_argument(node, 0), edits);
     Tests tests = tests_of(node);
     if (is_subject(tests.subject)) {
         quote_digits(&tests, edits);
