@@ -139,13 +139,14 @@ class Writer:
     def over_many_rows(self):
         many, few = self.table("many"), self.table("few")
         rows = f"SELECT v FROM {many} WHERE {self.pick(['true', self.test()])} {self.order('v')}"
+        joined = f"{many} a JOIN {few} b USING (k)"
         return self.pick(
             [
                 self.top(lambda: many),
                 self.grouped(lambda: many),
                 f"{rows} LIMIT 5 OFFSET {self.pick([0, 3, 100_000, 123_000, 268_000])}",
                 f"SELECT count(*), count(v), min(v), max(v), min(s) FROM {many}",
-                f"SELECT count(*), sum(a.v) FROM {many} a JOIN {few} b USING (k) WHERE {self.test('a.')}",
+                f"SELECT count(*), sum(a.v) FROM {joined} WHERE {self.test('a.')}",
             ]
         )
 

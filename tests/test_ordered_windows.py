@@ -62,14 +62,34 @@ def framed(function, frame, source=DAYS, rest=""):
 TAKEN = [
     *(
         over(function, "'cube.nc'")
-        for function in (
-            "lag(u); lead(f, 2); lag(n); lag(big); lead(time); lag(area); sum(n); avg(n); min(n); "
-            "max(f); sum(f); count(time); rank(); sum(u * area); count(*) FILTER (n > 0)"
-        ).split("; ")
+        for function in [
+            "lag(u)",
+            "lead(f, 2)",
+            "lag(n)",
+            "lag(big)",
+            "lead(time)",
+            "lag(area)",
+            "sum(n)",
+            "avg(n)",
+            "min(n)",
+            "max(f)",
+            "sum(f)",
+            "count(time)",
+            "rank()",
+            "sum(u * area)",
+            "count(*) FILTER (n > 0)",
+        ]
     ),
     *(
         framed("avg(u)", "2 PRECEDING AND 1 FOLLOWING", f"'{source}'")
-        for source in "days/*.nc falling/*.nc regions/*.nc lacking/*.nc time_last.nc 360.nc".split()
+        for source in [
+            "days/*.nc",
+            "falling/*.nc",
+            "regions/*.nc",
+            "lacking/*.nc",
+            "time_last.nc",
+            "360.nc",
+        ]
     ),
     framed("sum(f)", "3 PRECEDING AND CURRENT ROW", "'cube.nc'"),
     framed("min(f)", "CURRENT ROW AND UNBOUNDED FOLLOWING", "'cube.nc'"),
@@ -100,10 +120,16 @@ TAKEN = [
     *(
         over("lag(u)", source, rest=f"WHERE {test}")
         for source in (DAYS, "'cube.nc'")
-        for test in (
-            "time > '2020-03-03'; month(time) = 3; time <> '2020-03-03'; u > 12; lat > 30; "
-            "u IS NOT NULL AND time < '2020-03-09'; lon < lat; lat > 30 OR u < 9"
-        ).split("; ")
+        for test in [
+            "time > '2020-03-03'",
+            "month(time) = 3",
+            "time <> '2020-03-03'",
+            "u > 12",
+            "lat > 30",
+            "u IS NOT NULL AND time < '2020-03-09'",
+            "lon < lat",
+            "lat > 30 OR u < 9",
+        ]
     ),
     f"FROM ({over('lag(u)')}) WHERE time = '2020-03-12' AND lon > 50",
     f"FROM ({over('sum(u)')}) WHERE w > 400",
@@ -122,7 +148,7 @@ TAKEN = [
 LEFT = [
     *(
         over("sum(u)", f"'{source}'")
-        for source in "both_ways/*.nc overlapping/*.nc shifted/*.nc ensemble.nc".split()
+        for source in ["both_ways/*.nc", "overlapping/*.nc", "shifted/*.nc", "ensemble.nc"]
     ),
     over("sum(u)", window="PARTITION BY lat ORDER BY time"),
     over("sum(u)", window="PARTITION BY lat, lon ORDER BY month(time)"),

@@ -146,6 +146,13 @@ static bool may_fail(InputSources inputs) {
     return false;
 }
 
+/* Integers stay so only where they are merely moved. */
+static Type type_like(const Collection *c, const Term *value, bool is_moved) {
+    if (value && is_time_column(c, value)) return c->columns[value->column].type;
+    if (term_has_type(value, "FLOAT")) return TYPE_F32;
+    return is_moved && !term_is_real(value) ? TYPE_I64 : TYPE_F64;
+}
+
 /* Sets *type to the engine's for the result, if the scan's differs. */
 static bool read_argument(Ordered *o, const json_t *node, Window *out, const json_t **type) {
     const Collection *c = o->source->call->collection;
@@ -167,11 +174,8 @@ static bool read_argument(Ordered *o, const json_t *node, Window *out, const jso
         frame->formula = formula_or_bits(&reader, frame->formula, KEPT_NULL);
     if (json_member(node, "filter_expr"))
         frame->formula = formula_filtered(&reader, frame->formula, *o->next++);
-    frame->type = is_time_column(c, value) && is_moved ? c->columns[value->column].type
-                  : is_counted || (is_moved && !term_is_real(value)) ? TYPE_I64
-                  : keeps_type && term_has_type(value, "FLOAT")      ? TYPE_F32
-                                                                     : TYPE_F64;
-    if (keeps_type && term_is_integer(value)) *type = value->type;
+    frame->type = is_counted ? TYPE_I64 : keeps_type ? type_like(c, value, is_moved) : TYPE_F64;
+    if (value && keeps_type && term_is_integer(value)) *type = value->type;
     if (frame->kind == FRAME_SUM && term_is_integer(value)) {
         json_t *huge = json_pack("{s:s}", "id", "HUGEINT");
         if (!session_keep_json(o->source->call->session, huge)) return false;

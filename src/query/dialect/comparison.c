@@ -158,7 +158,7 @@ static void refuse_unknown_row(json_t *test, Edits *edits) {
 void rewrite_comparison(json_t *node, Edits *edits) {
     if (json_has(node, "type", "OPERATOR_NOT")) refuse_unknown_row(node_argument(node, 0), edits);
     Tests tests = tests_of(node);
-    if (is_subject(tests.subject)) {
+    if (tests.subject && is_subject(tests.subject)) {
         quote_digits(&tests, edits);
         compare_instants(node, &tests, edits);
     }
