@@ -1,6 +1,6 @@
 # Every build knows the targets' sources, for the linter. Only one with FUZZ links them.
 file(GLOB FUZZ_SOURCES CONFIGURE_DEPENDS tests/fuzz/*.c)
-add_executable(fuzzer EXCLUDE_FROM_ALL ${FUZZ_SOURCES})
+add_executable(fuzzer EXCLUDE_FROM_ALL ${FUZZ_SOURCES} src/engine/allocators.c)
 target_link_libraries(fuzzer $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)
 if(NOT FUZZ)
     return()

@@ -149,6 +149,7 @@ def servers(root):
             for way in ("", "DESC", "NULLS FIRST", "DESC NULLS LAST")
         ),
         (f"SELECT lat, lon FROM (SELECT *, {ranked('')} AS n FROM {U}) WHERE n < 2 AND lat > 0", 1),
+        (f"SELECT lat, lon, {ranked('')} AS n FROM {U} QUALIFY n = 1", 1),
         (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND a.lat > 9 GROUP BY 1", 1),
         # The rest are left to the engine.
         (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND b.lat + random() > -99 GROUP BY 1", 0),

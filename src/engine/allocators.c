@@ -1,4 +1,5 @@
 /* The program's own copies of the engine's allocating functions. */
+#include <dlfcn.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <unwind.h>
@@ -94,27 +95,23 @@ void delete_object(void *block) {
     free(block);
 }
 
+/* These three go to the C library too. The engine's own jemalloc would keep a second heap, which
+ * neither malloc_trim nor a sanitizer sees. */
 void *allocate_data(void *state, size_t bytes) {
-    static void *_Atomic kept;
-    __typeof__(allocate_data) *allocate = original(ALLOCATE, &kept);
-    ask(bytes);
-    void *block = allocate(state, bytes);
-    if (block) count((int64_t)bytes);
-    return block;
+    return reallocate_data(state, NULL, 0, bytes);
 }
 
 void *reallocate_data(void *state, void *block, size_t before, size_t bytes) {
-    static void *_Atomic kept;
-    __typeof__(reallocate_data) *reallocate = original(REALLOCATE, &kept);
+    (void)state;
     if (bytes > before) ask(bytes - before);
-    void *moved = reallocate(state, block, before, bytes);
-    if (moved) count((int64_t)bytes - (int64_t)before);
+    void *moved = realloc(block, bytes ? bytes : 1);
+    if (!moved) throw_bad_alloc();
+    count((int64_t)bytes - (int64_t)before);
     return moved;
 }
 
 void free_data(void *state, void *block, size_t bytes) {
-    static void *_Atomic kept;
-    __typeof__(free_data) *release = original(FREE, &kept);
+    (void)state;
     count(-(int64_t)bytes);
-    release(state, block, bytes);
+    free(block);
 }

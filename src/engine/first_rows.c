@@ -46,10 +46,21 @@ static bool asks_for_first(const json_t *condition, const json_t *window, const 
                 : json_has(condition, "type", "COMPARE_LESSTHAN") && is_constant(right, '2'));
 }
 
+/* The dialect retypes a rank that is a column of the result. */
+static json_t *item_of(const json_t *select, json_t *window) {
+    for (size_t i = 0; i < json_count(select, "select_list"); i++) {
+        json_t *item = json_item(select, "select_list", i);
+        if (json_has(item, "function_name", "replace_type") &&
+            json_item(item, "children", 0) == window)
+            return item;
+    }
+    return window;
+}
+
 /* The name by which a condition can mean the window and nothing else, or "". */
 static const char *name_of(json_t *select, json_t *window, const Side *source) {
-    Found aliases = {window, 0};
-    const char *alias = json_text(window, "alias");
+    Found aliases = {item_of(select, window), 0};
+    const char *alias = json_text(aliases.window, "alias");
     tree_walk(json_member(select, "select_list"), find_alias, &aliases);
     return aliases.count == 1 && !side_output_named(source, alias) ? alias : "";
 }
@@ -95,7 +106,7 @@ static Status narrow_if_asked(Joining *j, json_t *select, const json_t *conditio
         !words_have("WINDOW_ROW_NUMBER WINDOW_RANK WINDOW_RANK_DENSE",
                     json_text(found.window, "type")) ||
         !json_count(found.window, "orders") || json_count(found.window, "arg_orders") ||
-        !asks_for_first(condition, found.window, json_text(found.window, "alias")))
+        !asks_for_first(condition, found.window, json_text(item_of(select, found.window), "alias")))
         return ST_UNSUPPORTED;
     Side source;
     TRY(side_read(&j->rewrite->early, json_member(select, "from_table"), &source));

@@ -1,6 +1,8 @@
 /* An outer join on two inequalities gives its NULLs in a chunk that has no memory, unless that
  * thread has met a match before, and the next copy of them crashes. So that chunk gets its memory.
  * The other way round, the engine's merge join, takes twenty times as long. */
+#include <dlfcn.h>
+
 #include "engine/internal.h"
 #include "engine/replace.h"
 
@@ -19,6 +21,12 @@ void start_full_chunk(void *chunk, void *client, const void *types, idx_t rows) 
 
 /* Set until the join starts its first empty chunk, which is that one. */
 static _Thread_local void *joining_client;
+
+/* The engine's own, which is looked up once. */
+static void *original(const char *symbol, void *_Atomic *kept) {
+    if (!*kept) *kept = dlsym(RTLD_NEXT, symbol);
+    return *kept;
+}
 
 static void forget_client(void **client) {
     (void)client;

@@ -1,5 +1,5 @@
 /* In an ASOF join with keys, the engine lets a NULL time or key match. So a further key parts the
- * rows that have one: it is 0 for the others, and differs between the sides. */
+ * rows that have one: it is empty for the others, and differs between the sides. */
 #include <strings.h>
 
 #include "query/dialect/dialect.h"
