@@ -32,6 +32,7 @@ AGGREGATES = (
 PARTITIONS = [*CUBE, "month(time)", "floor(lat / 10)", "date_trunc('month', time)", "lat > 0"]
 SLIDING = (
     "lag(u); lead(u, 2); lag(u * lat, 3); lag(lon, 0); lead(u, 999); row_number(); count(*); "
+    "lag(u, 1, 0); lead(u, 2, lat); lag(u, 3, NULL); "
     "count(u); sum(u); avg(u); min(u); max(u - lat); sum((u > 9)::INT); max(u) FILTER ({p}); "
     "first_value(u); last_value(u); first_value(u IGNORE NULLS); last_value(u IGNORE NULLS)"
 )
@@ -168,10 +169,15 @@ class JoinWriter:
         rows = (
             f"FROM {self.side(self.pick(SOURCES), CUBE, 'u')}{self.where(self.maybe(self.test()))}"
         )
-        test = self.pick(["= 1", "<= 1", "< 2", "= 2", "= 1 AND u > 9", "= 1 OR u > 24"])
+        tests = "= 1; <= 1; < 2; = 2; = 1 AND u > 9; = 1 OR u > 24; <= 3; < 13; BETWEEN 2 AND 900"
+        test = self.pick(tests.split("; "))
+        ties = (
+            f"{self.maybe(f'{keys},')} {key} {self.pick(['', 'DESC NULLS LAST'])}, time, lat, lon"
+        )
         first = self.pick(
             [
                 f"SELECT * {rows} QUALIFY {rank} {test}",
+                f"SELECT DISTINCT ON ({keys}) * {rows} ORDER BY {ties}",
                 f"SELECT *, {rank} AS n {rows} QUALIFY n {test}",
                 f"FROM (SELECT time, lat, lon, u, {rank} AS n {rows}) WHERE n {test}",
             ]
@@ -184,7 +190,9 @@ class JoinWriter:
         inner = f"FROM {self.pick(SOURCES)}{self.where(self.maybe(self.test()))}"
         extreme = f"(SELECT {self.pick(['min', 'max'])}({name}) {inner})"
         among = f"{name} {self.maybe('NOT')} IN (SELECT {name} {inner})"
-        test = self.maybe(f"{name} {self.pick(['=', '<', '>='])} {extreme}", among)
+        pair = ", ".join(self.random.sample(CUBE, 2))
+        pairs = f"({pair}) IN (SELECT {pair} {inner})"
+        test = self.maybe(f"{name} {self.pick(['=', '<', '>='])} {extreme}", among, pairs)
         ways = ["", "DESC", "NULLS FIRST", "DESC NULLS LAST"]
         order = ", ".join(f"{key} {self.pick(ways)}" for key in self.random.sample([*CUBE, "u"], 4))
         source = self.side(self.pick(SOURCES), CUBE, "u")

@@ -33,6 +33,7 @@ OTHER_WINDOWS = [
     ("count(*)", "lat", "random() < 2"),
     ("sum(u::INT)", "lat"),
 ]
+IN_MASK = f"(lat, lon) IN (SELECT lat, lon FROM {MASK} WHERE m > 9)"
 
 
 def ranked(way):
@@ -150,11 +151,31 @@ def servers(root):
         ),
         (f"SELECT lat, lon FROM (SELECT *, {ranked('')} AS n FROM {U}) WHERE n < 2 AND lat > 0", 1),
         (f"SELECT lat, lon, {ranked('')} AS n FROM {U} QUALIFY n = 1", 1),
+        *(
+            (f"SELECT time, lat, lon, {ranked(way)} AS n FROM {U} WHERE {rows} QUALIFY n {test}", 1)
+            for way in ("", "DESC", "NULLS FIRST", "DESC NULLS LAST")
+            for rows, test in [("true", "<= 3000"), ("lat = 9 AND lon < 4", "BETWEEN 2 AND 99")]
+        ),
+        *(
+            (f"SELECT DISTINCT ON (time) lat, lon FROM {U} ORDER BY {order}, lat, lon", 1)
+            for order in ("time, u", "u DESC", "time DESC, u * lat DESC NULLS LAST")
+        ),
         (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND a.lat > 9 GROUP BY 1", 1),
+        (f"SELECT time, sum(u) FROM {U} WHERE u > 3 AND {IN_MASK} GROUP BY 1", 1),
+        (
+            f"SELECT u FROM {U} d WHERE (lon, d.lat) IN (SELECT lon, lat FROM {U} WHERE u > 24)",
+            1,
+        ),
+        (f"SELECT count(*) FROM {U} WHERE lon + 1 IN (SELECT lon FROM {MASK})", 1),
         # The rest are left to the engine.
+        (f"SELECT time, sum(u) FROM {U} WHERE u > 3 OR {IN_MASK} GROUP BY 1", 0),
+        (f"SELECT count(*) FROM {U} WHERE lon IN (SELECT lon FROM {MASK} WHERE m > u + 20)", 0),
         (f"{FROM_ONE_DAY} b.time = '2020-03-04' AND b.lat + random() > -99 GROUP BY 1", 0),
         (f"{FROM_ONE_DAY} b.time < '2020-03-05' GROUP BY 1", 0),
-        (f"SELECT lat, lon FROM {U} QUALIFY {ranked('')} < 3", 0),
+        (f"SELECT lat, lon FROM {U} QUALIFY dense_{ranked('')} < 3", 0),
+        (f"SELECT DISTINCT ON (time) time, -u AS u FROM {U} ORDER BY time, u", 0),
+        (f"SELECT DISTINCT ON (time) time, u FROM {U} ORDER BY 2", 0),
+        (f"SELECT DISTINCT ON (time) time, u, unnest(range((u > 3)::INT)) FROM {U} ORDER BY u", 0),
         (f"SELECT count(*) FROM (SELECT *, {ranked('')} AS u FROM {U}) WHERE u = 1", 0),
         (f"SELECT lat, count(*) OVER () FROM {U} QUALIFY {ranked('')} = 1", 0),
         (SUMS.format(f"{U}, (SELECT max(u) AS m FROM {U} GROUP BY lat > 0)"), 0),

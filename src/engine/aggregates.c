@@ -188,7 +188,9 @@ static const struct {
     [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop", STATS_OF_SPREAD},
     [PAIR] = {"corr covar_pop covar_samp regr_slope regr_intercept regr_r2", STATS_OF_PAIRS},
     [MEDIAN] = {"median", STAT(STAT_QUANTILE)},
-    [QUANTILE] = {"quantile_cont quantile_disc quantile approx_quantile", STAT(STAT_QUANTILE)},
+    [QUANTILE] =
+        {"quantile_cont quantile_disc quantile approx_quantile pharos_nth_min pharos_nth_max",
+         STAT(STAT_QUANTILE)},
     [PLACE_OF_LEAST] = {"arg_min argmin min_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
     [PLACE_OF_GREATEST] = {"arg_max argmax max_by", STAT(STAT_MAX) | STAT(STAT_PLACE)},
     [FIRST] = {"first last", STAT(STAT_MAX) | STAT(STAT_PLACE)},
@@ -209,7 +211,7 @@ static bool is_summable(const Term *term) {
 }
 
 static bool is_discrete(const Aggregate *aggregate) {
-    return words_have("quantile quantile_disc", aggregate->name);
+    return words_have("quantile quantile_disc pharos_nth_*", aggregate->name);
 }
 
 /* The scan gives it exactly, which takes less time than the engine's sketch. */
@@ -232,6 +234,17 @@ static bool read_fraction(const Term *term, Fraction *out) {
     out->unit = (int64_t)pow(10, places);
     out->real = (double)out->digits / (double)out->unit;
     return digits >= 0 && digits <= out->unit;
+}
+
+static bool read_position(const Aggregate *aggregate, Fraction *out) {
+    const Term *term = aggregate->arguments.items[1];
+    __int128 rank;
+    if (!words_have("pharos_nth_*", aggregate->name)) return read_fraction(term, out);
+    if (term->kind != TERM_CONSTANT || !term_is_integer(term) ||
+        !constant_integer(term->node, &rank))
+        return false;
+    out->rank = (int64_t)(words_have("pharos_nth_max", aggregate->name) ? -rank : rank);
+    return rank >= 1 && rank <= MOST_RANK;
 }
 
 static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) {
@@ -293,7 +306,7 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
                          .is_reversed = kind == PLACE_OF_LEAST,
                          .is_finite = is_approximate(aggregate),
                          .fraction = {0.5, .is_discrete = is_discrete(aggregate)}};
-    if (kind == QUANTILE && !read_fraction(arguments[1], &measured.fraction)) return false;
+    if (kind == QUANTILE && !read_position(aggregate, &measured.fraction)) return false;
     if (kind >= PLACE_OF_LEAST) {
         measured.value = arguments[1];
         measured.other = arguments[0];

@@ -62,9 +62,7 @@ static bool replace_subquery(json_t *node, void *bounds) {
     json_t *value = NULL;
     if (json_has(node, "subquery_type", "SCALAR"))
         value = expression_from(bounds, WRITE_VALUE, (Parts){.key = node}, (Parts){0});
-    else if (json_has(node, "subquery_type", "ANY") &&
-             json_has(node, "comparison_type", "COMPARE_EQUAL") &&
-             json_has(json_member(node, "child"), "class", "COLUMN_REF"))
+    else if (is_membership(node) && json_has(json_member(node, "child"), "class", "COLUMN_REF"))
         value = list_of(bounds, node);
     if (value && !tree_replace(node, value)) ((Bounds *)bounds)->early.status = ST_NOMEM;
     return false;

@@ -13,15 +13,21 @@ TABULAR_READERS(AS_DECLARATION)
 extern const Extension extension_tabular;
 extern const Extension extension_datasets, extension_variables, extension_units,
     extension_statistics;
-extern const Extension extension_dialect, extension_functions, extension_spatial, extension_append;
+extern const Extension extension_dialect, extension_functions, extension_spatial, extension_append,
+    extension_ranks;
 
 #define AS_ROWS(name, reader) &extension_##reader, &extension_##reader##_schema,
-static const Extension *const extensions[] = {
-    &extension_tabular,    &extension_datasets,
-    &extension_variables,  &extension_units,
-    &extension_statistics, &extension_dialect,
-    &extension_functions,  &extension_spatial,
-    &extension_append,     TABULAR_READERS(AS_ROWS) FORMATS(AS_ROWS)};
+static const Extension *const extensions[] = {&extension_tabular,
+                                              &extension_datasets,
+                                              &extension_variables,
+                                              &extension_units,
+                                              &extension_statistics,
+                                              &extension_dialect,
+                                              &extension_functions,
+                                              &extension_spatial,
+                                              &extension_append,
+                                              &extension_ranks,
+                                              TABULAR_READERS(AS_ROWS) FORMATS(AS_ROWS)};
 
 #define BIT(i) (UINT64_C(1) << (i))
 #define ALL_EXTENSIONS (BIT(COUNT_OF(extensions)) - 1)

@@ -45,6 +45,9 @@ Status joining_replace(Joining *j, Call *call, uint32_t required);
  * sides have a call; for the second, side `main`; the others need only j->select. */
 Status aligned_join_replace(Joining *j);
 Status table_join_replace(Joining *j, size_t main);
+/* Takes a copy of j->select in which its source is joined to a table, to stand in its place. */
+Status table_join_instead(Joining *j, json_t *select);
+Status membership_replace(Joining *j);
 Status window_join_replace(Joining *j);
 Status ordered_windows_replace(Joining *j);
 /* Leaves the window to the engine too, but with fewer rows. */

@@ -89,7 +89,7 @@ static bool append(Partials *partials, Measure measure, MeasureNote note, Arena 
 
 static bool is_same_quantile(const Measure *a, const Measure *b) {
     return a->keeper == b->keeper && a->fraction.real == b->fraction.real &&
-           a->fraction.unit == b->fraction.unit &&
+           a->fraction.unit == b->fraction.unit && a->fraction.rank == b->fraction.rank &&
            a->fraction.is_discrete == b->fraction.is_discrete;
 }
 

@@ -282,6 +282,30 @@ static Status read_select(Ordered *o) {
     return windows_finish(j->select, o->source) ? ST_OK : error_nomem(early->err);
 }
 
+/* lag(x, n, default) becomes a choice by lag(1, n), which is NULL just where no row is there. */
+static bool spell_default(json_t *node, void *context) {
+    Ordered *o = context;
+    json_t *fallback = is_window(node) ? json_member(node, "default_expr") : NULL;
+    if (!fallback) return !is_subquery(node);
+    Early *early = &o->joining->rewrite->early;
+    json_t *plain = json_deep_copy(node), *tree;
+    o->is_refused |=
+        !session_keep_json(early->session, plain) || json_object_del(plain, "default_expr") ||
+        json_object_set_new(plain, "alias", json_string("")) || json_count(node, "children") != 1 ||
+        early_fill_in(early,
+                      "SELECT CASE WHEN 1 IS NULL THEN cast_to_type(" TEST_PART ", " KEY_PART
+                      ") ELSE " KEY_PART " END",
+                      (Parts){.key = plain, .test = fallback}, &tree);
+    if (o->is_refused) return false;
+    json_t *choice = json_deep_copy(json_item(json_member(tree, "node"), "select_list", 0)),
+           *test = json_member(json_item(choice, "case_checks", 0), "when_expr"),
+           *ones = json_deep_copy(plain);
+    bool is_made = !json_object_set(ones, "children", json_member(test, "children"));
+    is_made &= !json_object_set_new(test, "children", json_pack("[o]", ones));
+    o->is_refused |= !window_replace(node, choice) || !is_made;
+    return false;
+}
+
 static bool find_ordered(json_t *node, void *first) {
     if (is_window(node) && order_of(node) && !*(json_t **)first) *(json_t **)first = node;
     return !is_subquery(node);
@@ -298,6 +322,7 @@ Status ordered_windows_replace(Joining *j) {
         !session_keep_json(session, j->residue = json_array()))
         return error_nomem(rewrite->early.err);
     j->node = json_member(j->select, "from_table");
+    windows_walk(j->select, spell_default, &o);
     windows_walk(j->select, find_ordered, &first);
     if (!first) return ST_UNSUPPORTED;
     collect_window(first, &o);

@@ -13,6 +13,9 @@
 
 #define NO_MEASURE SIZE_MAX
 
+/* For pharos_nth_min and pharos_nth_max; the engine takes no more. */
+enum { MOST_RANK = 999999 };
+
 /* What the scan need not know of a measure. */
 typedef struct {
     const char *text;  /* equal only for equal formulas */

@@ -95,9 +95,9 @@ static void replace_joins(Rewrite *rewrite, json_t *select, json_t *source, json
         is_settled(rewrite, replace_join(&j, where));
 }
 
-static void replace_windows(Rewrite *rewrite, json_t *select) {
+static void replace_in_select(Rewrite *rewrite, json_t *select) {
     Status (*const ways[])(Joining *) = {window_join_replace, ordered_windows_replace,
-                                         first_rows_narrow};
+                                         first_rows_narrow, membership_replace};
     bool is_done = rewrite->status;
     for (size_t i = 0; !is_done && i < COUNT_OF(ways); i++) {
         Joining j = {rewrite, .select = select};
@@ -114,7 +114,7 @@ static bool visit_select(json_t *node, void *rewrite) {
     /* A sample is taken before WHERE. */
     replace_joins(rewrite, node, json_member(node, "from_table"),
                   json_member(node, "sample") ? NULL : json_member(node, "where_clause"));
-    replace_windows(rewrite, node);
+    replace_in_select(rewrite, node);
     return false;
 }
 
@@ -124,10 +124,14 @@ static bool has_large_source(const Plan *plan) {
     return false;
 }
 
+static bool may_be_taken(const json_t *node) {
+    return is_join(node) || is_window(node) || is_membership(node) ||
+           json_count(node, "distinct_on_targets");
+}
+
 Status scan_joins_rewrite(Session *session, json_t **tree, Plan *plan, const char **sql,
                           bool *has_restarted, Error *err) {
-    if (!has_large_source(plan) || !(tree_has(*tree, is_join) || tree_has(*tree, is_window)))
-        return ST_OK;
+    if (!has_large_source(plan) || !tree_has(*tree, may_be_taken)) return ST_OK;
     json_t *copy = json_deep_copy(*tree);
     if (!session_keep_json(session, copy)) return error_nomem(err);
     Rewrite rewrite = {

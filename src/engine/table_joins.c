@@ -5,6 +5,7 @@
 #include "engine/joining.h"
 #include "engine/keys.h"
 #include "engine/tree.h"
+#include "engine/windows.h"
 #include "scan/join_table.h"
 
 /* The engine joins a table with fewer rows within its caches, after its keys have pruned the scan.
@@ -133,4 +134,18 @@ Status table_join_replace(Joining *j, size_t main) {
     choose_targets(&t, is_inner);
     return joining_replace(j, joined,
                            is_inner ? (uint32_t)joined->collection->column_count - 1 : NO_COLUMN);
+}
+
+Status table_join_instead(Joining *j, json_t *select) {
+    Early *early = &j->rewrite->early;
+    json_t *original = j->select;
+    j->select = select;
+    j->node = json_member(select, "from_table");
+    TRY(side_read(early, json_member(j->node, "left"), &j->sides[0]));
+    if (!j->sides[0].call) return ST_UNSUPPORTED;
+    if (!windows_finish(select, &j->sides[0])) return error_nomem(early->err);
+    TRY(side_read(early, json_member(j->node, "right"), &j->sides[1]));
+    TRY(joining_read_keys(j, NULL));
+    TRY(table_join_replace(j, 0));
+    return tree_replace(original, json_incref(select)) ? ST_OK : error_nomem(early->err);
 }

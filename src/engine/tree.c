@@ -50,6 +50,12 @@ json_t *select_node(json_t *items, json_t *from) {
                      "aggregate_handling", "STANDARD_HANDLING");
 }
 
+json_t *join_node(const char *type, json_t *left, json_t *right, json_t *conditions) {
+    return json_pack("{s:s,s:s,s:s,s:O,s:{s:s,s:{s:o}},s:o}", "type", "JOIN", "ref_type", "REGULAR",
+                     "join_type", type, "left", left, "right", "type", "SUBQUERY", "subquery",
+                     "node", right, "condition", conjunction("CONJUNCTION_AND", conditions));
+}
+
 json_t *column_reference(json_t *name) {
     return json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF", "column_names",
                      name);

@@ -52,6 +52,9 @@ json_t *conjunction(const char *type, json_t *operands);
 /* The same for a bare SELECT, which takes the array of items and shares `from`. That may be NULL.
  */
 json_t *select_node(json_t *items, json_t *from);
+/* The same for a JOIN of `left`, which it shares, and a SELECT. It takes that and the conditions.
+ */
+json_t *join_node(const char *type, json_t *left, json_t *right, json_t *conditions);
 /* The same for a reference to the column of this name, which it shares. */
 json_t *column_reference(json_t *name);
 
@@ -75,6 +78,12 @@ static inline bool is_join(const json_t *node) {
 
 static inline bool is_subquery(const json_t *node) {
     return json_has(node, "class", "SUBQUERY");
+}
+
+/* IN (SELECT ...) */
+static inline bool is_membership(const json_t *node) {
+    return json_has(node, "subquery_type", "ANY") &&
+           json_has(node, "comparison_type", "COMPARE_EQUAL");
 }
 
 static inline bool is_recursive(const json_t *node) {

@@ -76,10 +76,7 @@ static bool join_groups(const Windows *w, json_t *select) {
                                json_deep_copy(where), "aggregate_handling", "FORCE_AGGREGATES");
     bool is_whole = (!where || json_member(groups, "where_clause")) &&
                     !json_object_set_new(groups, "cte_map", json_pack("{s:[]}", "map"));
-    json_t *join = json_pack("{s:s,s:s,s:s,s:O,s:{s:s,s:{s:o}},s:o}", "type", "JOIN", "ref_type",
-                             "REGULAR", "join_type", "LEFT", "left", source, "right", "type",
-                             "SUBQUERY", "subquery", "node", groups, "condition",
-                             conjunction("CONJUNCTION_AND", json_incref(w->equalities)));
+    json_t *join = join_node("LEFT", source, groups, json_incref(w->equalities));
     return !json_object_set_new(select, "from_table", join) && is_whole;
 }
 
@@ -97,12 +94,6 @@ Status window_join_replace(Joining *j) {
     windows_walk(select, replace_window, &w);
     if (w.is_refused || !w.partition) return ST_UNSUPPORTED;
     if (!join_groups(&w, select)) return error_nomem(rewrite->early.err);
-    *j = (Joining){rewrite, select, json_member(select, "from_table"), .is_of_windows = true};
-    TRY(side_read(&rewrite->early, json_member(j->node, "left"), &j->sides[0]));
-    if (!j->sides[0].call) return ST_UNSUPPORTED;
-    if (!windows_finish(select, &j->sides[0])) return error_nomem(rewrite->early.err);
-    TRY(side_read(&rewrite->early, json_member(j->node, "right"), &j->sides[1]));
-    TRY(joining_read_keys(j, NULL));
-    TRY(table_join_replace(j, 0));
-    return tree_replace(original, json_incref(select)) ? ST_OK : error_nomem(rewrite->early.err);
+    j->is_of_windows = true;
+    return table_join_instead(j, select);
 }

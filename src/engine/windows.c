@@ -5,15 +5,19 @@
 
 /* Only a reduction is sure to meet the same rows twice, and that of a subquery would pass for it.
  */
-bool windows_may_leave_engine(const json_t *select) {
+bool windows_see_source(const json_t *select) {
     const json_t *source = json_member(select, "from_table");
-    return (tree_has(json_member(select, "select_list"), is_window) ||
-            json_member(select, "qualify")) &&
-           tree_has(source, reads_arrays) && !json_member(source, "sample") &&
+    return tree_has(source, reads_arrays) && !json_member(source, "sample") &&
            !json_member(select, "sample") &&
            !tree_has(json_member(select, "where_clause"), is_subquery) &&
            json_has(select, "aggregate_handling", "STANDARD_HANDLING") &&
            !json_count(select, "group_sets") && !json_member(select, "having");
+}
+
+bool windows_may_leave_engine(const json_t *select) {
+    return (tree_has(json_member(select, "select_list"), is_window) ||
+            json_member(select, "qualify")) &&
+           windows_see_source(select);
 }
 
 void windows_walk(json_t *select, bool (*visit)(json_t *object, void *context), void *context) {

@@ -75,6 +75,8 @@ Status samples_assign(Samples *samples, const Measure *measure, const void *cell
 
 /* Among so many sorted cells. These three do as the engine does, to the last bit. */
 static double position_of(Fraction fraction, int64_t count) {
+    if (fraction.rank > 0) return (double)(MIN(fraction.rank, count) - 1);
+    if (fraction.rank < 0) return (double)MAX(count + fraction.rank, 0);
     if (!fraction.is_discrete) return (double)(count - 1) * fraction.real;
     int64_t after =
         fraction.unit

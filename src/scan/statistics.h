@@ -34,6 +34,7 @@ typedef struct {
     double real;
     int64_t digits, unit; /* a decimal is also their quotient; else both are 0 */
     bool is_discrete;     /* it is one of the cells, and not interpolated */
+    int64_t rank;         /* if not 0, decides instead: 1 is the least cell and -1 the greatest */
 } Fraction;
 
 typedef struct {
