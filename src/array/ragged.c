@@ -5,7 +5,13 @@
 #include "array/meaning.h"
 #include "array/shapes.h"
 
-enum { DEEPEST_NESTING = 8, PADDING = -1, MISFIT = -2, SLAB_CELLS = 1 << 16 };
+enum {
+    DEEPEST_NESTING = 8,
+    PADDING = -1,
+    MISFIT = -2,
+    SLAB_CELLS = 1 << 16,
+    PIECE_CELLS = 1 << 19
+};
 
 /* Along a ragged dimension. One is held in memory for each count or index. */
 typedef int32_t Position;
@@ -22,6 +28,7 @@ struct Ragged {
     Mapping *mappings; /* for each step */
     uint64_t root_length, rows;
     int64_t *first_rows; /* with children: of each cell of the root, and the end of the last */
+    Owners owners;
 };
 
 /* ---- Which dimensions join ---- */
@@ -103,6 +110,13 @@ static size_t step_of(const RaggedShape *shape, uint32_t dimension) {
     return step;
 }
 
+/* The root if it has children, and else the first of its ancestors that is in use. */
+static size_t owner_step(const RaggedShape *shape) {
+    size_t step = !shape->child_count;
+    while (step && step < shape->step_count && !shape->steps[step].is_in_use) step++;
+    return step;
+}
+
 void ragged_use(const RaggedShape *shape, uint32_t dimension) {
     for (size_t step = step_of(shape, dimension); step; step = shape->steps[step].from)
         shape->steps[step].is_in_use = true;
@@ -116,6 +130,7 @@ typedef struct {
     const Variable *variable;
     const Dimension *parent, *child;
     Reader *reader;
+    Pool *pool;
     Arena *arena;
 } LinkReader;
 
@@ -161,28 +176,66 @@ KERNEL static bool to_positions(const Values *values, double greatest, Position 
     return least != MISFIT;
 }
 
-/* Indices into `limit` or counts of its cells, with PADDING for missing ones and room for one more.
- */
-static Status read_positions(const LinkReader *link, const Dimension *along, const Dimension *limit,
-                             Arena *scratch, Position **out, Error *err) {
-    if (!(*out = arena_alloc(link->arena, along->length + 1, sizeof **out)))
-        return error_nomem(err);
-    bool is_index = limit == link->parent;
-    for (uint64_t done = 0; done < along->length; done += SLAB_CELLS) {
-        Box box = {1, {done}, {MIN(along->length - done, (uint64_t)SLAB_CELLS)}};
+typedef struct {
+    Reader reader;
+    Arena scratch;
+} Lane;
+
+typedef struct {
+    const LinkReader *link;
+    const Dimension *along, *limit;
+    uint64_t piece; /* whole chunks, which one thread decodes */
+    Lane *lanes;
+    Position *out;
+} Reading;
+
+static Status read_piece(void *context, size_t item, size_t lane_number, Error *err) {
+    const Reading *reading = context;
+    const Dimension *limit = reading->limit;
+    Lane *lane = &reading->lanes[lane_number];
+    LinkReader link = *reading->link;
+    if (lane_number) link.reader = &lane->reader;
+    bool is_index = limit == link.parent;
+    uint64_t done = item * reading->piece, end = MIN(done + reading->piece, reading->along->length);
+    for (; done < end; done += SLAB_CELLS) {
+        Box box = {1, {done}, {MIN(end - done, (uint64_t)SLAB_CELLS)}};
         Values values;
-        arena_reset(scratch);
-        TRY(access_check_cancelled(link->reader->access, err));
-        TRY(read_doubles(link, &box, scratch, &values, err));
-        if (to_positions(&values, (double)limit->length - is_index, *out + done)) continue;
+        Position *out = reading->out + done;
+        arena_reset(&lane->scratch);
+        TRY(access_check_cancelled(link.reader->access, err));
+        TRY(read_doubles(&link, &box, &lane->scratch, &values, err));
+        if (to_positions(&values, (double)limit->length - is_index, out)) continue;
         size_t i = 0;
-        while ((*out)[done + i] != MISFIT) i++;
+        while (out[i] != MISFIT) i++;
         return error_set(
             err, ST_CORRUPT,
             "cell %" PRIu64 " holds the %s %.15g, but dimension %s has length %" PRIu64, done + i,
             is_index ? "index" : "count", values_get(&values, i).f, limit->name, limit->length);
     }
     return ST_OK;
+}
+
+/* Indices into `limit` or counts of its cells, with PADDING for missing ones and room for one more.
+ */
+static Status read_positions(const LinkReader *link, const Dimension *along, const Dimension *limit,
+                             Position **out, Error *err) {
+    const Reader *reader = link->reader;
+    uint64_t chunk = link->variable->chunk ? MAX(*link->variable->chunk, 1) : 1;
+    uint64_t piece = MIN(chunk * MAX(PIECE_CELLS / chunk, 1), (uint64_t)INT32_MAX);
+    Pool *pool = along->length > piece ? link->pool : NULL;
+    size_t count = pool_size(pool);
+    Lane *lanes = ARENA_NEW(link->arena, Lane, count);
+    if (!lanes || !(*out = arena_alloc(link->arena, along->length + 1, sizeof **out)))
+        return error_nomem(err);
+    for (size_t i = 1; i < count; i++)
+        lanes[i].reader = (Reader){reader->access, reader->entry, .source = reader->source};
+    Status st = pool_for(pool, (along->length + piece - 1) / piece, read_piece,
+                         &(Reading){link, along, limit, piece, lanes, *out}, err);
+    for (size_t i = 0; i < count; i++) {
+        reader_free(&lanes[i].reader);
+        arena_free(&lanes[i].scratch);
+    }
+    return st;
 }
 
 /* Replaces counts by their running sum, which starts at 0 and has one more item. Returns the total.
@@ -225,16 +278,16 @@ static Status spread_instances(const LinkReader *link, Mapping *mapping, Error *
     return ST_OK;
 }
 
-static Status map_link(const LinkReader *link, const RaggedStep *step, Arena *scratch,
-                       Mapping *mapping, Error *err) {
+static Status map_link(const LinkReader *link, const RaggedStep *step, Mapping *mapping,
+                       Error *err) {
     const Dimension *parent = link->parent, *child = link->child;
     if (MAX(parent->length, child->length) > INT32_MAX)
         return error_set(err, ST_LIMIT, "a ragged dimension must hold fewer than 2^31 cells");
     if (step->link.is_indexed) {
-        TRY(read_positions(link, child, parent, scratch, &mapping->instances, err));
+        TRY(read_positions(link, child, parent, &mapping->instances, err));
         return step->role == STEP_CHILD ? group_by_instance(link, mapping, err) : ST_OK;
     }
-    TRY(read_positions(link, parent, child, scratch, &mapping->starts, err));
+    TRY(read_positions(link, parent, child, &mapping->starts, err));
     uint64_t total = accumulate(mapping->starts, parent->length);
     if (total > child->length)
         return error_set(err, ST_CORRUPT,
@@ -243,8 +296,8 @@ static Status map_link(const LinkReader *link, const RaggedStep *step, Arena *sc
     return step->role == STEP_CHILD ? ST_OK : spread_instances(link, mapping, err);
 }
 
-static Status map_step(Dataset *dataset, const RaggedStep *step, Reader *reader, Arena *arena,
-                       Mapping *mapping, Error *err) {
+static Status map_step(Dataset *dataset, const RaggedStep *step, Reader *reader, Pool *pool,
+                       Arena *arena, Mapping *mapping, Error *err) {
     const Link *link = &step->link;
     const Variable *variable =
         link->variable < dataset->variable_count ? &dataset->variables[link->variable] : NULL;
@@ -252,12 +305,14 @@ static Status map_step(Dataset *dataset, const RaggedStep *step, Reader *reader,
         MAX(link->parent, link->child) >= dataset->dimension_count ||
         variable->dimensions[0] != (link->is_indexed ? link->child : link->parent))
         return schema_mismatch(err);
-    LinkReader link_reader = {
-        dataset, variable, &dataset->dimensions[link->parent], &dataset->dimensions[link->child],
-        reader,  arena};
-    Arena scratch = {0};
-    Status st = map_link(&link_reader, step, &scratch, mapping, err);
-    arena_free(&scratch);
+    LinkReader link_reader = {dataset,
+                              variable,
+                              &dataset->dimensions[link->parent],
+                              &dataset->dimensions[link->child],
+                              reader,
+                              pool,
+                              arena};
+    Status st = map_link(&link_reader, step, mapping, err);
     return st ? error_wrap(err, st, "variable %s", variable->name) : ST_OK;
 }
 
@@ -271,12 +326,13 @@ static Status pad_children(Ragged *ragged, Arena *arena, Error *err) {
             rows[i + 1] = MAX(rows[i + 1], child->starts[i + 1] - child->starts[i]);
     for (uint64_t i = 0; i < length; i++) rows[i + 1] += rows[i];
     ragged->rows = (uint64_t)rows[length];
+    ragged->owners = (Owners){length, .first_rows = rows};
     for (Mapping *child = children; child < end; child++)
         child->is_identity = !child->order && child->starts[length] == rows[length];
     return ST_OK;
 }
 
-Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena *arena,
+Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Pool *pool, Arena *arena,
                    const Ragged **out, Error *err) {
     const RaggedShape *shape = layout->grid.ragged;
     Ragged *ragged = ARENA_NEW(arena, Ragged, 1);
@@ -284,14 +340,19 @@ Status ragged_open(Dataset *dataset, const Layout *layout, Reader *reader, Arena
     if (!ragged || !mappings) return error_nomem(err);
     for (size_t i = 1; i < shape->step_count; i++)
         if (i <= shape->child_count || shape->steps[i].is_in_use)
-            TRY(map_step(dataset, &shape->steps[i], reader, arena, &mappings[i], err));
+            TRY(map_step(dataset, &shape->steps[i], reader, pool, arena, &mappings[i], err));
     uint32_t root = shape->steps[0].dimension;
     if (root >= dataset->dimension_count) return schema_mismatch(err);
     uint64_t length = dataset->dimensions[root].length;
     *ragged = (Ragged){.shape = shape, .mappings = mappings, .root_length = length, .rows = length};
     mappings[0].is_identity = !shape->child_count;
     *out = ragged;
-    return shape->child_count ? pad_children(ragged, arena, err) : ST_OK;
+    size_t owner = owner_step(shape);
+    if (!owner) return pad_children(ragged, arena, err);
+    if (owner < shape->step_count)
+        ragged->owners = (Owners){dataset->dimensions[shape->steps[owner].dimension].length + 1,
+                                  .indices = mappings[owner].instances};
+    return ST_OK;
 }
 
 /* ---- Rows ---- */
@@ -316,22 +377,23 @@ bool ragged_is_identity(const Ragged *ragged, uint32_t dimension) {
 }
 
 /* The last cell of the root that starts at or before the row. */
-static int64_t instance_at(const Ragged *ragged, int64_t row) {
+uint64_t ragged_owner_at(const Ragged *ragged, uint64_t row) {
     uint64_t low = 0, high = ragged->root_length;
     while (high - low > 1) {
         uint64_t middle = low + (high - low) / 2;
-        if (ragged->first_rows[middle] <= row)
+        if ((uint64_t)ragged->first_rows[middle] <= row)
             low = middle;
         else
             high = middle;
     }
-    return (int64_t)low;
+    return low;
 }
 
 /* Of the root if `child` is NULL. */
 KERNEL static void padded_positions(const Ragged *ragged, const Mapping *child, int64_t row,
                                     int64_t end, int64_t *out) {
-    for (int64_t instance = instance_at(ragged, row); row < end; instance++) {
+    for (int64_t instance = (int64_t)ragged_owner_at(ragged, (uint64_t)row); row < end;
+         instance++) {
         int64_t run = MIN(ragged->first_rows[instance + 1], end) - row;
         if (child) {
             int64_t cell = child->starts[instance] + row - ragged->first_rows[instance];
@@ -365,4 +427,30 @@ void ragged_positions(const Ragged *ragged, uint32_t dimension, uint64_t first, 
                          (int64_t)(first + count), out);
         if (mapping->order) look_up(mapping->order, count, out);
     }
+}
+
+/* ---- Owners ---- */
+
+bool ragged_follows_owner(const Layout *layout, uint32_t dimension) {
+    const RaggedShape *shape = layout->grid.ragged;
+    size_t step = step_of(shape, dimension), owner = owner_step(shape);
+    while (step != owner && shape->steps[step].role == STEP_ANCESTOR)
+        step = shape->steps[step].from;
+    return step == owner;
+}
+
+Owners ragged_owners(const Ragged *ragged) {
+    return ragged->owners;
+}
+
+void ragged_owner_positions(const Ragged *ragged, uint32_t dimension, int64_t *out) {
+    const RaggedShape *shape = ragged->shape;
+    size_t step = step_of(shape, dimension);
+    if (step != owner_step(shape)) {
+        ragged_owner_positions(ragged, shape->steps[shape->steps[step].from].dimension, out);
+        look_up(ragged->mappings[step].instances, ragged->owners.count, out);
+        return;
+    }
+    int64_t first = ragged->owners.indices ? PADDING : 0;
+    for (uint64_t i = 0; i < ragged->owners.count; i++) out[i] = first + (int64_t)i;
 }

@@ -180,17 +180,20 @@ Status cheap_reals(Call *call, const Term *term, Expression **out, Error *err) {
     return *out && evaluates_cheaply(call->collection, &asking) ? ST_OK : ST_UNSUPPORTED;
 }
 
-/* A ragged axis folds run by run. Where a key may change with each row, the engine is ten times as
- * fast. */
+/* A ragged axis folds run by run, or owner by owner. Where a key may otherwise change with each
+ * row, the engine is ten times as fast. */
 static bool has_scattered_keys(const Reduction *reduction) {
     const Collection *c = reduction->collection;
     const Layout *layout = c->table.layouts[0];
-    for (size_t k = 0; layout && layout->grid.ragged && k < reduction->key_column_count; k++) {
+    if (!layout || !layout->grid.ragged) return false;
+    bool may_scatter = layout->grid.rank == 1 && !reduction->bin_count && !reduction->has_quantiles;
+    for (size_t k = 0; k < reduction->key_column_count; k++) {
         const Field *field =
             is_line_column(reduction, k) ? collection_field(c, 0, reduction->key_columns[k]) : NULL;
         for (size_t d = 0; field && d < field->rank; d++)
             if (!layout->grid.axes[field->dimensions[d]] &&
-                !ragged_has_runs(layout, field->dimensions[d]))
+                !(may_scatter ? ragged_follows_owner : ragged_has_runs)(layout,
+                                                                        field->dimensions[d]))
                 return true;
     }
     return false;

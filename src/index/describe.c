@@ -121,7 +121,7 @@ static int64_t count_rows(Dataset *dataset, Reader *reader, const Summary *summa
     if (!layout->grid.ragged)
         return (int64_t)MIN(grid_cells(&layout->grid, summary->lengths), (uint64_t)INT64_MAX);
     const Ragged *ragged;
-    if (ragged_open(dataset, layout, reader, arena, &ragged, &ignored)) return -1;
+    if (ragged_open(dataset, layout, reader, NULL, arena, &ragged, &ignored)) return -1;
     return (int64_t)ragged_rows(ragged);
 }
 

@@ -3,6 +3,7 @@
 
 #include "array/chunks.h"
 #include "scan/join_table.h"
+#include "scan/owners.h"
 #include "scan/path_columns.h"
 
 uint64_t axes_cells(const Box *box, Axes axes) {
@@ -191,7 +192,10 @@ static Status load_ragged(Block *block, const Slot *slot, Type type, Values *out
     if (!positions) {
         if (!(positions = arena_alloc(block->arena, rows, sizeof *positions)))
             return error_nomem(err);
-        ragged_positions(block->part->ragged, dimension, block->box.start[0], rows, positions);
+        if (block->is_of_owners)
+            ragged_owner_positions(block->part->ragged, dimension, positions);
+        else
+            ragged_positions(block->part->ragged, dimension, block->box.start[0], rows, positions);
         block->positions[dimension] = positions;
     }
     Reach reach = reach_of(positions, rows);
@@ -349,7 +353,18 @@ static Status compute(Block *block, Expression *expression, Bytes question, Cell
     return expression_evaluate(expression, question, inputs, out->values.data, err);
 }
 
+static Status evaluate_by_owner(Block *block, Expression *expression, Cells *out, Error *err) {
+    TRY(owners_evaluate(block, expression, out, err));
+    out->values.count = block->box.count[0];
+    out->values.data = owners_spread(block, out->values.data, type_size(out->values.type));
+    return out->values.data ? ST_OK : error_nomem(err);
+}
+
 Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err) {
+    if (owners_settle(block, expression->columns, expression->column_count)) {
+        Status st = evaluate_by_owner(block, expression, out, err);
+        if (st != ST_INVALID) return st;
+    }
     Cells *columns = ARENA_NEW(block->arena, Cells, expression->column_count);
     if (!columns) return error_nomem(err);
     Axes axes = 0;

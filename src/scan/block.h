@@ -45,6 +45,7 @@ typedef struct {
     int ragged_dimension; /* the position among the field's of the one that is gathered, or -1 */
     bool is_small;        /* has far fewer cells than the grid, so it is tested first */
     bool is_read_once;    /* whole, into `whole`; blocks take their part of it */
+    bool follows_owner;   /* see owners.h */
     bool is_open;
     Values whole;
 } Slot;
@@ -78,6 +79,9 @@ typedef struct {
     pthread_mutex_t lock; /* guards the arena, and each slot's reader and whole */
     Slot *slots;
     Arena arena;
+
+    pthread_mutex_t owners_lock; /* taken first */
+    struct OwnerBlock *owners;   /* NULL until it is needed */
 } Part;
 
 typedef enum { KEEP_ALL, KEEP_SOME, KEEP_NONE } Verdict;
@@ -96,6 +100,7 @@ typedef struct {
     Cells *slots;
     Mask mask;
     int64_t **positions; /* along each ragged dimension, once worked out */
+    bool is_of_owners;   /* its first axis counts them, and not rows */
 } Block;
 
 /* Fills in the slots, and `wanted`, which the caller frees. */

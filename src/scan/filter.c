@@ -1,6 +1,6 @@
 /* Applying a predicate to a block. Each leaf is tested on its own axes, and masks are spread only
  * as far as combining them needs. */
-#include "scan/block.h"
+#include "scan/owners.h"
 
 typedef struct {
     Block *block;
@@ -120,11 +120,40 @@ static Status test_leaf(Block *block, const Predicate *leaf, Mask *out, Error *e
     return ST_OK;
 }
 
+static Status test_owners(Block *owners, const void *leaf, Cells *out, Error *err) {
+    Mask mask = {.verdict = KEEP_ALL};
+    TRY(test_leaf(owners, leaf, &mask, err));
+    size_t count = owners->box.count[0];
+    uint8_t *cells = mask.cells ? mask.cells : arena_alloc(owners->arena, count, 1);
+    if (!cells) return error_nomem(err);
+    if (!mask.cells) memset(cells, mask.verdict == KEEP_ALL, count);
+    *out = (Cells){AXIS(0), {TYPE_U8, count, cells, NULL}};
+    return ST_OK;
+}
+
+static Status test_by_owner(Block *block, const Predicate *leaf, Mask *out, Error *err) {
+    Cells kept;
+    Status st = owners_recall(block, test_owners, leaf, &kept, err);
+    if (st) return st == ST_INVALID ? test_leaf(block, leaf, out, err) : st;
+    Span owners = owners_of_block(block);
+    *out = (Mask){.axes = AXIS(0), .cells = (uint8_t *)kept.values.data + owners.start};
+    judge(out, owners.count);
+    if (out->verdict != KEEP_SOME) return ST_OK;
+    if (!(out->cells = owners_spread(block, kept.values.data, 1))) return error_nomem(err);
+    judge(out, block->box.count[0]);
+    return ST_OK;
+}
+
 static Status test_node(const Test *test, const Predicate *node, Mask *out, Error *err) {
     bool is_and = node->kind == PREDICATE_AND;
     *out = (Mask){.verdict = node->kind == PREDICATE_OR ? KEEP_NONE : KEEP_ALL};
-    if (!is_and && node->kind != PREDICATE_OR)
-        return applies(test, node) ? test_leaf(test->block, node, out, err) : ST_OK;
+    if (!is_and && node->kind != PREDICATE_OR) {
+        if (!applies(test, node)) return ST_OK;
+        const uint32_t *columns;
+        size_t count = predicate_columns(node, &columns);
+        bool is_by_owner = owners_settle(test->block, columns, count);
+        return (is_by_owner ? test_by_owner : test_leaf)(test->block, node, out, err);
+    }
     for (size_t i = 0; i < node->child_count && out->verdict != (is_and ? KEEP_NONE : KEEP_ALL);
          i++) {
         Mask child;

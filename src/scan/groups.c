@@ -12,7 +12,7 @@ struct GroupTable {
     } shards[SHARDS];
 
     pthread_mutex_t segments_lock; /* guards down to the next lock */
-    Map segments;
+    Map segments, loose_segments;
     Map inner_keys; /* of all segments, while none overlap */
     Arena segments_arena;
     KeyShape shape;
@@ -43,6 +43,7 @@ void group_table_destroy(GroupTable *table) {
     if (!table) return;
     for (size_t i = 0; i < SHARDS; i++) map_free(&table->shards[i].rows);
     map_free(&table->segments);
+    map_free(&table->loose_segments);
     map_free(&table->inner_keys);
     arena_free(&table->segments_arena);
     arena_free(&table->arena);
@@ -59,6 +60,13 @@ size_t group_table_bytes(GroupTable *table) {
     pthread_mutex_unlock(&table->rows_lock);
     pthread_mutex_unlock(&table->segments_lock);
     return bytes;
+}
+
+size_t group_table_count(GroupTable *table) {
+    pthread_mutex_lock(&table->rows_lock);
+    size_t count = table->group_count;
+    pthread_mutex_unlock(&table->rows_lock);
+    return count;
 }
 
 Groups group_table_groups(const GroupTable *table) {
@@ -174,6 +182,28 @@ Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
     pthread_mutex_lock(&table->segments_lock);
     MapSlot *slot = map_put(&table->segments, &table->segments_arena, scratch->data, scratch->size);
     if (slot && !slot->value) slot->value = make_segment(table, shape, keys, columns, length);
+    *out = slot ? slot->value : NULL;
+    pthread_mutex_unlock(&table->segments_lock);
+    return *out ? ST_OK : error_nomem(err);
+}
+
+static Segment *make_loose_segment(GroupTable *table, KeyShape shape, const Tuple *columns,
+                                   size_t length) {
+    Segment *segment = ARENA_NEW(&table->segments_arena, Segment, 1);
+    bool is_made =
+        segment && start_segment(table, shape, columns, length, &table->segments_arena, segment);
+    table->is_final = false;
+    for (size_t i = 0; is_made && i < length; i++)
+        is_made = add_group(table, segment, columns, i, (Bytes){0});
+    return is_made ? segment : NULL;
+}
+
+Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
+                                 const Tuple *columns, size_t length, const Segment **out,
+                                 Error *err) {
+    pthread_mutex_lock(&table->segments_lock);
+    MapSlot *slot = map_put(&table->loose_segments, &table->segments_arena, name.data, name.size);
+    if (slot && !slot->value) slot->value = make_loose_segment(table, shape, columns, length);
     *out = slot ? slot->value : NULL;
     pthread_mutex_unlock(&table->segments_lock);
     return *out ? ST_OK : error_nomem(err);

@@ -44,6 +44,7 @@ GroupTable *group_table_create(const Reduction *reduction);
 /* Accepts NULL. */
 void group_table_destroy(GroupTable *table);
 size_t group_table_bytes(GroupTable *table);
+size_t group_table_count(GroupTable *table);
 /* Once no thread is adding. is_finished is left false. */
 Groups group_table_groups(const GroupTable *table);
 /* Each block says how it is keyed: groups are final only if all agree. Returns whether they may
@@ -56,6 +57,11 @@ void tuple_append(const Tuple *tuple, size_t step, Buffer *out);
 Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
                            const Tuple *columns, size_t length, Buffer *scratch,
                            const Segment **out, Error *err);
+/* A segment in which each of `length` cells is a group of its own, whatever their keys. Groups are
+ * then not final. The same name must mean the same cells. */
+Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
+                                 const Tuple *columns, size_t length, const Segment **out,
+                                 Error *err);
 /* The row with this name, made from the key columns if it is new. On success the caller has it
  * alone until unlocking *lock. */
 Status group_table_row(GroupTable *table, Bytes name, KeyShape shape, const Segment *segment,

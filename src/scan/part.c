@@ -1,6 +1,7 @@
 /* Opening a member, and cutting its grid into blocks that follow its chunks and skip what the
  * coordinates rule out. */
 #include "scan/join_table.h"
+#include "scan/owners.h"
 
 enum {
     MAX_READ_ONCE = 8 << 20, /* cells of a small column that are kept for all blocks */
@@ -40,7 +41,8 @@ static Status measure_grid(Part *part, Reader *reader, Error *err) {
     if (grid->ragged) {
         TRY(collection_attach(c, part->member, reader, err));
         part->source = reader->source;
-        TRY(ragged_open(part->dataset, part->layout, reader, &part->arena, &part->ragged, err));
+        TRY(ragged_open(part->dataset, part->layout, reader, c->pool, &part->arena, &part->ragged,
+                        err));
         part->grid.count[0] = ragged_rows(part->ragged);
     }
     for (size_t d = 0; d < grid->rank; d++)
@@ -72,6 +74,9 @@ static void describe_slot(const Part *part, uint32_t column, Slot *slot) {
     }
     slot->is_small |= slot->axes != part->axes || !slot->axes || part->plan->is_reread;
     slot->is_read_once = slot->is_small && cells <= MAX_READ_ONCE;
+    slot->follows_owner =
+        slot->ragged_dimension >= 0 && slot->is_read_once && slot->axes == AXIS(0) &&
+        ragged_follows_owner(part->layout, field->dimensions[slot->ragged_dimension]);
 }
 
 static uint64_t chunk_length(const Part *part, const Slot *slot, size_t axis) {
@@ -300,6 +305,7 @@ void part_block_box(const Part *part, uint64_t number, Box *out) {
 }
 
 void part_clear(Part *part) {
+    owners_free(part->owners);
     source_close(part->source);
     dataset_release(part->dataset);
     arena_reset(&part->arena);

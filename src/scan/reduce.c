@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 #include "scan/bins.h"
+#include "scan/owner_groups.h"
+#include "scan/owners.h"
 #include "scan/quantiles.h"
 #include "scan/scan.h"
 
@@ -21,6 +23,7 @@ struct Reducer {
     uint32_t *columns;
     size_t most_bytes;
     _Atomic int64_t spare_cells; /* that runs of bins may yet fall short by */
+    atomic_size_t runs;          /* of ragged rows, in the table */
     bool has_run;
 };
 
@@ -38,6 +41,7 @@ typedef struct {
     Axes axes;     /* that anything depends on */
     int64_t times; /* each cell stands for this many, along the other axes */
     KeyShape shape;
+    bool is_by_owner; /* keys have a cell for each owner, and not for each row */
     Lookup inner, outer, columns;
     size_t outer_rank;    /* axes from here on lie within a line */
     size_t length, width; /* a line's cells and groups */
@@ -56,7 +60,7 @@ typedef struct {
 } Taking;
 
 static Status lookup_add(Taking *t, Lookup *lookup, Cells cells, Axes also) {
-    TRY(block_spread_cells(t->block, &cells, cells.axes | also, t->err));
+    if (also) TRY(block_spread_cells(t->block, &cells, cells.axes | also, t->err));
     size_t i = lookup->tuple.count++;
     lookup->cells[i] = cells;
     lookup->tuple.values[i] = &lookup->cells[i].values;
@@ -115,26 +119,34 @@ static size_t last_axis(Axes axes) {
     return 31 - (size_t)__builtin_clz(axes);
 }
 
+static Status load_key_column(Taking *t, uint32_t column, Cells *out) {
+    if (t->is_by_owner) return owners_column(t->block, column, out, t->err);
+    const Cells *cells;
+    TRY(block_column(t->block, column, &cells, t->err));
+    *out = *cells;
+    return ST_OK;
+}
+
 static Status cut_lines(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
     const Part *part = t->block->part;
     Axes last = t->axes ? AXIS(last_axis(t->axes)) : 0, key_axes = 0;
-    const Cells *columns[MAX_KEY_COLUMNS];
+    Cells columns[MAX_KEY_COLUMNS];
     /* Keys on a ragged axis come in long runs, which fold. */
     if (part->ragged && last == AXIS(0)) last = 0;
     for (size_t k = 0; k < reduction->key_column_count; k++) {
-        TRY(block_column(t->block, reduction->key_columns[k], &columns[k], t->err));
-        if (is_line_column(reduction, k)) key_axes |= columns[k]->axes;
+        TRY(load_key_column(t, reduction->key_columns[k], &columns[k]));
+        if (is_line_column(reduction, k)) key_axes |= columns[k].axes;
     }
     if (reduction->bin_count)
         last = 0;
     else if (key_axes && is_worth_a_segment(part, reduction, last_axis(key_axes)))
         last = AXIS(last_axis(key_axes));
     for (size_t k = 0; k < reduction->key_column_count; k++)
-        if (columns[k]->axes & last) t->shape.inner_columns |= 1u << k;
+        if (columns[k].axes & last) t->shape.inner_columns |= 1u << k;
     t->shape.inner_columns = close_over_keys(reduction, t->shape.inner_columns);
     for (size_t k = 0; k < reduction->key_column_count; k++)
-        TRY(lookup_add(t, &t->columns, *columns[k], t->shape.inner_columns >> k & 1 ? last : 0));
+        TRY(lookup_add(t, &t->columns, columns[k], t->shape.inner_columns >> k & 1 ? last : 0));
     t->outer_rank = key_axes ? last_axis(key_axes) + !t->shape.inner_columns : 0;
     t->length = axes_cells(&t->block->box, t->axes & ~(AXIS(t->outer_rank) - 1));
     t->width = t->shape.inner_columns ? t->block->box.count[t->outer_rank] : 1;
@@ -146,6 +158,14 @@ static Status not_final(Error *err) {
     return error_set(err, ST_INVALID, "quantiles of partial groups cannot be merged");
 }
 
+/* ST_INVALID where that fails or would cost too much. */
+static Status evaluate_key(Taking *t, Expression *key, Cells *out) {
+    const Part *part = t->block->part;
+    bool is_cheap = !part->ragged || owners_settle(t->block, key->columns, key->column_count);
+    if (!is_cheap || !part_may_evaluate(part)) return ST_INVALID;
+    return (t->is_by_owner ? owners_evaluate : block_evaluate)(t->block, key, out, t->err);
+}
+
 /* Grouping by a key's own columns is always right. Its value only merges more groups here. */
 static Status load_keys(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
@@ -155,9 +175,7 @@ static Status load_keys(Taking *t) {
         bool is_inner = key->columns & t->shape.inner_columns;
         Lookup *lookup = is_inner ? &t->inner : &t->outer;
         Cells cells;
-        Status st = key->expression && !t->block->part->ragged && part_may_evaluate(t->block->part)
-                        ? block_evaluate(t->block, key->expression, &cells, t->err)
-                        : ST_INVALID;
+        Status st = key->expression ? evaluate_key(t, key->expression, &cells) : ST_INVALID;
         if (st != ST_INVALID) {
             TRY(st);
             t->shape.evaluated_keys |= 1u << i;
@@ -315,8 +333,10 @@ static size_t equal_cells(const char *cells, size_t size, size_t count) {
 }
 
 static Status take_ragged_runs(Taking *t) {
-    for (uint64_t first = 0, count, rows = t->block->box.count[0]; first < rows; first += count) {
-        count = rows - first;
+    Span all = t->is_by_owner ? owners_of_block(t->block) : (Span){0, t->block->box.count[0]};
+    size_t runs = 0;
+    for (uint64_t first = all.start, count; first < all.start + all.count; first += count, runs++) {
+        count = all.start + all.count - first;
         for (size_t i = 0; i < t->outer.tuple.count; i++) {
             const Values *values = t->outer.tuple.values[i];
             size_t size = type_size(values->type);
@@ -324,8 +344,11 @@ static Status take_ragged_runs(Taking *t) {
             count = equal_cells((const char *)values->data + first * size, size, count);
             if (values->valid) count = equal_cells((const char *)values->valid + first, 1, count);
         }
-        TRY(take_line(t, &first, first, count));
+        Span rows = {first, count};
+        if (t->is_by_owner) rows = owners_rows(t->block, rows);
+        if (rows.count) TRY(take_line(t, &first, rows.start, rows.count));
     }
+    t->reducer->runs += runs;
     return ST_OK;
 }
 
@@ -379,8 +402,14 @@ static Status take_bin_runs(Taking *t, const Binning *binning) {
     return ST_OK;
 }
 
-static Status take_block(void *context, Block *block, Error *err) {
-    Reducer *reducer = context;
+/* Looking keys up gains nothing where few of them repeat. */
+static bool keys_seldom_repeat(Reducer *reducer) {
+    enum { FEW_GROUPS = 4096 };
+    size_t groups = group_table_count(reducer->table);
+    return groups > FEW_GROUPS && 2 * groups > reducer->runs;
+}
+
+static Status take_by_lines(Reducer *reducer, Block *block, bool is_by_owner, Error *err) {
     const Reduction *reduction = reducer->reduction;
     Axes axes = block->part->used_axes;
     Taking t = {reducer,
@@ -388,6 +417,7 @@ static Status take_block(void *context, Block *block, Error *err) {
                 err,
                 axes,
                 .times = (int64_t)axes_cells(&block->box, ~axes),
+                .is_by_owner = is_by_owner,
                 .cells = axes_cells(&block->box, axes)};
     size_t most = reduction->key_count * reduction->key_column_count + reduction->bin_count;
     if (!lookup_create(&t.inner, most, block->arena) ||
@@ -405,12 +435,26 @@ static Status take_block(void *context, Block *block, Error *err) {
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
     buffer_free(&t.next_name);
-    size_t bytes = group_table_bytes(reducer->table);
-    bool updates_map = t.segment && !reduction->has_quantiles && bytes > CACHED_BYTES;
+    bool updates_map =
+        t.segment && !reduction->has_quantiles && group_table_bytes(reducer->table) > CACHED_BYTES;
     if (updates_map && block->part->block_count > 1 && !reduction->collection->is_remote)
         scan_sweep(reducer->scan);
-    if (bytes > reducer->most_bytes) scan_pause(reducer->scan);
     return st;
+}
+
+static Status take_block(void *context, Block *block, Error *err) {
+    Reducer *reducer = context;
+    const Reduction *reduction = reducer->reduction;
+    const Part *part = block->part;
+    bool is_by_owner = part->axes == AXIS(0) && !reduction->bin_count &&
+                       owners_settle(block, reduction->key_columns, reduction->key_column_count);
+    bool has_runs = is_by_owner && ragged_owners(part->ragged).first_rows;
+    if (is_by_owner && !reduction->has_quantiles && (!has_runs || keys_seldom_repeat(reducer)))
+        TRY(owner_groups_take(reduction, reducer->table, block, err));
+    else
+        TRY(take_by_lines(reducer, block, has_runs, err));
+    if (group_table_bytes(reducer->table) > reducer->most_bytes) scan_pause(reducer->scan);
+    return ST_OK;
 }
 
 /* Gives their count, or SIZE_MAX when out of memory. */
@@ -456,6 +500,7 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
     *out = (Groups){.is_finished = true};
     group_table_destroy(reducer->table);
     if (!(reducer->table = group_table_create(reducer->reduction))) return error_nomem(err);
+    reducer->runs = 0;
     bool is_finished;
     TRY(scan_drain(reducer->scan, &is_finished, err));
     *out = group_table_groups(reducer->table);

@@ -66,7 +66,8 @@ struct Scan {
     File *first, **tail; /* with blocks still to pass, in order */
     File *frontier;      /* none before it has unclaimed blocks */
     size_t lead;         /* the bytes that may be ahead for now */
-    size_t tasks, bytes; /* files and blocks that hold memory, and how much */
+    size_t tasks;        /* files and blocks that hold memory */
+    size_t file_bytes, block_bytes;
     size_t busy, waiting;
     bool is_stopped, is_paused;
     Failure failure;
@@ -94,7 +95,7 @@ static void stop(Scan *scan, Failure *failure) {
 
 static void retire_file(Scan *scan, File *file) {
     scan->tasks--;
-    scan->bytes -= file->bytes;
+    scan->file_bytes -= file->bytes;
     part_clear(&file->part);
     file->next = scan->spare_files;
     scan->spare_files = file;
@@ -102,7 +103,7 @@ static void retire_file(Scan *scan, File *file) {
 
 static void recycle_task(Scan *scan, Task *task) {
     scan->tasks--;
-    scan->bytes -= task->bytes;
+    scan->block_bytes -= task->bytes;
     task->next = scan->spare_tasks;
     scan->spare_tasks = task;
 }
@@ -154,8 +155,12 @@ static bool has_member(Scan *scan) {
     return scan->next_member < count;
 }
 
-static bool has_room(const Scan *scan, size_t share) {
-    return scan->tasks <= scan->most_tasks / share && scan->bytes <= scan->lead / share;
+/* For a block of an open file, or with NULL for another file. A file's own memory, such as its 2-D
+ * coordinates, must not keep threads from its blocks. */
+static bool has_room(const Scan *scan, const File *file, size_t share) {
+    size_t files_ahead = file ? 0 : scan->file_bytes - (scan->first ? scan->first->bytes : 0);
+    return scan->tasks <= scan->most_tasks / share &&
+           scan->block_bytes + files_ahead <= scan->lead / share;
 }
 
 static void help(Job *job);
@@ -163,7 +168,8 @@ static void help(Job *job);
 /* Waits until half of the lead is used up, so that a helper is worth its waking. */
 static void call_helper(Scan *scan) {
     if (scan->active_helpers == scan->helper_count || scan->is_stopped || scan->is_paused) return;
-    if (!has_room(scan, 2) || !(has_member(scan) || file_with_work(scan))) return;
+    const File *file = file_with_work(scan);
+    if (!has_room(scan, file, 2) || !(file || has_member(scan))) return;
     Helper *helper = scan->helpers;
     while (helper->is_active) helper++;
     *helper = (Helper){{.run = help}, scan, true};
@@ -181,10 +187,9 @@ static void begin_work(Scan *scan) {
     pthread_mutex_unlock(&scan->lock);
 }
 
-static void end_work(Scan *scan, size_t bytes) {
+static void end_work(Scan *scan) {
     pthread_mutex_lock(&scan->lock);
     scan->busy--;
-    scan->bytes += bytes;
     if (scan->waiting) pthread_cond_broadcast(&scan->changed);
 }
 
@@ -274,7 +279,8 @@ static void read_block(Scan *scan, Worker *worker, File *file, Task *task) {
     if (part->block_count == 1)
         close_source(part); /* outside the lock, for collections of small files */
 
-    end_work(scan, task->bytes);
+    end_work(scan);
+    scan->block_bytes += task->bytes;
     if (++file->finished == part->block_count) close_source(part);
     settle_task(scan, file, task);
 }
@@ -301,7 +307,8 @@ static bool read_blocks(Scan *scan, Worker *worker, File *file) {
 
 /* Whether a sweep that starts at this file should wait for another to be opened. */
 static bool sweep_is_short(Scan *scan, const File *file) {
-    if (!scan->sweeps || file->claimed || !has_member(scan) || !has_room(scan, 1)) return false;
+    if (!scan->sweeps || file->claimed || !has_member(scan) || !has_room(scan, NULL, 1))
+        return false;
     size_t count = 0;
     for (; file && count < SWEPT_FILES; file = file->next) count++;
     return count < SWEPT_FILES;
@@ -346,9 +353,9 @@ static bool open_member(Scan *scan, Worker *worker) {
         scan->counters->work_done += FILE_WORK;
         close_source(part);
     }
-    file->bytes = part->arena.reserved;
 
-    end_work(scan, file->bytes);
+    end_work(scan);
+    scan->file_bytes += file->bytes = part->arena.reserved;
     file->is_open = true;
     /* While its header is in this core's cache. */
     return !part->block_count || scan->is_stopped || scan->is_paused || scan->sweeps ||
@@ -370,7 +377,7 @@ static bool work(Scan *scan) {
     File *file = file_with_work(scan);
     if (!file && !has_member(scan)) return false;
     bool is_awaited = file ? file == scan->first && file->claimed == file->passed : !scan->first;
-    if (!is_awaited && !has_room(scan, 1)) return false;
+    if (!is_awaited && !has_room(scan, file, 1)) return false;
     Worker *worker = take_worker(scan);
     if (file && sweep_is_short(scan, file)) file = NULL;
     if (!worker || !(file ? read_blocks(scan, worker, file) : open_member(scan, worker)))
@@ -423,7 +430,7 @@ Status scan_next(Scan *scan, Block **block, int64_t deadline, Error *err) {
         if (work(scan)) continue;
         if (deadline) break;
         /* Fresh memory is slow to touch, so the lead grows only once it has proved too short. */
-        if (!has_room(scan, 1) && scan->lead < scan->most_bytes) {
+        if (!has_room(scan, file_with_work(scan), 1) && scan->lead < scan->most_bytes) {
             scan->lead = MIN(2 * scan->lead, scan->most_bytes);
             call_helper(scan);
             continue;

@@ -418,12 +418,17 @@ static Statistics from_group(const Measure *measure, const Statistics *all, size
     return rest;
 }
 
-void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run) {
+void statistics_fold_one(const Measure *measure, Statistics *to, size_t groups, size_t group,
+                         Run run) {
     settle(measure, to, groups);
+    Statistics one = from_group(measure, to, group);
+    fold_run(measure, &one, run);
+}
+
+void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run) {
     run.count /= groups;
     for (size_t i = 0; i < groups; i++, run.first += run.count) {
-        Statistics one = from_group(measure, to, i);
-        fold_run(measure, &one, run);
+        statistics_fold_one(measure, to, groups, i, run);
         if (run.kept) run.kept += run.count;
     }
 }
@@ -553,6 +558,40 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
                 ((__int128 *)at[STAT_SUM])[i] += strip.kept[i] ? strip.integers[i] : 0;
             add_extremes_integers(&strip, count, at[STAT_MIN], at[STAT_MAX]);
         }
+    }
+}
+
+#define SCATTER(stat, T, cells, expression)                  \
+    for (size_t i = 0; to->of[stat] && i < run.count; i++) { \
+        T *target = (T *)to->of[stat] + targets[i];          \
+        T cell = strip.cells[i];                             \
+        *target = strip.kept[i] ? (expression) : *target;    \
+    }
+
+void statistics_scatter(const Measure *measure, Statistics *to, size_t groups,
+                        const uint32_t *targets, Run run) {
+    Strip strip, other;
+    settle(measure, to, groups);
+    load_strips(measure, &run, 0, run.count, &strip, &other);
+    int64_t *counts = to->of[STAT_COUNT], *max = to->of[STAT_MAX], *best = to->of[STAT_PLACE];
+    for (size_t i = 0; i < run.count; i++) {
+        if (to->of[STAT_SQUARES] && strip.kept[i])
+            merge_moments(
+                to, targets[i],
+                (Moments){1, strip.reals[i], .other_mean = measure->other ? other.reals[i] : 0});
+        if (best && strip.kept[i])
+            take_place(measure->keeps_first, strip.integers[i], other.integers[i], max + targets[i],
+                       best + targets[i]);
+        counts[targets[i]] += strip.kept[i];
+    }
+    if (measure->is_real) {
+        SCATTER(STAT_SUM, double, reals, *target + cell)
+        SCATTER(STAT_MIN, double, reals, real_min(*target, cell))
+        SCATTER(STAT_MAX, double, reals, real_max(*target, cell))
+    } else {
+        SCATTER(STAT_SUM, __int128, integers, *target + cell)
+        SCATTER(STAT_MIN, int64_t, integers, MIN(*target, cell))
+        SCATTER(STAT_MAX, int64_t, integers, MAX(*target, cell))
     }
 }
 

@@ -99,8 +99,14 @@ typedef struct {
 
 /* Cuts the run into equal parts, and adds every cell of part i to group i. */
 void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run);
+/* Adds every cell of the run to one of the groups. */
+void statistics_fold_one(const Measure *measure, Statistics *to, size_t groups, size_t group,
+                         Run run);
 /* Adds cell i of the run to group i. */
 void statistics_add(const Measure *measure, Statistics *to, Run run);
+/* Adds cell i of a run, which is no longer than a strip, to group targets[i]. */
+void statistics_scatter(const Measure *measure, Statistics *to, size_t groups,
+                        const uint32_t *targets, Run run);
 /* Adds group i, as if seen `times` over, to group targets[i], or with NULL targets to group i. */
 void statistics_merge(const Measure *measure, Statistics *to, size_t to_groups,
                       const uint32_t *targets, Statistics *from, size_t groups, int64_t times);
