@@ -1,7 +1,7 @@
 /* Aggregates in terms of a reduction. Where it can be, an argument is taken apart into a measure of
  * one column, which the scan folds, and a weight or a condition over small columns. Those become
- * further keys, so that the engine applies them once to each partial group. Otherwise the scan
- * works it all out. */
+ * further keys, so that the engine applies them once to each partial group. Otherwise, or where
+ * those are maps, the scan works it all out. */
 #include <math.h>
 #include <stdarg.h>
 #include <strings.h>
@@ -15,6 +15,7 @@ typedef struct {
     Partials *partials;
     size_t measure;  /* or NO_MEASURE */
     size_t presence; /* a measure whose NULLs leave a row out; or NO_MEASURE */
+    size_t weights;  /* the measure that a weighted mean is divided by; or NO_MEASURE */
     const char *weight, *condition;
 } Form;
 
@@ -259,8 +260,8 @@ static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) 
         return (is_discrete(aggregate) ? term_is_exact_real : is_summable)(arguments[0]);
     if (words_have("bool_*", aggregate->name)) return term_is_truth(arguments[0]);
     if (kind == WEIGHTED_MEAN)
-        return !aggregate->is_distinct && !aggregate->has_filter &&
-               term_has_type(arguments[1], "DOUBLE") && term_is_real(arguments[0]);
+        return !aggregate->is_distinct && !aggregate->has_filter && term_is_real(arguments[0]) &&
+               term_is_real(arguments[1]);
     if (kind >= VARIANCE)
         return !aggregate->is_distinct && is_summable(arguments[0]) &&
                is_summable(arguments[count - 1]);
@@ -275,7 +276,8 @@ static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind k
         return false;
     if (!aggregate->arguments.count) return true;
     if (kind == WEIGHTED_MEAN)
-        return read_product(form, arguments[0], arguments[1], STAT(STAT_SUM));
+        return term_has_type(arguments[1], "DOUBLE") &&
+               read_product(form, arguments[0], arguments[1], STAT(STAT_SUM));
     bool is_read =
         kind == VARIANCE
             ? (form->measure = measure_column(form, arguments[0], STATS_OF_SPREAD)) != NO_MEASURE
@@ -294,11 +296,17 @@ static void read_order(const Aggregate *aggregate, Measured *measured) {
     measured->nulls = nulls_lead == is_last ? NULLS_LOSE : NULLS_WIN;
 }
 
+static bool read_weighted(Form *form, const Term *value, const Term *weight) {
+    Measured products = {value, .factor = weight, .stats = STAT(STAT_SUM)},
+             weights = {weight, .factor = value, .ignores_factor = true, .stats = STAT(STAT_SUM)};
+    return (form->measure = partials_add_measure(form->partials, &products)) != NO_MEASURE &&
+           (form->weights = partials_add_measure(form->partials, &weights)) != NO_MEASURE;
+}
+
 static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
-    if (aggregate->is_distinct || kind == WEIGHTED_MEAN ||
-        (aggregate->has_filter && !aggregate->filter))
-        return false;
+    if (aggregate->is_distinct || (aggregate->has_filter && !aggregate->filter)) return false;
+    if (kind == WEIGHTED_MEAN) return read_weighted(form, arguments[0], arguments[1]);
     Measured measured = {aggregate->arguments.count ? arguments[0] : NULL,
                          kind == PAIR ? arguments[1] : NULL,
                          aggregate->filter,
@@ -315,16 +323,23 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
     return (form->measure = partials_add_measure(form->partials, &measured)) != NO_MEASURE;
 }
 
+static void start_again(Form *form, Form blank, Partials before) {
+    const Buffer *extras = &form->partials->extras;
+    before.extras = (Buffer){extras->data, before.extras.size, extras->capacity, extras->failed};
+    *form->partials = before;
+    *form = blank;
+}
+
 static bool read_form(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     Partials *partials = form->partials, before = *partials;
     Form blank = *form;
     if (!has_usable_arguments(aggregate, kind)) return false;
-    if (read_in_parts(form, aggregate, kind)) return true;
-    before.extras = (Buffer){partials->extras.data, before.extras.size, partials->extras.capacity,
-                             partials->extras.failed};
-    *partials = before;
-    *form = blank;
-    return read_whole(form, aggregate, kind);
+    bool has_parts = read_in_parts(form, aggregate, kind);
+    if (has_parts && !adds_map_to_keys(&before.reduction, &partials->reduction)) return true;
+    start_again(form, blank, before);
+    if (read_whole(form, aggregate, kind)) return true;
+    start_again(form, blank, before);
+    return has_parts && read_in_parts(form, aggregate, kind);
 }
 
 static bool write_cast(const char *value, const Term *like, Buffer *sql) {
@@ -378,7 +393,10 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
         buffer_puts(sql, sum_text(form, is_final, argument));
     } else {
         const char *rows = counted_rows(form);
-        if (kind == WEIGHTED_MEAN) rows = format_text(form, "%s * %s", rows, form->weight);
+        if (form->weights != NO_MEASURE)
+            rows = format_text(form, "\"" STAT_COLUMN "\"", form->weights, STAT_SUM);
+        else if (kind == WEIGHTED_MEAN)
+            rows = format_text(form, "%s * %s", rows, form->weight);
         buffer_printf(sql, "(CAST(%s AS DOUBLE) / %s)", sum_text(form, is_final, argument),
                       over_groups(form, is_final, "sum(", rows));
     }
@@ -386,7 +404,8 @@ static bool write_form(const Form *form, const Aggregate *aggregate, FunctionKin
 }
 
 static Finish plain_finish(const Form *form, const Aggregate *aggregate, FunctionKind kind) {
-    if (form->weight || form->condition || form->presence != NO_MEASURE) return (Finish){0};
+    if (form->weight || form->condition || form->presence != NO_MEASURE || kind == WEIGHTED_MEAN)
+        return (Finish){0};
     if (kind == COUNT) return (Finish){true, .measure = form->measure, STAT_COUNT, TYPE_I64};
     const Term *argument = aggregate->arguments.items[0];
     if (kind >= PLACE_OF_LEAST)
@@ -432,7 +451,7 @@ bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buff
         return add_quantiles(partials, aggregate,
                              json_member(json_member(second->node, "value"), "children"), merging,
                              final);
-    Form form = {partials, NO_MEASURE, NO_MEASURE, NULL, NULL};
+    Form form = {partials, NO_MEASURE, NO_MEASURE, NO_MEASURE, NULL, NULL};
     if (!read_form(&form, aggregate, kind)) return false;
     if (aggregate->is_distinct && !form.weight) return false;
     *finish = plain_finish(&form, aggregate, kind);

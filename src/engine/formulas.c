@@ -243,6 +243,16 @@ const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const 
     return choose(r, filter, formula, &null);
 }
 
+const Formula *formula_times(FormulaReader *r, const Formula *formula, const Term *factor,
+                             bool is_single) {
+    return keep(r, (Formula){FORMULA_MULTIPLY, true, is_single && term_has_type(factor, "FLOAT"),
+                             .operands = {formula, read_term(r, factor)}});
+}
+
+const Formula *formula_beside(FormulaReader *r, const Formula *formula, const Term *other) {
+    return keep(r, (Formula){FORMULA_BESIDE, true, .operands = {formula, read_term(r, other)}});
+}
+
 const Formula *formula_finite(FormulaReader *r, const Formula *formula) {
     static const Formula ends[] = {{FORMULA_CONSTANT, true, .constant.f = INFINITY},
                                    {FORMULA_CONSTANT, true, .constant.f = -INFINITY}};

@@ -36,6 +36,11 @@ const Formula *formula_sortable(FormulaReader *reader, const Term *term, bool is
 const Formula *formula_of_bin(FormulaReader *reader, const Term *term);
 /* NULL where the filter does not hold. Accepts a NULL formula. */
 const Formula *formula_filtered(FormulaReader *reader, const Formula *formula, const Term *filter);
+/* The product of reals, which is a FLOAT if both are. Accepts a NULL formula, as does the next. */
+const Formula *formula_times(FormulaReader *reader, const Formula *formula, const Term *factor,
+                             bool is_single);
+/* NULL where another real is. */
+const Formula *formula_beside(FormulaReader *reader, const Formula *formula, const Term *other);
 /* NULL where a real is not finite. Accepts a NULL formula, as does the next. */
 const Formula *formula_finite(FormulaReader *reader, const Formula *formula);
 /* Has these bits in place of NULL. */

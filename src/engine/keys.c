@@ -119,23 +119,47 @@ bool partials_add_key(Partials *partials, const Term *term) {
            add_key_columns(&partials->reduction, term, &(uint32_t){0});
 }
 
+/* The first member's axes along which some key columns vary. */
+static Axes axes_of_keys(const Reduction *reduction, uint32_t columns) {
+    const Collection *c = reduction->collection;
+    const Layout *layout = c->table.layouts[0];
+    Axes axes = 0;
+    for (size_t k = 0; layout && k < reduction->key_column_count; k++) {
+        const Field *field =
+            columns >> k & 1 ? collection_field(c, 0, reduction->key_columns[k]) : NULL;
+        for (size_t d = 0; field && d < field->rank; d++)
+            axes |= AXIS(layout->grid.axes[field->dimensions[d]]);
+    }
+    return axes;
+}
+
+/* Those that are keys as they are, and not only through an expression. */
+static uint32_t plain_key_columns(const Reduction *reduction) {
+    uint32_t columns = 0;
+    for (size_t i = 0; i < reduction->key_count; i++)
+        if (!reduction->keys[i].expression) columns |= reduction->keys[i].columns;
+    return columns;
+}
+
+bool adds_map_to_keys(const Reduction *before, const Reduction *after) {
+    Axes axes = axes_of_keys(after, plain_key_columns(after) & ~plain_key_columns(before));
+    return __builtin_popcount(axes) > 1 &&
+           axes >> (after->collection->table.layouts[0]->grid.rank - 1);
+}
+
 /* Whether each cell would be a group of its own: the keys' columns span the grid, and either there
  * is one member or they hold the time, which sets members apart. */
 static bool keeps_every_cell(const Reduction *reduction) {
     const Collection *c = reduction->collection;
     const Layout *layout = c->table.layouts[0];
     bool is_apart = c->count == 1;
-    Axes axes = 0;
-    for (size_t i = 0; layout && !layout->grid.ragged && i < reduction->key_count; i++) {
-        for (size_t k = 0; !reduction->keys[i].expression && k < reduction->key_column_count; k++) {
-            const Field *field = reduction->keys[i].columns >> k & 1
-                                     ? collection_field(c, 0, reduction->key_columns[k])
-                                     : NULL;
-            for (size_t d = 0; field && d < field->rank; d++)
-                axes |= AXIS(layout->grid.axes[field->dimensions[d]]);
-            is_apart |= field && type_is_time(field->type);
-        }
+    if (!layout || layout->grid.ragged) return false;
+    uint32_t columns = plain_key_columns(reduction);
+    for (size_t k = 0; k < reduction->key_column_count; k++) {
+        const Field *field = collection_field(c, 0, reduction->key_columns[k]);
+        is_apart |= columns >> k & 1 && field && type_is_time(field->type);
     }
+    Axes axes = axes_of_keys(reduction, columns);
     return axes && is_apart && axes == AXIS(layout->grid.rank) - 1;
 }
 

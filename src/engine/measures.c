@@ -36,6 +36,10 @@ static bool read_measure(FormulaReader *reader, const Measured *measured, Measur
     out->is_real = !has_place && (use == FOR_REALS || term_is_real(measured->value));
     out->is_single = term_has_type(measured->value, "FLOAT");
     out->fraction = measured->fraction;
+    if (measured->ignores_factor)
+        out->formula = formula_beside(reader, out->formula, measured->factor);
+    else if (measured->factor)
+        out->formula = formula_times(reader, out->formula, measured->factor, out->is_single);
     if (measured->is_finite) out->formula = formula_finite(reader, out->formula);
     if (measured->nulls)
         out->formula = formula_or_bits(reader, out->formula,
@@ -61,9 +65,10 @@ static const char *family_of(const Measured *measured) {
 
 /* NULL also for a huge one, before any time is spent on it. */
 static const char *describe(const Measured *measured, Arena *arena) {
-    const Term *parts[] = {measured->value, measured->other, measured->filter};
+    const Term *parts[] = {measured->value, measured->other, measured->filter, measured->factor};
     Buffer sql = {0};
-    buffer_printf(&sql, "%s %d %d", family_of(measured), measured->nulls, measured->is_finite);
+    buffer_printf(&sql, "%s %d %d %d", family_of(measured), measured->nulls, measured->is_finite,
+                  measured->ignores_factor);
     bool is_written = true;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_puts(&sql, ";");

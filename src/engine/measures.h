@@ -7,10 +7,12 @@
 typedef enum { NULLS_LEFT_OUT, NULLS_WIN, NULLS_LOSE } NullRule;
 
 typedef struct {
-    const Term *value;  /* NULL counts rows */
-    const Term *other;  /* of a pair or a place, or NULL */
-    const Term *filter; /* or NULL */
-    unsigned stats;     /* beside the count */
+    const Term *value;   /* NULL counts rows */
+    const Term *other;   /* of a pair or a place, or NULL */
+    const Term *filter;  /* or NULL */
+    const Term *factor;  /* of a real value, which is NULL where this real is; or NULL */
+    bool ignores_factor; /* but for its NULLs */
+    unsigned stats;      /* beside the count */
     /* The value must be arithmetic on one column, and so NULL just where that is. */
     bool is_of_one_column;
     bool is_reversed; /* a place is that of the least value */

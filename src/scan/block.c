@@ -3,8 +3,8 @@
 
 #include "array/chunks.h"
 #include "scan/join_table.h"
-#include "scan/owners.h"
 #include "scan/path_columns.h"
+#include "scan/places.h"
 
 uint64_t axes_cells(const Box *box, Axes axes) {
     uint64_t cells = 1;
@@ -169,6 +169,19 @@ static Status load_box(Block *block, const Slot *slot, const Box *grid, Type typ
     return arrange_values(block->arena, grid, slot->axes, first, strides, out, err);
 }
 
+static Status load_array(Block *block, const Slot *slot, Type type, Values *out, Error *err) {
+    size_t last = block->box.rank - 1;
+    /* Whole lines of a column that is held are not copied, and long text lies in the block. */
+    bool is_cheap = slot->is_read_once ? block->box.count[last] == block->part->grid.count[last]
+                                       : type_is_text(type);
+    bool is_kept = !is_cheap && place_repeats(block, slot->axes);
+    Place place = {slot, .axes = slot->axes};
+    if (is_kept && place_recall(block, place, out)) return ST_OK;
+    TRY(load_box(block, slot, &block->box, type, out, err));
+    if (is_kept) place_keep(block, place, *out, false);
+    return ST_OK;
+}
+
 typedef struct {
     int64_t first, last; /* both negative if all is padding */
     bool is_padded;
@@ -233,8 +246,7 @@ Status block_column(Block *block, uint32_t column, const Cells **out, Error *err
         return join_table_read(block, column, cells, err);
     count_chunks(block, slot);
     if (slot->ragged_dimension >= 0) return load_ragged(block, slot, type, &cells->values, err);
-    if (slot->field && slot->field->rank)
-        return load_box(block, slot, &block->box, type, &cells->values, err);
+    if (slot->field && slot->field->rank) return load_array(block, slot, type, &cells->values, err);
     cells->values = slot->whole;
     return ST_OK;
 }
@@ -327,62 +339,6 @@ Status block_stored(Block *block, uint32_t column, Cells *out, const Decoding **
                                out->values.data, err),
            err, "variable %s", variable->name);
     return ST_OK;
-}
-
-void block_describe(const Block *block, const Cells *cells, size_t count, Buffer *out) {
-    Axes axes = 0;
-    for (size_t i = 0; i < count; i++) axes |= cells[i].axes;
-    buffer_le(out, block->box.rank, 1);
-    for (size_t d = 0; d < block->box.rank; d++)
-        buffer_le(out, axes & AXIS(d) ? block->box.count[d] : 0, 8);
-    for (size_t i = 0; i < count; i++) {
-        buffer_le(out, cells[i].axes, sizeof cells->axes);
-        values_append_bytes(&cells[i].values, 0, cells[i].values.count, out);
-    }
-}
-
-static Status compute(Block *block, Expression *expression, Bytes question, Cells *columns,
-                      Cells *out, Error *err) {
-    Values *inputs = ARENA_NEW(block->arena, Values, expression->column_count);
-    out->values.data = arena_alloc(block->arena, out->values.count, type_size(out->values.type));
-    if (!inputs || !out->values.data) return error_nomem(err);
-    for (size_t i = 0; i < expression->column_count; i++) {
-        TRY(block_spread_cells(block, &columns[i], out->axes, err));
-        inputs[i] = columns[i].values;
-    }
-    return expression_evaluate(expression, question, inputs, out->values.data, err);
-}
-
-static Status evaluate_by_owner(Block *block, Expression *expression, Cells *out, Error *err) {
-    TRY(owners_evaluate(block, expression, out, err));
-    out->values.count = block->box.count[0];
-    out->values.data = owners_spread(block, out->values.data, type_size(out->values.type));
-    return out->values.data ? ST_OK : error_nomem(err);
-}
-
-Status block_evaluate(Block *block, Expression *expression, Cells *out, Error *err) {
-    if (owners_settle(block, expression->columns, expression->column_count)) {
-        Status st = evaluate_by_owner(block, expression, out, err);
-        if (st != ST_INVALID) return st;
-    }
-    Cells *columns = ARENA_NEW(block->arena, Cells, expression->column_count);
-    if (!columns) return error_nomem(err);
-    Axes axes = 0;
-    for (size_t i = 0; i < expression->column_count; i++) {
-        const Cells *cells;
-        TRY(block_column(block, expression->columns[i], &cells, err));
-        axes |= (columns[i] = *cells).axes;
-    }
-    Buffer question = {0};
-    block_describe(block, columns, expression->column_count, &question);
-    Bytes bytes = {question.data, question.size};
-    Status st = buffer_status(&question, err);
-    *out = (Cells){axes,
-                   {expression_type(expression), axes_cells(&block->box, axes),
-                    st ? NULL : (void *)expression_recall(expression, bytes), NULL}};
-    if (!st && !out->values.data) st = compute(block, expression, bytes, columns, out, err);
-    buffer_free(&question);
-    return st;
 }
 
 Status block_check_source(const Block *block, Error *err) {

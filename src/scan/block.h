@@ -76,8 +76,10 @@ typedef struct {
     uint64_t block_count;
     uint64_t granule[MAX_RANK]; /* what counts as a chunk where storage has none */
 
-    pthread_mutex_t lock; /* guards the arena, and each slot's reader and whole */
+    pthread_mutex_t lock; /* guards the arena, the places, and each slot's reader and whole */
     Slot *slots;
+    Map places; /* see places.h */
+    size_t place_bytes;
     Arena arena;
 
     pthread_mutex_t owners_lock; /* taken first */

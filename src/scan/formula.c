@@ -167,7 +167,9 @@ static void load_operation(const Request *request, const Formula *formula, Strip
     Strip other;
     size_t count = request->count;
     load(request, formula->operands[0], out);
-    if (formula->operands[1]) load(request, formula->operands[1], &other);
+    Request second = *request;
+    second.wants_values &= formula->kind != FORMULA_BESIDE;
+    if (formula->operands[1]) load(&second, formula->operands[1], &other);
     if (formula->kind >= FORMULA_WIDEN) {
         if (formula->operands[1]) intersect(out->kept, other.kept, count);
         if (!request->wants_values) return;

@@ -54,6 +54,7 @@ typedef enum {
     FORMULA_SUBTRACT,
     FORMULA_MULTIPLY,
     FORMULA_DIVIDE,
+    FORMULA_BESIDE, /* the first operand */
     FORMULA_COMPARE /* NULL unless the order of its operands is among those in `constant` */
 } FormulaKind;
 

@@ -16,7 +16,7 @@ struct GroupTable {
     Map inner_keys; /* of all segments, while none overlap */
     Arena segments_arena;
     KeyShape shape;
-    bool has_shape, is_final;
+    bool has_shape, has_targets, is_final;
 
     pthread_mutex_t rows_lock; /* guards the rest; taken last */
     Arena arena, cold;
@@ -165,10 +165,29 @@ static Segment *make_segment(GroupTable *table, KeyShape shape, const Tuple *key
         slot->value = &targets[i];
     }
     if (is_made && segment->size < length) segment->targets = targets;
+    table->has_targets |= is_made && segment->targets;
     map_free(&seen);
     arena_free(&names);
     buffer_free(&key);
     return is_made ? segment : NULL;
+}
+
+static Segment *make_loose_segment(GroupTable *table, KeyShape shape, const Tuple *columns,
+                                   size_t length) {
+    Segment *segment = ARENA_NEW(&table->segments_arena, Segment, 1);
+    bool is_made =
+        segment && start_segment(table, shape, columns, length, &table->segments_arena, segment);
+    table->is_final = false;
+    for (size_t i = 0; is_made && i < length; i++)
+        is_made = add_group(table, segment, columns, i, (Bytes){0});
+    return is_made ? segment : NULL;
+}
+
+/* As with 2-D coordinates. The engine then merges groups sooner than they are looked up here. */
+static bool keys_never_repeat(const GroupTable *table) {
+    enum { MANY_KEYS = 1 << 16 };
+    return table->inner_keys.count > MANY_KEYS && !table->has_targets &&
+           !table->reduction->has_quantiles;
 }
 
 Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
@@ -181,21 +200,12 @@ Status group_table_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
     TRY(buffer_status(scratch, err));
     pthread_mutex_lock(&table->segments_lock);
     MapSlot *slot = map_put(&table->segments, &table->segments_arena, scratch->data, scratch->size);
-    if (slot && !slot->value) slot->value = make_segment(table, shape, keys, columns, length);
+    if (slot && !slot->value)
+        slot->value = keys_never_repeat(table) ? make_loose_segment(table, shape, columns, length)
+                                               : make_segment(table, shape, keys, columns, length);
     *out = slot ? slot->value : NULL;
     pthread_mutex_unlock(&table->segments_lock);
     return *out ? ST_OK : error_nomem(err);
-}
-
-static Segment *make_loose_segment(GroupTable *table, KeyShape shape, const Tuple *columns,
-                                   size_t length) {
-    Segment *segment = ARENA_NEW(&table->segments_arena, Segment, 1);
-    bool is_made =
-        segment && start_segment(table, shape, columns, length, &table->segments_arena, segment);
-    table->is_final = false;
-    for (size_t i = 0; is_made && i < length; i++)
-        is_made = add_group(table, segment, columns, i, (Bytes){0});
-    return is_made ? segment : NULL;
 }
 
 Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
@@ -266,6 +276,41 @@ Status group_row_count_each(GroupTable *table, GroupRow *row, Error *err) {
     row->rows = ARENA_NEW(&table->arena, int64_t, row->size);
     pthread_mutex_unlock(&table->rows_lock);
     return row->rows ? ST_OK : error_nomem(err);
+}
+
+void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run run) {
+    int64_t kept = run.kept ? count_kept(run.kept, run.count) : (int64_t)run.count;
+    row->rows[group] += kept;
+    for (size_t m = 0; kept && m < reduction->measure_count; m++)
+        statistics_fold_one(&reduction->measures[m], &row->statistics[m], row->size, group, run);
+}
+
+KERNEL static size_t count_changes(const uint32_t *targets, size_t count) {
+    uint32_t changes = 0;
+    for (size_t i = 1; i < count; i++) changes += targets[i] != targets[i - 1];
+    return changes;
+}
+
+static void scatter_strip(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
+                          Run run) {
+    enum { CELLS_WORTH_A_FOLD = 16 };
+    if (count_changes(targets, run.count) * CELLS_WORTH_A_FOLD < run.count) {
+        for (size_t first = 0, end = 0; first < run.count; first = end) {
+            while (end < run.count && targets[end] == targets[first]) end++;
+            group_row_fold(reduction, row, targets[first], run_part(run, first, end - first));
+        }
+        return;
+    }
+    for (size_t i = 0; i < run.count; i++) row->rows[targets[i]] += !run.kept || run.kept[i];
+    for (size_t m = 0; m < reduction->measure_count; m++)
+        statistics_scatter(&reduction->measures[m], &row->statistics[m], row->size, targets, run);
+}
+
+void group_row_scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
+                       Run run) {
+    for (size_t first = 0; first < run.count; first += STRIP)
+        scatter_strip(reduction, row, targets + first,
+                      run_part(run, first, MIN(run.count - first, STRIP)));
 }
 
 /* The groups of a row that are written next: `count` from `first`, or at first + index[i]. */

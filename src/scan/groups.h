@@ -66,5 +66,8 @@ Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
  * alone until unlocking *lock. */
 Status group_table_row(GroupTable *table, Bytes name, KeyShape shape, const Segment *segment,
                        const Tuple *columns, GroupRow **out, pthread_mutex_t **lock, Error *err);
+/* Both add to a locked row that has its `rows`: all cells to one group, or cell i to targets[i]. */
+void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run run);
+void group_row_scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets, Run run);
 /* Gives a locked row its `rows`, if it has none. */
 Status group_row_count_each(GroupTable *table, GroupRow *row, Error *err);

@@ -2,31 +2,20 @@
 
 #include "scan/owners.h"
 
-static Run part_of(Run run, uint64_t first, uint64_t count) {
-    return (Run){run.inputs, first, count, run.kept ? run.kept + first : NULL};
-}
-
 static void fold_runs(const Reduction *reduction, const Block *block, Run all, GroupRow *row) {
     uint64_t first = owners_of_block(block).start;
     for (size_t i = 0; i < row->size; i++) {
         Span rows = owners_rows(block, (Span){first + i, 1});
-        Run run = part_of(all, rows.start, rows.count);
-        int64_t kept = run.kept ? count_kept(run.kept, run.count) : (int64_t)run.count;
-        row->rows[i] += kept;
-        for (size_t m = 0; kept && m < reduction->measure_count; m++)
-            statistics_fold_one(&reduction->measures[m], &row->statistics[m], row->size, i, run);
+        group_row_fold(reduction, row, i, run_part(all, rows.start, rows.count));
     }
 }
 
 static void scatter(const Reduction *reduction, const int32_t *indices, Run all, GroupRow *row) {
     uint32_t targets[STRIP];
     for (size_t first = 0; first < all.count; first += STRIP) {
-        Run run = part_of(all, first, MIN(all.count - first, STRIP));
+        Run run = run_part(all, first, MIN(all.count - first, STRIP));
         for (size_t i = 0; i < run.count; i++) targets[i] = (uint32_t)(indices[first + i] + 1);
-        for (size_t i = 0; i < run.count; i++) row->rows[targets[i]] += !run.kept || run.kept[i];
-        for (size_t m = 0; m < reduction->measure_count; m++)
-            statistics_scatter(&reduction->measures[m], &row->statistics[m], row->size, targets,
-                               run);
+        group_row_scatter(reduction, row, targets, run);
     }
 }
 

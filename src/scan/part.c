@@ -306,6 +306,7 @@ void part_block_box(const Part *part, uint64_t number, Box *out) {
 
 void part_clear(Part *part) {
     owners_free(part->owners);
+    map_free(&part->places);
     source_close(part->source);
     dataset_release(part->dataset);
     arena_reset(&part->arena);

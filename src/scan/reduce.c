@@ -8,6 +8,7 @@
 #include "scan/bins.h"
 #include "scan/owner_groups.h"
 #include "scan/owners.h"
+#include "scan/places.h"
 #include "scan/quantiles.h"
 #include "scan/scan.h"
 
@@ -24,7 +25,7 @@ struct Reducer {
     size_t most_bytes;
     _Atomic int64_t spare_cells; /* that runs of bins may yet fall short by */
     atomic_size_t runs;          /* of ragged rows, in the table */
-    bool has_run;
+    uint32_t earlier_tables;
 };
 
 /* A Tuple, with the means to point it at any line of the block. */
@@ -42,6 +43,8 @@ typedef struct {
     int64_t times; /* each cell stands for this many, along the other axes */
     KeyShape shape;
     bool is_by_owner; /* keys have a cell for each owner, and not for each row */
+    bool scatters; /* the inner keys change from line to line, so that scratch would gather nothing
+                    */
     Lookup inner, outer, columns;
     size_t outer_rank;    /* axes from here on lie within a line */
     size_t length, width; /* a line's cells and groups */
@@ -52,6 +55,8 @@ typedef struct {
     Input *inputs;
     const void **sampled; /* for each measure that keeps its cells; else NULL */
 
+    Axes inner_axes;
+    Values segments; /* of each line of inner keys, where those make a map: a pointer, or 0 */
     const Segment *segment;
     Buffer name, next_name;
     bool is_pending; /* scratch holds cells of the row `name` */
@@ -186,6 +191,9 @@ static Status load_keys(Taking *t) {
         for (size_t k = 0; k < reduction->key_column_count; k++)
             if (key->columns >> k & 1) TRY(lookup_add(t, lookup, t->columns.cells[k], 0));
     }
+    for (size_t i = 0; i < t->inner.tuple.count; i++) t->inner_axes |= t->inner.cells[i].axes;
+    t->scatters =
+        __builtin_popcount(t->inner_axes) > 1 && t->length == t->width && !reduction->has_quantiles;
     bool is_final = group_table_note_shape(t->reducer->table, t->shape, is_exact);
     return reduction->has_quantiles && !is_final ? not_final(t->err) : ST_OK;
 }
@@ -282,11 +290,28 @@ static Status update_row(Taking *t, size_t first, size_t count) {
                     ? group_row_count_each(table, row, t->err)
                     : ST_OK;
     if (!st && t->is_pending) merge_scratch(t, row);
-    if (!st && !t->is_pending)
+    if (!st && !t->is_pending && t->segment->targets)
+        group_row_scatter(t->reducer->reduction, row, t->segment->targets,
+                          (Run){t->inputs, first, count, t->kept ? t->kept + first : NULL});
+    else if (!st && !t->is_pending)
         st = add_line(t, first, count, row->statistics, &row->common_rows, row->rows);
     pthread_mutex_unlock(lock);
     if (t->is_pending) clear_scratch(t);
     return st;
+}
+
+static Status find_segment(Taking *t, const uint64_t *at, const Segment **out) {
+    size_t line = 0;
+    for (size_t d = 0; d < t->outer_rank; d++)
+        if (t->inner_axes & AXIS(d)) line = line * t->block->box.count[d] + at[d];
+    const Segment **known = t->segments.data;
+    if (known && (*out = known[line])) return ST_OK;
+    Lookup columns = t->columns;
+    lookup_move(&columns, at, t->outer_rank);
+    TRY(group_table_segment(t->reducer->table, t->shape, &t->inner.tuple, &columns.tuple, t->width,
+                            &t->next_name, out, t->err));
+    if (known) known[line] = *out;
+    return ST_OK;
 }
 
 static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t count) {
@@ -296,12 +321,7 @@ static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t coun
         return ST_OK;
     }
     const Segment *segment = t->segment;
-    if (lookup_move(&t->inner, at, t->outer_rank)) {
-        Lookup columns = t->columns;
-        lookup_move(&columns, at, t->outer_rank);
-        TRY(group_table_segment(t->reducer->table, t->shape, &t->inner.tuple, &columns.tuple,
-                                t->width, &t->next_name, &segment, t->err));
-    }
+    if (lookup_move(&t->inner, at, t->outer_rank)) TRY(find_segment(t, at, &segment));
     lookup_move(&t->outer, at, t->outer_rank);
     Buffer *name = &t->next_name;
     name->size = 0;
@@ -317,7 +337,8 @@ static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t coun
     *name = spare;
     t->segment = segment;
     lookup_move(&t->columns, at, t->outer_rank);
-    if (segment && !segment->targets && t->times == 1) return update_row(t, first, count);
+    if (segment && (!segment->targets || t->scatters) && t->times == 1)
+        return update_row(t, first, count);
     t->is_pending = true;
     return add_line(t, first, count, t->scratch, &t->common_rows, t->rows);
 }
@@ -361,6 +382,21 @@ static Status take_lines(Taking *t) {
         for (size_t d = t->outer_rank; d-- > 0; at[d] = 0)
             if (t->axes & AXIS(d) && ++at[d] < box->count[d]) break;
     }
+    return ST_OK;
+}
+
+/* Finding a segment by its keys takes longer than adding a line to it. */
+static Status take_lines_of_map(Taking *t) {
+    Place place = {t->reducer, (uint64_t)t->reducer->earlier_tables << 32 | t->shape.evaluated_keys,
+                   t->inner_axes};
+    size_t lines = axes_cells(&t->block->box, t->inner_axes) / t->width;
+    t->segments = (Values){TYPE_U64, lines, ARENA_NEW(t->block->arena, uint64_t, lines), NULL};
+    if (!t->segments.data) return error_nomem(t->err);
+    Values kept;
+    bool is_kept = place_recall(t->block, place, &kept);
+    if (is_kept) memcpy(t->segments.data, kept.data, lines * sizeof(uint64_t));
+    TRY(take_lines(t));
+    if (!is_kept) place_keep(t->block, place, t->segments, false);
     return ST_OK;
 }
 
@@ -431,7 +467,9 @@ static Status take_by_lines(Reducer *reducer, Block *block, bool is_by_owner, Er
     Binning binning = {0};
     if (reduction->bin_count) TRY(sort_into_bins(&t, &binning));
     if (reduction->has_quantiles) TRY(keep_samples(&t));
-    Status st = reduction->bin_count ? take_bin_runs(&t, &binning) : take_lines(&t);
+    Status st = reduction->bin_count                 ? take_bin_runs(&t, &binning)
+                : place_repeats(block, t.inner_axes) ? take_lines_of_map(&t)
+                                                     : take_lines(&t);
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
     buffer_free(&t.name);
     buffer_free(&t.next_name);
@@ -505,8 +543,8 @@ Status reducer_run(Reducer *reducer, Groups *out, Error *err) {
     TRY(scan_drain(reducer->scan, &is_finished, err));
     *out = group_table_groups(reducer->table);
     out->is_finished = is_finished;
-    out->is_final &= is_finished && !reducer->has_run;
-    reducer->has_run = true;
+    out->is_final &= is_finished && !reducer->earlier_tables;
+    reducer->earlier_tables++;
     /* A later block might be one for the engine, which by then would be too late. */
     if (reducer->reduction->bin_count && !is_finished)
         return error_set(err, ST_INVALID, "too many bins");

@@ -97,6 +97,10 @@ typedef struct {
     const uint8_t *kept; /* for each cell of the run; NULL keeps all */
 } Run;
 
+static inline Run run_part(Run run, size_t first, size_t count) {
+    return (Run){run.inputs, run.first + first, count, run.kept ? run.kept + first : NULL};
+}
+
 /* Cuts the run into equal parts, and adds every cell of part i to group i. */
 void statistics_fold(const Measure *measure, Statistics *to, size_t groups, Run run);
 /* Adds every cell of the run to one of the groups. */
