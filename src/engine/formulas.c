@@ -239,6 +239,10 @@ const Formula *formula_of_bin(FormulaReader *r, const Term *term) {
     return is_flag || is_whole ? read_term(r, term) : NULL;
 }
 
+const Formula *formula_of_grain(FormulaReader *r, const Term *time, int64_t grain) {
+    return keep(r, (Formula){FORMULA_GRAIN, .operands = {read_term(r, time)}, .constant.i = grain});
+}
+
 const Formula *formula_filtered(FormulaReader *r, const Formula *formula, const Term *filter) {
     return choose(r, filter, formula, &null);
 }

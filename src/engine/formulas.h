@@ -34,6 +34,8 @@ const Formula *formula_sortable(FormulaReader *reader, const Term *term, bool is
 /* Of a term that rounds, a truth value, or a column of integers or flags: whole numbers that are
  * equal just where its values are. */
 const Formula *formula_of_bin(FormulaReader *reader, const Term *term);
+/* Of a column of times: how many whole grains of microseconds it lies after 1970. */
+const Formula *formula_of_grain(FormulaReader *reader, const Term *time, int64_t grain);
 /* NULL where the filter does not hold. Accepts a NULL formula. */
 const Formula *formula_filtered(FormulaReader *reader, const Formula *formula, const Term *filter);
 /* The product of reals, which is a FLOAT if both are. Accepts a NULL formula, as does the next. */

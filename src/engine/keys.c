@@ -5,7 +5,9 @@
 #include "array/ragged.h"
 #include "engine/formulas.h"
 #include "engine/pushdown.h"
+#include "engine/time_grain.h"
 #include "scan/join_table.h"
+#include "scan/places.h"
 
 /* A sample of the members is enough to tell. */
 bool column_is_small(const Collection *c, uint32_t column) {
@@ -90,6 +92,27 @@ static bool add_bin(Partials *partials, const Term *term) {
     return bin;
 }
 
+/* Several functions of one time share a bin, since the pairs of two would lie far apart. */
+static bool add_time_bin(Partials *partials, const Term *term) {
+    Reduction *reduction = &partials->reduction;
+    const Term *time;
+    int64_t grain = time_grain(reduction->collection, term, &time);
+    size_t b = 0;
+    for (; grain && b < reduction->bin_count; b++) {
+        const Formula *bin = reduction->bins[b];
+        if (bin->kind == FORMULA_GRAIN &&
+            reduction->bin_inputs.items[bin->operands[0]->input].column == time->column) {
+            grain = common_grain(grain, bin->constant.i);
+            break;
+        }
+    }
+    FormulaReader reader = formula_reader(partials->call, &reduction->bin_inputs, false);
+    if (!grain || b == MAX_BINS || !(reduction->bins[b] = formula_of_grain(&reader, time, grain)))
+        return false;
+    reduction->bin_count = MAX(reduction->bin_count, b + 1);
+    return true;
+}
+
 /* Whether the term is a product of reals whose other factor keeps the values of this one apart. */
 static bool is_scaled(const Term *term, size_t child) {
     double factor;
@@ -107,6 +130,7 @@ static bool add_parts(Partials *partials, const Term *term, bool is_whole_key) {
     for (size_t i = 0; is_whole_key && i < term->count; i++)
         if (is_scaled(term, i) && add_bin(partials, term->children[i])) return true;
     partials->has_finer_keys = true;
+    if (add_time_bin(partials, term)) return true;
     for (size_t i = 0; i < term->count; i++)
         if (!add_parts(partials, term->children[i], false)) return false;
     return term->kind != TERM_COLUMN;
@@ -142,9 +166,11 @@ static uint32_t plain_key_columns(const Reduction *reduction) {
 }
 
 bool adds_map_to_keys(const Reduction *before, const Reduction *after) {
+    const Collection *c = after->collection;
     Axes axes = axes_of_keys(after, plain_key_columns(after) & ~plain_key_columns(before));
-    return __builtin_popcount(axes) > 1 &&
-           axes >> (after->collection->table.layouts[0]->grid.rank - 1);
+    const Grid *grid = axes ? &c->table.layouts[0]->grid : NULL;
+    return grid && !grid->ragged && axes & AXIS(grid->rank - 1) &&
+           is_map(axes, c->summaries[0].lengths[grid->dimensions[grid->rank - 1]]);
 }
 
 /* Whether each cell would be a group of its own: the keys' columns span the grid, and either there

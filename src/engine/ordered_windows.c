@@ -56,20 +56,6 @@ static bool read_steps(const Term *term, int64_t *out) {
     return steps >= 0 && steps <= INT32_MAX;
 }
 
-static bool read_duration(const Term *term, int64_t *out) {
-    enum { MOST_DAYS = 1000000 };
-    const int64_t day = INT64_C(86400000000);
-    if (!term || term->kind != TERM_CONSTANT || !term_has_type(term, "INTERVAL")) return false;
-    const json_t *value = json_member(term->node, "value"), *micros = json_member(value, "micros");
-    json_int_t days = json_integer_value(json_member(value, "days"));
-    *out = json_integer_value(micros);
-    if (!value || boxed_number(micros) || json_integer_value(json_member(value, "months")) ||
-        days < 0 || days > MOST_DAYS || *out < 0 || *out > MOST_DAYS * day)
-        return false;
-    *out += days * day;
-    return true;
-}
-
 /* No two rows of a partition have the same key, so the peers of a row are the row itself. */
 static bool read_bound(Ordered *o, const json_t *window, const char *bound, Frame *frame,
                        int64_t *out) {
@@ -81,7 +67,7 @@ static bool read_bound(Ordered *o, const json_t *window, const char *bound, Fram
     *out = 0;
     if (words_have("CURRENT_ROW_RANGE CURRENT_ROW_ROWS", kind)) return true;
     frame->is_range = words_have("EXPR_PRECEDING_RANGE EXPR_FOLLOWING_RANGE", kind);
-    bool is_read = frame->is_range ? read_duration(*o->next++, out)
+    bool is_read = frame->is_range ? constant_duration(*o->next++, out)
                                    : words_have("EXPR_PRECEDING_ROWS EXPR_FOLLOWING_ROWS", kind) &&
                                          read_steps(*o->next++, out);
     if (precedes) *out = -*out;

@@ -223,6 +223,20 @@ bool constant_real(const json_t *value, double *out) {
     return digits || json_is_number(number);
 }
 
+bool constant_duration(const Term *term, int64_t *out) {
+    enum { MOST_DAYS = 1000000 };
+    const int64_t day = INT64_C(86400000000);
+    if (!term || term->kind != TERM_CONSTANT || !term_has_type(term, "INTERVAL")) return false;
+    const json_t *value = json_member(term->node, "value"), *micros = json_member(value, "micros");
+    json_int_t days = json_integer_value(json_member(value, "days"));
+    *out = json_integer_value(micros);
+    if (!value || boxed_number(micros) || json_integer_value(json_member(value, "months")) ||
+        days < 0 || days > MOST_DAYS || *out < 0 || *out > MOST_DAYS * day)
+        return false;
+    *out += days * day;
+    return true;
+}
+
 int decimal_scale(const json_t *type) {
     return (int)json_integer_value(json_member(json_member(type, "type_info"), "scale"));
 }

@@ -137,6 +137,16 @@ KERNEL static void make_sortable(bool is_real, int64_t flips, Strip *strip, size
         for (size_t i = 0; i < count; i++) strip->integers[i] ^= flips;
 }
 
+/* Vectors cannot divide integers. For a divisor of millions, the guess is off by one at most. */
+KERNEL static void divide_down(int64_t divisor, Strip *strip, size_t count) {
+    double inverse = 1 / (double)divisor;
+    for (size_t i = 0; i < count; i++) {
+        int64_t cell = strip->integers[i], guess = (int64_t)floor((double)cell * inverse);
+        int64_t rest = (int64_t)((uint64_t)cell - (uint64_t)guess * (uint64_t)divisor);
+        strip->integers[i] = guess + (rest >= divisor) - (rest < 0);
+    }
+}
+
 static void apply_math(double (*math)(double), Strip *strip, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (strip->kept[i]) strip->reals[i] = math(strip->reals[i]);
@@ -177,6 +187,8 @@ static void load_operation(const Request *request, const Formula *formula, Strip
             compare(formula->constant.i, out, other.reals, count);
         else if (formula->kind == FORMULA_SORTABLE)
             make_sortable(formula->operands[0]->is_real, formula->constant.i, out, count);
+        else if (formula->kind == FORMULA_GRAIN)
+            divide_down(formula->constant.i, out, count);
         else if (formula->kind == FORMULA_MATH)
             apply_math(formula->math, out, count);
         else

@@ -38,10 +38,11 @@ typedef enum {
     FORMULA_NULL,
     FORMULA_CHOICE, /* the first operand where the input is 1, and else the second */
     FORMULA_COALESCE,
-    FORMULA_LEAST, /* this and the rest, but for FORMULA_SORTABLE, give reals */
+    FORMULA_LEAST, /* this and the rest, but for two of integers, give reals */
     FORMULA_GREATEST,
     FORMULA_WIDEN,    /* from integers; for this and the rest, a NULL operand gives NULL */
     FORMULA_SORTABLE, /* integers in the same order, or with a `constant` of -1 in reverse */
+    FORMULA_GRAIN,    /* integers divided by `constant`, and rounded down */
     FORMULA_ABS,
     FORMULA_SQRT,
     FORMULA_SQUARE,

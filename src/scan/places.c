@@ -6,7 +6,8 @@ typedef uint64_t Name[2 + 2 * MAX_RANK];
 
 bool place_repeats(const Block *block, Axes axes) {
     const Part *part = block->part;
-    for (size_t d = 0; __builtin_popcount(axes) > 1 && !part->ragged && d < part->grid.rank; d++)
+    if (part->ragged || !is_map(axes, axes_cells(&block->box, axes))) return false;
+    for (size_t d = 0; d < part->grid.rank; d++)
         if (part->used_axes & ~axes & AXIS(d) && part->cuts[d].count > 1) return true;
     return false;
 }

@@ -4,6 +4,12 @@
 
 #include "scan/block.h"
 
+/* Two axes or more, or one as long as the nodes of a mesh. */
+static inline bool is_map(Axes axes, uint64_t longest) {
+    enum { LONG_AXIS = 16384 };
+    return __builtin_popcount(axes) > 1 || longest >= LONG_AXIS;
+}
+
 /* Something that depends only on where a block lies along some axes. */
 typedef struct {
     const void *subject;

@@ -43,8 +43,7 @@ typedef struct {
     int64_t times; /* each cell stands for this many, along the other axes */
     KeyShape shape;
     bool is_by_owner; /* keys have a cell for each owner, and not for each row */
-    bool scatters; /* the inner keys change from line to line, so that scratch would gather nothing
-                    */
+    bool scatters;    /* lines go straight to their rows, as scratch would gather nothing */
     Lookup inner, outer, columns;
     size_t outer_rank;    /* axes from here on lie within a line */
     size_t length, width; /* a line's cells and groups */
@@ -171,6 +170,20 @@ static Status evaluate_key(Taking *t, Expression *key, Cells *out) {
     return (t->is_by_owner ? owners_evaluate : block_evaluate)(t->block, key, out, t->err);
 }
 
+/* Whether several lines in a row may have the same keys, as with floor(lat). */
+static bool lines_share_rows(const Taking *t) {
+    enum { SEVERAL = 4 };
+    Axes keyed = t->inner_axes;
+    const Reduction *reduction = t->reducer->reduction;
+    for (size_t i = 0; i < reduction->key_count; i++)
+        for (size_t k = 0; !reduction->keys[i].expression && k < reduction->key_column_count; k++)
+            if (reduction->keys[i].columns >> k & 1) keyed |= t->columns.cells[k].axes;
+    uint64_t lines = 1;
+    for (size_t d = t->outer_rank; d-- > 0 && !(keyed & AXIS(d));)
+        lines *= t->axes & AXIS(d) ? t->block->box.count[d] : 1;
+    return lines >= SEVERAL;
+}
+
 /* Grouping by a key's own columns is always right. Its value only merges more groups here. */
 static Status load_keys(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
@@ -192,8 +205,7 @@ static Status load_keys(Taking *t) {
             if (key->columns >> k & 1) TRY(lookup_add(t, lookup, t->columns.cells[k], 0));
     }
     for (size_t i = 0; i < t->inner.tuple.count; i++) t->inner_axes |= t->inner.cells[i].axes;
-    t->scatters =
-        __builtin_popcount(t->inner_axes) > 1 && t->length == t->width && !reduction->has_quantiles;
+    t->scatters = t->length == t->width && !reduction->has_quantiles && !lines_share_rows(t);
     bool is_final = group_table_note_shape(t->reducer->table, t->shape, is_exact);
     return reduction->has_quantiles && !is_final ? not_final(t->err) : ST_OK;
 }
