@@ -56,6 +56,19 @@ def grid(scale: int) -> xr.Dataset:
     return xr.Dataset({"v": (("y", "x"), cells(200 * scale, 2000))}, axes)
 
 
+def curvilinear(scale: int) -> xr.Dataset:
+    y, x = np.mgrid[:300, :400]
+    maps = {"lat": y / 2 + np.sin(x / 50), "area": cells(300, 400).astype(float) + 30}
+    variables = {name: (("y", "x"), values) for name, values in maps.items()}
+    return xr.Dataset(variables | {"v": (("level", "y", "x"), cells(20 * scale, 300, 400))})
+
+
+def track(scale: int) -> xr.Dataset:
+    rows = 1_000_000 * scale
+    time = ("row", np.arange(rows), {"units": "seconds since 2020-01-01"})
+    return xr.Dataset({"time": time, "v": ("row", cells(rows))})
+
+
 def _ragged(scale: int, link: dict[str, Any]) -> xr.Dataset:
     station = ("station", np.arange(1000 * scale), {"cf_role": "timeseries_id"})
     variables = link | {"station": station, "v": ("row", cells(200_000 * scale))}

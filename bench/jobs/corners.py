@@ -61,6 +61,24 @@ def station_means(columns: Columns) -> Any:
     return np.bincount(columns["of"], columns["v"]) / np.bincount(columns["of"])
 
 
+def weighted_means(columns: Columns) -> Any:
+    area = columns["area"].ravel()
+    return np.array([level.ravel() @ area for level in columns["v"]]) / area.sum()
+
+
+def band_means(columns: Columns) -> Any:
+    bands = np.floor(columns["lat"]).astype(int).ravel()
+    bands -= bands.min()
+    sums = np.bincount(bands, columns["v"].sum(0, float).ravel())
+    return sums / np.bincount(bands) / len(columns["v"])
+
+
+def hourly_means(columns: Columns) -> Any:
+    time = columns["time"]
+    starts = time.searchsorted(np.arange(time[0] // 3600, time[-1] // 3600 + 1) * 3600)
+    return np.add.reduceat(columns["v"], starts, dtype=float) / np.diff(starts, append=len(time))
+
+
 def at_points(columns: Columns) -> Any:
     place = {name: pd.Index(columns[name]).get_indexer(np.arange(20) * 3) for name in "yx"}
     return columns["v"][place["y"], place["x"]]
@@ -75,12 +93,22 @@ def saved(columns: Columns) -> Any:
 
 POINTS = "(SELECT range * 3 AS y, range * 3 AS x FROM range(20))"
 MEAN = "SELECT avg(v) AS v FROM {0}"
+HOUR = "date_trunc('hour', time)"
 QUESTIONS = {
     "mean": Question(MEAN, ["v"], lambda c: np.mean(c["v"], dtype=float)),
     "*": Question("SELECT * FROM {0}", None, saved),
     "by name": Question(f"{MEAN} WHERE name = '{NAME}'", ["v", "name"], named_mean),
     "by column": Question(f"{MEAN} GROUP BY x ORDER BY x", ["v"], lambda c: c["v"].mean(0, float)),
     "by station": Question(f"{MEAN} GROUP BY station ORDER BY station", None, station_means),
+    "weighted": Question(
+        "SELECT weighted_avg(v, area) AS v FROM {0} GROUP BY level ORDER BY level",
+        ["v", "area"],
+        weighted_means,
+    ),
+    "by band": Question(
+        f"{MEAN} GROUP BY floor(lat) ORDER BY floor(lat)", ["v", "lat"], band_means
+    ),
+    "by hour": Question(f"{MEAN} GROUP BY {HOUR} ORDER BY {HOUR}", ["v", "time"], hourly_means),
     "top 10": Question("SELECT * FROM {0} ORDER BY v DESC LIMIT 10", None, highest),
     "join to points": Question(
         f"FROM {{0}} JOIN {POINTS} USING (y, x) ORDER BY y", None, at_points
@@ -106,6 +134,8 @@ CORNERS: list[tuple[str, Callable[[int], Any], dict[str, str]]] = [
     ("chunks", files.grid, {"tiny tiles": "mean", "netcdf4": "mean", "columns": "mean,by column"}),
     ("queries", files.contiguous, {"netcdf4": "by station"}),
     ("queries", files.indexed, {"netcdf4": "by station"}),
+    ("queries", files.curvilinear, {"netcdf4": "weighted,by band"}),
+    ("queries", files.track, {"netcdf4": "by hour"}),
     ("queries", files.grid, {"deflated": "top 10,join to points,self-join"}),
 ]
 
@@ -114,7 +144,7 @@ def file_name(data: Callable[[int], Any], store: str, scale: int) -> str:
     return f"{data.__name__}-{store.replace(' ', '-')}-{scale}{files.STORES[store].suffix}"
 
 
-@generated("corners", version=1)
+@generated("corners", version=2)
 def corners(folder: Path) -> None:
     for _, data, stores in CORNERS:
         for scale in SCALES:

@@ -561,6 +561,23 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
     }
 }
 
+/* As add_moments. */
+static void scatter_moments(const Strip *strip, const Strip *other, size_t count,
+                            const uint32_t *targets, void *const *at) {
+    int64_t *counts = at[STAT_COUNT];
+    double *means = at[STAT_MEAN], *squares = at[STAT_SQUARES], *products = at[STAT_PRODUCTS],
+           *other_means = at[STAT_OTHER_MEAN], *other_squares = at[STAT_OTHER_SQUARES];
+    for (size_t i = 0; i < count; i++) {
+        if (!strip->kept[i]) continue;
+        size_t g = targets[i];
+        double share = 1 / (double)++counts[g],
+               step = add_moment(strip->reals[i], share, means + g, squares + g);
+        if (!other) continue;
+        double other_step = add_moment(other->reals[i], share, other_means + g, other_squares + g);
+        products[g] += step * (other_step - other_step * share);
+    }
+}
+
 #define SCATTER(stat, T, cells, expression)                  \
     for (size_t i = 0; to->of[stat] && i < run.count; i++) { \
         T *target = (T *)to->of[stat] + targets[i];          \
@@ -574,16 +591,14 @@ void statistics_scatter(const Measure *measure, Statistics *to, size_t groups,
     settle(measure, to, groups);
     load_strips(measure, &run, 0, run.count, &strip, &other);
     int64_t *counts = to->of[STAT_COUNT], *max = to->of[STAT_MAX], *best = to->of[STAT_PLACE];
-    for (size_t i = 0; i < run.count; i++) {
-        if (to->of[STAT_SQUARES] && strip.kept[i])
-            merge_moments(
-                to, targets[i],
-                (Moments){1, strip.reals[i], .other_mean = measure->other ? other.reals[i] : 0});
-        if (best && strip.kept[i])
+    if (to->of[STAT_SQUARES])
+        scatter_moments(&strip, measure->other ? &other : NULL, run.count, targets, to->of);
+    else
+        for (size_t i = 0; i < run.count; i++) counts[targets[i]] += strip.kept[i];
+    for (size_t i = 0; best && i < run.count; i++)
+        if (strip.kept[i])
             take_place(measure->keeps_first, strip.integers[i], other.integers[i], max + targets[i],
                        best + targets[i]);
-        counts[targets[i]] += strip.kept[i];
-    }
     if (measure->is_real) {
         SCATTER(STAT_SUM, double, reals, *target + cell)
         SCATTER(STAT_MIN, double, reals, real_min(*target, cell))
