@@ -49,9 +49,16 @@ static bool run_is_blank(const Text *blank, const char *run, size_t width, size_
     return true;
 }
 
+KERNEL static bool is_ascii(const char *bytes, size_t size) {
+    uint8_t bits = 0;
+    for (size_t i = 0; i < size; i++) bits |= (uint8_t)bytes[i];
+    return bits < 0x80;
+}
+
 static Status decode_runs(const Blanks *blanks, const char *stored, size_t width, Arena *arena,
                           Values *out, Error *err) {
     Text *cells = out->data;
+    bool is_utf8 = is_ascii(stored, out->count * width);
     for (size_t i = 0; i < out->count; i++, stored += width) {
         size_t size = trim(stored, width);
         bool is_blank = false;
@@ -59,7 +66,7 @@ static Status decode_runs(const Blanks *blanks, const char *stored, size_t width
             is_blank = run_is_blank(&blanks->items[b], stored, width, size);
         out->valid[i] = !is_blank;
         cells[i] = text_borrow(stored, is_blank ? 0 : (uint32_t)size);
-        if (!text_make_utf8(arena, &cells[i])) return error_nomem(err);
+        if (!is_utf8 && !text_make_utf8(arena, &cells[i])) return error_nomem(err);
     }
     return ST_OK;
 }

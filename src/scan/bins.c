@@ -115,12 +115,25 @@ KERNEL void bins_sort_line(Binning *binning, size_t first, size_t count) {
     }
     tally[0] = sorted;
     int64_t *sources = binning->sources;
-    for (size_t cell = first; sources && cell < first + count; cell++) {
-        uint32_t code = codes[cell];
-        sources[tally[code]] = (int64_t)cell;
-        tally[code] += code != 0;
+    for (size_t from = first, last = first + count; sources && from < last; from += STRETCH) {
+        if (last - from >= STRETCH && is_one_code(codes + from)) {
+            if (!codes[from]) continue;
+            int64_t *to = sources + tally[codes[from]];
+            for (size_t i = 0; i < STRETCH; i++) to[i] = (int64_t)(from + i);
+            tally[codes[from]] += STRETCH;
+            continue;
+        }
+        for (size_t cell = from; cell < MIN(from + STRETCH, last); cell++) {
+            uint32_t code = codes[cell];
+            sources[tally[code]] = (int64_t)cell;
+            tally[code] += code != 0;
+        }
     }
-    for (const BinRun *run = runs; run < end; run++) tally[codes[run->cell]] = 0;
+    binning->moves_cells |= sorted != first + count;
+    for (const BinRun *run = runs; run < end; run++) {
+        binning->moves_cells |= run->first != run->cell;
+        tally[codes[run->cell]] = 0;
+    }
     binning->run_count += (size_t)(end - runs);
     binning->sorted = sorted;
 }
@@ -132,7 +145,7 @@ static void *arranged(const Binning *binning, const void *cells, size_t size) {
 }
 
 Status bins_arrange(const Binning *binning, Values *input, Error *err) {
-    if (input->count == 1) return ST_OK;
+    if (input->count == 1 || !binning->moves_cells) return ST_OK;
     input->count = binning->sorted;
     input->data = arranged(binning, input->data, type_size(input->type));
     if (input->valid && !(input->valid = arranged(binning, input->valid, 1)))

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t *codes;  /* of each cell: all of its bins in one; 0 if it is dropped */
     uint32_t *tally;  /* for each code; zeros between lines */
     int64_t *sources; /* of each sorted cell; NULL if there is no measure to sort */
+    bool moves_cells; /* not so with the spans of a rising time */
 } Binning;
 
 /* Takes a whole block, with the inputs of the bins. All dies with the arena. */

@@ -285,17 +285,20 @@ void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run
         statistics_fold_one(&reduction->measures[m], &row->statistics[m], row->size, group, run);
 }
 
-KERNEL static size_t count_changes(const uint32_t *targets, size_t count) {
+static inline size_t count_changes(const uint32_t *targets, size_t count) {
     uint32_t changes = 0;
     for (size_t i = 1; i < count; i++) changes += targets[i] != targets[i - 1];
     return changes;
 }
 
-static void scatter_strip(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
-                          Run run) {
+KERNEL static void scatter_strip(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
+                                 Run run) {
     enum { CELLS_WORTH_A_FOLD = 16 };
     if (count_changes(targets, run.count) * CELLS_WORTH_A_FOLD < run.count) {
         for (size_t first = 0, end = 0; first < run.count; first = end) {
+            while (end + CELLS_WORTH_A_FOLD < run.count &&
+                   !count_changes(targets + end, CELLS_WORTH_A_FOLD + 1))
+                end += CELLS_WORTH_A_FOLD;
             while (end < run.count && targets[end] == targets[first]) end++;
             group_row_fold(reduction, row, targets[first], run_part(run, first, end - first));
         }
