@@ -302,7 +302,7 @@ static Status update_row(Taking *t, size_t first, size_t count) {
                     ? group_row_count_each(table, row, t->err)
                     : ST_OK;
     if (!st && t->is_pending) merge_scratch(t, row);
-    if (!st && !t->is_pending && t->segment->targets)
+    if (!st && !t->is_pending && t->segment && t->segment->targets)
         group_row_scatter(t->reducer->reduction, row, t->segment->targets,
                           (Run){t->inputs, first, count, t->kept ? t->kept + first : NULL});
     else if (!st && !t->is_pending)
