@@ -4,7 +4,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from harness import Server, assert_same_rows
+from harness import Server, assert_same_rows, scan_figures
 from test_aligned_joins import LAT, LON, write
 
 PLANE = {"lat": LAT[:50], "lon": LON[:200]}
@@ -203,3 +203,12 @@ def test_little_memory_makes_smaller_blocks_with_the_same_rows(root, servers, fr
     with Server(root, BEACON_VM_MEMORY_SIZE="32") as small:
         assert_same_rows((small, servers[1]), sql)
         assert "window" in dict(small.rows(f"EXPLAIN {sql}"))
+
+
+@pytest.mark.parametrize("change", ["u - lag(u) OVER w", "lead(u) OVER w - u"])
+def test_a_column_and_its_window_are_decoded_once(servers, change):
+    def chunks(value):
+        sql = f"SELECT max(c) FROM (SELECT {value} AS c FROM {DAYS} WINDOW w AS ({ALONG_TIME}))"
+        return scan_figures(servers[0].rows(f"EXPLAIN ANALYZE {sql}"))["chunks_read"]
+
+    assert chunks("u") <= chunks(change) < 1.2 * chunks("u")

@@ -152,6 +152,7 @@ void arena_reset(Arena *arena) {
     for (ArenaBlock *block = arena->blocks; block; block = block->next)
         ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
     move_blocks(&arena->spare, &arena->blocks);
+    arena->note = NULL;
 }
 
 void arena_adopt(Arena *to, Arena *from) {
@@ -159,6 +160,7 @@ void arena_adopt(Arena *to, Arena *from) {
     move_blocks(&to->spare, &from->spare);
     to->reserved += from->reserved;
     from->reserved = 0;
+    from->note = NULL;
 }
 
 void arena_free(Arena *arena) {

@@ -14,6 +14,7 @@ typedef struct {
     ArenaBlock *blocks; /* in use, newest first */
     ArenaBlock *spare;  /* kept by arena_reset */
     size_t reserved;    /* bytes held from the system */
+    const void *note;   /* its user's pointer to something in it; forgotten with the contents */
     bool is_sparse;     /* most of its memory may never be touched */
 } Arena;
 

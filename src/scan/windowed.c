@@ -143,6 +143,33 @@ static Status read_column(const Stack *stack, Origin *origin, const Request *r, 
     return st;
 }
 
+/* A column that a block has read, as noted in its arena. */
+typedef struct Noted {
+    const struct Noted *next;
+    const Stack *stack;
+    const Origin *origin;
+    Request request;
+    Values values;
+} Noted;
+
+/* A column and a window of it, as in x - lag(x), share their decoding. */
+static Status read_column_once(const Stack *stack, Origin *origin, const Request *r, Block block,
+                               Values *out, Error *err) {
+    const Noted *noted = block.arena->note;
+    while (noted &&
+           (noted->stack != stack || noted->origin != origin || noted->request.axes != r->axes ||
+            memcmp(&noted->request.box, &r->box, sizeof r->box) != 0))
+        noted = noted->next;
+    if (noted) {
+        *out = noted->values;
+        return ST_OK;
+    }
+    TRY(read_column(stack, origin, r, block, out, err));
+    block.arena->note = arena_copy(
+        block.arena, &(Noted){block.arena->note, stack, origin, *r, *out}, sizeof *noted);
+    return ST_OK;
+}
+
 /* Keys are known from the survey. */
 static Status read_key(const Stack *stack, size_t k, const Request *r, Arena *arena, Values *out,
                        Error *err) {
@@ -194,6 +221,26 @@ static Span find_frames(const Series *series, const Frame *frame, Span steps, Sp
     return reach;
 }
 
+/* The column that is all a window reads, if that is a variable too; or NULL. */
+static Origin *shared_column(const Windowed *w, const Window *window) {
+    for (size_t i = w->rank; window->inputs.count == 1 && i < w->windowing->column_count; i++)
+        if (w->windowing->ordering.keys[i] == window->inputs.items->column) return &w->origins[i];
+    return NULL;
+}
+
+/* Some of the request's own steps, which lie in a row since nothing is outside them. */
+static Status share_slab(const Stack *stack, Origin *column, const Request *r, Span steps,
+                         Block block, Slab *out, Error *err) {
+    Type type = column->plan.collection->columns[*column->plan.columns].type;
+    Values all = {type, .count = box_cells(&r->box)};
+    TRY(read_column_once(stack, column, r, block, &all, err));
+    size_t first = (steps.start - r->steps.start) * r->inner;
+    Input input = {.values = {type, steps.count * r->inner,
+                              (char *)all.data + first * type_size(type), all.valid + first}};
+    *out = (Slab){arena_copy(block.arena, &input, sizeof input), .steps = steps.count};
+    return out->inputs ? ST_OK : error_nomem(err);
+}
+
 static Status read_window(const Stack *stack, Origin *origin, const Request *r, Block block,
                           Values *out, Error *err) {
     const Series *series = stack->series;
@@ -203,13 +250,23 @@ static Status read_window(const Stack *stack, Origin *origin, const Request *r, 
     Span *frames = arena_alloc(block.arena, framed.count, sizeof *frames);
     if (!frames) return error_nomem(err);
     Span reach = find_frames(series, &frame, framed, frames);
-    size_t most = MIN(reach.count, series->count), count = 0;
+    Origin *column =
+        r->outer == 1 && !series->is_masked ? shared_column(stack->windowed, origin->window) : NULL;
+    size_t most = MIN(reach.count, series->count + 2), count = 0, opened = 0;
     Part *parts = arena_alloc(block.arena, most, sizeof *parts);
     Slab *slabs = ARENA_NEW(block.arena, Slab, most);
     Status st = parts && slabs ? ST_OK : error_nomem(err);
     for (uint64_t step = reach.start, end = step + reach.count; !st && step < end; count++) {
-        Piece piece = piece_at(series, step, end);
-        block.part = &parts[count];
+        uint64_t own_end = MIN(end, r->steps.start + r->steps.count);
+        if (column && step >= r->steps.start && step < own_end) {
+            st = share_slab(stack, column, r, (Span){step, own_end - step}, block, &slabs[count],
+                            err);
+            step = own_end;
+            continue;
+        }
+        Piece piece = piece_at(series, step,
+                               column && step < r->steps.start ? MIN(end, r->steps.start) : end);
+        block.part = &parts[opened++];
         st = open_piece(stack->windowed, origin, piece, &r->box, &block, err);
         if (!st)
             st = finish_piece(&block, load_slab(stack, origin->window, &block, &slabs[count], err),
@@ -219,7 +276,7 @@ static Status read_window(const Stack *stack, Origin *origin, const Request *r, 
     Lines lines = {r->outer, r->inner,       slabs,    reach.count,
                    frames,   r->steps.count, is_whole, r->steps.start - framed.start};
     if (!st) st = frames_compute(&frame, &lines, block.arena, out, err);
-    while (count) part_free(&parts[--count]);
+    while (opened) part_free(&parts[--opened]);
     return st;
 }
 
@@ -232,7 +289,7 @@ static Status read_decoded(Dataset *dataset, const Variable *variable, const Box
     *out = (Values){variable->type, .count = box_cells(box)};
     if (position < stack->windowed->rank)
         return read_key(stack, position, &request, arena, out, err);
-    return (origin->window ? read_window : read_column)(
+    return (origin->window ? read_window : read_column_once)(
         stack, origin, &request, (Block){.reader = reader, .arena = arena}, out, err);
 }
 
