@@ -91,7 +91,7 @@ def test_the_first_rows_of_a_table_leave_a_filter_its_effect(servers, limit):
 
 
 def test_a_window_that_stands_twice_leaves_a_filter_its_effect(servers):
-    sql = """SELECT x, rank() OVER (ORDER BY v) AS r FROM 'grid.nc' WHERE y = 0.25 AND x < 2
+    sql = """SELECT x, dense_rank() OVER (ORDER BY v) AS r FROM 'grid.nc' WHERE y = 0.25 AND x < 2
         QUALIFY r < 3 ORDER BY x LIMIT 5"""
     assert servers[0].rows(sql) == [(0, 1), (pytest.approx(0.1), 2)]
     assert "chunks_read=1\n" in "".join(
