@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/thread_state.h"
 #include "query/dialect/dialect.h"
 #include "query/relay.h"
 #include "query/remotes.h"
@@ -84,6 +85,8 @@ void query_close(Query *query) {
     if (!query) return;
     result_close(query->result);
     session_close(query->session);
+    /* A server has a thread for each connection, and thousands may idle. */
+    thread_states_free();
     remotes_delegate(query, NULL, NULL);
     if (query->relay_socket >= 0) close(query->relay_socket);
     rules_free(&query->rules);
