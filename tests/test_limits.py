@@ -259,7 +259,7 @@ ANSWERED = {
     ),
     "items.tif": (
         bombs.tiff_items,
-        "SELECT count(*) < 4200 AND count(*) > 4000 FROM read_tiff_schema('items.tif')",
+        "SELECT count(*) < 4200 AND count(*) > 4000 FROM read_tiff_schema('items.tif'), {}",
         "true",
     ),
     "contiguous.h5": (bombs.hdf5(shape=(1 << 40,), fillvalue=7), FIRST.format("v::INT"), 7),
