@@ -1,7 +1,6 @@
 """Random queries with one right answer, whose literals lie on and beside the data's values."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -312,9 +311,6 @@ class Writer:
     def grouped(self):
         keys = self.group_keys()
         aggregates = [self.aggregate() for _ in range(self.pick([1, 1, 2, 3]))]
-        if any(fails for _, _, fails in aggregates):
-            # The engine leaks a quantile's cells if another aggregate fails as it finishes.
-            aggregates = [a for a in aggregates if not re.search("median|[a-z]ntile", a[0])]
         positions = [str(i + 1) for i in range(len(keys))]
         aliases = [f"key{position}" for position in positions]
         by = self.pick([keys, keys, aliases, positions, ["ALL"]])

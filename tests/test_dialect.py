@@ -204,24 +204,6 @@ def test_a_rewritten_statement_keeps_the_order_of_its_joins(server, joined, coun
         assert "must be a subquery" in server.failure(sql)
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        "median(value)",
-        "mode(value)",
-        "approx_median(value)",
-        "list(value ORDER BY 0 - value)[1]",
-        "max(value || repeat(' ', 20))",
-    ],
-)
-def test_groups_past_a_limit_are_read_and_so_freed(server, value):
-    """Under AddressSanitizer, the server would also report their memory as it stops."""
-    sql = f"SELECT value::VARCHAR, {value} FROM range(9000) GROUP BY 1 LIMIT 1"
-    [(key, found)] = server.rows(sql)
-    assert float(key) == float(found)
-    assert "TOP_N" in server.rows(f"EXPLAIN {sql}")[0][1]
-
-
 def test_values_are_named_by_position(server):
     assert server.query("VALUES (1, 2.5)").schema == pa.schema(
         {"column1": pa.int64(), "column2": pa.float64()}

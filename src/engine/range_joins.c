@@ -1,12 +1,9 @@
 /* An outer join on two inequalities gives its NULLs in a chunk that has no memory, unless that
  * thread has met a match before, and the next copy of them crashes. So that chunk gets its memory.
  * The other way round, the engine's merge join, takes twenty times as long. */
-#include <dlfcn.h>
-
 #include "engine/internal.h"
 #include "engine/replace.h"
 
-/* src/library/exports.map names the first two as well. */
 #define START_JOIN \
     "_ZN6duckdb22IEJoinLocalSourceStateC1ERNS_13ClientContextERNS_23IEJoinGlobalSourceStateE"
 #define START_EMPTY \
@@ -22,32 +19,22 @@ void start_full_chunk(void *chunk, void *client, const void *types, idx_t rows) 
 /* Set until the join starts its first empty chunk, which is that one. */
 static _Thread_local void *joining_client;
 
-/* The engine's own, which is looked up once. */
-static void *original(const char *symbol, void *_Atomic *kept) {
-    if (!*kept) *kept = dlsym(RTLD_NEXT, symbol);
-    return *kept;
-}
-
 static void forget_client(void **client) {
     (void)client;
     joining_client = NULL;
 }
 
 void start_range_join(void *state, void *client, void *shared) {
-    static void *_Atomic kept;
-    __typeof__(start_range_join) *start = original(START_JOIN, &kept);
     /* It is forgotten also if the engine throws. */
     __attribute__((cleanup(forget_client))) void *joining = joining_client = client;
-    start(state, joining, shared);
+    ORIGINAL(start_range_join, START_JOIN)(state, joining, shared);
 }
 
 void start_empty_chunk(void *chunk, const void *types) {
-    static void *_Atomic kept;
-    __typeof__(start_empty_chunk) *start = original(START_EMPTY, &kept);
     void *client = joining_client;
     joining_client = NULL;
     if (client)
         start_full_chunk(chunk, client, types, duckdb_vector_size());
     else
-        start(chunk, types);
+        ORIGINAL(start_empty_chunk, START_EMPTY)(chunk, types);
 }

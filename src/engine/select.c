@@ -84,8 +84,6 @@ static void read_names(Select *select, json_t *owners) {
 bool select_read(Select *select) {
     json_t *node = select->node;
     bool groups_by_all = json_has(node, "aggregate_handling", "FORCE_AGGREGATES");
-    if (is_idle_order(json_item(node, "modifiers", 0)))
-        json_array_remove(json_member(node, "modifiers"), 0);
     read_items(select, groups_by_all);
     tree_walk(json_member(node, "having"), find_aggregates, select);
     tree_walk(json_member(node, "qualify"), find_aggregates, select);

@@ -60,17 +60,3 @@ json_t *column_reference(json_t *name) {
     return json_pack("{s:s,s:s,s:[O]}", "class", "COLUMN_REF", "type", "COLUMN_REF", "column_names",
                      name);
 }
-
-json_t *idle_order(void) {
-    return json_pack("{s:s,s:[{s:s,s:s,s:{s:s,s:s,s:s,s:[o]}}]}", "type", "ORDER_MODIFIER",
-                     "orders", "type", "ORDER_DEFAULT", "null_order", "ORDER_DEFAULT", "expression",
-                     "class", "FUNCTION", "type", "FUNCTION", "function_name", "count", "children",
-                     null_constant());
-}
-
-bool is_idle_order(const json_t *modifier) {
-    const json_t *key = json_member(json_item(modifier, "orders", 0), "expression");
-    return json_count(modifier, "orders") == 1 && json_has(key, "function_name", "count") &&
-           json_is_true(
-               json_member(json_member(json_item(key, "children", 0), "value"), "is_null"));
-}

@@ -58,10 +58,6 @@ json_t *join_node(const char *type, json_t *left, json_t *right, json_t *conditi
 /* The same for a reference to the column of this name, which it shares. */
 json_t *column_reference(json_t *name);
 
-/* A new ORDER BY count(NULL), which leaves groups in any order; and whether a modifier is that. */
-json_t *idle_order(void);
-bool is_idle_order(const json_t *modifier);
-
 /* Of a reference to a column; "" if it has no such part. */
 static inline const char *name_part(const json_t *reference, size_t index) {
     const char *name = json_string_value(json_item(reference, "column_names", index));

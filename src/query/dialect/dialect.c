@@ -167,41 +167,6 @@ static void prepare_operand(json_t *node, Edits *edits) {
     if (!strcmp(node_function(cast), "sum")) node_set(edits, cast, IS_CAST, json_true());
 }
 
-typedef struct {
-    bool has_limit, is_found;
-} Hoarders;
-
-static bool find_hoarder(json_t *node, void *context) {
-    Hoarders *hoarders = context;
-    const char *name = node_function(node);
-    hoarders->is_found |=
-        json_has(node, "class", "FUNCTION") &&
-        (json_count(json_member(node, "order_bys"), "orders") ||
-         words_have("approx_quantile approx_top_k entropy histogram* mad median mode quantile* "
-                    "reservoir_quantile",
-                    name) ||
-         (hoarders->has_limit && words_have("min max last", name))); /* which hoard only text */
-    return !is_subquery(node);
-}
-
-/* The engine never frees what such aggregates hold for groups that nobody reads, as after a LIMIT
- * or when a client leaves. A sort reads them all. */
-static void read_every_group(const Walk *walk, json_t *select) {
-    Edits *edits = walk->edits;
-    json_t *modifiers = json_member(select, "modifiers");
-    Hoarders hoarders = {walk->has_limit, false};
-    if (json_count(select, "group_sets") ||
-        json_has(select, "aggregate_handling", "FORCE_AGGREGATES")) {
-        tree_walk(json_member(select, "select_list"), find_hoarder, &hoarders);
-        tree_walk(json_member(select, "having"), find_hoarder, &hoarders);
-    }
-    if (!hoarders.is_found || words_have("ORDER_MODIFIER DISTINCT_MODIFIER",
-                                         json_text(json_array_get(modifiers, 0), "type")))
-        return;
-    edits->changed = true;
-    edits->failed |= json_array_insert_new(modifiers, 0, idle_order()) != 0;
-}
-
 /* Adds to *weight the nodes that the engine will see, where long text counts as several. */
 static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     *weight += json_string_length(node) / TEXT_PER_NODE;
@@ -231,10 +196,8 @@ static Status rewrite(Walk *walk, json_t *node, size_t *weight) {
     *weight += own;
     if (is_call) return rewrite_call(walk, node);
     if (is_cast) return ST_OK;
-    if (is_select) TRY(guard_asof_joins(walk, node));
-    if (is_select)
-        read_every_group(walk, node);
-    else if (words_have("COMPARISON BETWEEN OPERATOR", class))
+    if (is_select) return guard_asof_joins(walk, node);
+    if (words_have("COMPARISON BETWEEN OPERATOR", class))
         rewrite_comparison(node, walk->edits);
     else if (json_has(node, "type", "EXPRESSION_LIST"))
         name_values(node, walk->edits);
@@ -278,7 +241,6 @@ static Status survey_tokens(Walk *walk, const char *sql) {
         token = token_next(&sql);
         bool is_column = !token_is(token, "(") && !token_is(token, "between");
         walk->uses_series_name |= is_column && words_have_part(SERIES, before.start, before.length);
-        walk->has_limit |= token_is(token, "limit") || token_is(token, "fetch");
         if (token.kind == TOKEN_END) return ST_OK;
         if (++walk->tokens > MAX_TOKENS)
             return error_set(walk->err, ST_LIMIT, "the query has more than %d words and signs",

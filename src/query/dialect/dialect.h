@@ -28,7 +28,6 @@ typedef struct {
     size_t depth;      /* of queries within queries */
     size_t subqueries; /* of them, those within expressions */
     size_t tokens;
-    bool has_limit;        /* anywhere in the statement */
     bool uses_series_name; /* for a column, as the engine has it */
     size_t repeated;       /* nodes that repetition adds */
     Error *err;
