@@ -16,6 +16,7 @@ dependencies:
   - zlib
   - zstd
   - lz4-c
+  - snappy
   - blosc
   - libaec
   - bzip2

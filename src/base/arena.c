@@ -30,6 +30,9 @@ static void free_blocks(Arena *arena, ArenaBlock *block) {
     while (block) {
         ArenaBlock *next = block->next;
         arena->reserved -= block->capacity;
+        /* Or the heap's small blocks would come to lie in huge pages, which no trim gives back. */
+        if (block != block->allocation)
+            madvise(block, block->capacity + sizeof *block, MADV_NOHUGEPAGE);
         free(block->allocation);
         block = next;
     }

@@ -12,7 +12,8 @@ enum {
     DEFLATE_RATIO = 258 * 4,
     ZSTD_RATIO = (128 << 10) / 4,
     LZ4_RATIO = 255,
-    LZF_RATIO = 264 / 3
+    LZF_RATIO = 264 / 3,
+    SNAPPY_RATIO = 64 / 3 + 1
 };
 
 static const struct {
@@ -30,6 +31,7 @@ static const struct {
     [CODEC_LZ4_FRAME] = {"lz4", .decode = decode_lz4_frame, .ratio = LZ4_RATIO},
     [CODEC_LZ4_HDF5] = {"lz4", .decode = decode_lz4_hdf5, .ratio = LZ4_RATIO},
     [CODEC_LZF] = {"lzf", .decode = decode_lzf, .ratio = LZF_RATIO},
+    [CODEC_SNAPPY] = {"snappy", .decode = decode_snappy, .ratio = SNAPPY_RATIO},
     [CODEC_BZIP2] = {"bzip2", .decode = decode_bzip2},
     [CODEC_SZIP] = {"szip", .decode = decode_szip},
     [CODEC_SHUFFLE] = {"shuffle", .decode = decode_shuffle, .ratio = 1},

@@ -13,6 +13,7 @@ typedef enum {
     CODEC_LZ4_FRAME,
     CODEC_LZ4_HDF5,
     CODEC_LZF,
+    CODEC_SNAPPY,
     CODEC_BZIP2,
     CODEC_SZIP,
     CODEC_SHUFFLE,
@@ -72,5 +73,7 @@ Status codec_compress(Codecs *codecs, CodecId id, int level, Bytes in, Buffer *o
 
 /* Reverses the bytes of each element in place. */
 void swap_bytes(void *elements, size_t count, size_t width);
+/* A byte for each of `count` bits from bit `first` on, lowest first. */
+void widen_bits(const uint8_t *bits, uint64_t first, size_t count, uint8_t *out);
 /* IEEE half precision to single. */
 void widen_halves(const uint16_t *in, size_t count, float *out);

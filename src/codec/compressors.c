@@ -3,6 +3,7 @@
 #include <bzlib.h>
 #include <limits.h>
 #include <lz4.h>
+#include <snappy-c.h>
 #include <stdlib.h>
 #include <szlib.h>
 #include <zstd_errors.h>
@@ -17,6 +18,8 @@
 LIBRARY_DEFINE(blosc, BLOSC_SYMBOLS)
 #define BZIP2_SYMBOLS(X) X(BZ2_bzBuffToBuffDecompress)
 LIBRARY_DEFINE(bzip2, BZIP2_SYMBOLS)
+#define SNAPPY_SYMBOLS(X) X(snappy_uncompress)
+LIBRARY_DEFINE(snappy, SNAPPY_SYMBOLS)
 #define SZIP_SYMBOLS(X) X(SZ_BufftoBuffDecompress)
 LIBRARY_DEFINE(szip, SZIP_SYMBOLS)
 
@@ -213,6 +216,16 @@ Status decode_lzf(CodecState *state, const Filter *filter, Bytes in, Output *out
         made += length;
     }
     return output_claim(out, made);
+}
+
+Status decode_snappy(CodecState *state, const Filter *filter, Bytes in, Output *out, Error *err) {
+    (void)state, (void)filter;
+    TRY(snappy_load(err));
+    size_t size = out->capacity;
+    snappy_status result =
+        snappy.snappy_uncompress((const char *)in.data, in.size, (char *)out->data, &size);
+    if (result == SNAPPY_OK) return output_claim(out, size);
+    return result == SNAPPY_BUFFER_TOO_SMALL ? ST_LIMIT : damaged(err);
 }
 
 Status decode_bzip2(CodecState *state, const Filter *filter, Bytes in, Output *out, Error *err) {

@@ -28,8 +28,8 @@ typedef struct {
 typedef Status Decoder(CodecState *state, const Filter *filter, Bytes in, Output *out, Error *err);
 
 Decoder decode_zlib, decode_gzip, decode_zstd, decode_blosc, decode_lz4_block, decode_lz4_sized,
-    decode_lz4_frame, decode_lz4_hdf5, decode_lzf, decode_bzip2, decode_szip, decode_shuffle,
-    decode_bitshuffle, decode_nbit, decode_scale_offset;
+    decode_lz4_frame, decode_lz4_hdf5, decode_lzf, decode_snappy, decode_bzip2, decode_szip,
+    decode_shuffle, decode_bitshuffle, decode_nbit, decode_scale_offset;
 
 typedef bool SumCheck(Bytes data, uint32_t stored);
 SumCheck check_fletcher32, check_crc32c, check_crc32, check_adler32;

@@ -152,3 +152,7 @@ KERNEL void widen_halves(const uint16_t *in, size_t count, float *out) {
         out[i] = single.value;
     }
 }
+
+KERNEL void widen_bits(const uint8_t *bits, uint64_t first, size_t count, uint8_t *restrict out) {
+    for (size_t i = 0; i < count; i++) out[i] = bits[(first + i) / 8] >> (first + i) % 8 & 1;
+}

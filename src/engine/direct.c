@@ -190,6 +190,8 @@ static void export_column(Filling *column, Type type, size_t rows) {
                                  .buffers = column->buffers,
                                  .release = release_column};
     if (column->valid) pack_validity(column->valid, rows, column->valid);
+    if (column->cells && type == TYPE_BOOL)
+        pack_validity((uint8_t *)column->cells, rows, (uint8_t *)column->cells);
     column->buffers[0] = column->cells ? column->valid : (void *)zeros;
     column->buffers[1] = column->cells ? column->cells : (void *)zeros;
     column->buffers[2] = column->cells ? column->text.data : (void *)zeros;

@@ -7,7 +7,7 @@
 /* Embed it first in a source's own state. It dies with the statement. */
 typedef struct Direct {
     size_t count;
-    const Type *types; /* none is TYPE_BOOL */
+    const Type *types;
     /* Moves on to the next rows, at most `limit` of them, and none at the end. */
     Status (*advance)(struct Direct *direct, size_t limit, size_t *rows, Error *err);
     /* Writes a column of those at the start of the vector. Long text lasts until the next advance.
@@ -15,8 +15,9 @@ typedef struct Direct {
     void (*write)(struct Direct *direct, size_t column, Vector *out);
     /* The one cell that they all have in a column, or NULL. May be NULL. */
     const Values *(*constant)(struct Direct *direct, size_t column);
-    const char **names; /* NULL where the engine has bound the statement */
-    size_t filled;      /* the bytes of its last array, if that had no room for more rows */
+    const char **names;       /* NULL where the engine has bound the statement */
+    const duckdb_type *shown; /* NULL if each type is shown as itself */
+    size_t filled;            /* the bytes of its last array, if that had no room for more rows */
 } Direct;
 
 /* As result_next. */

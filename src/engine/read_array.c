@@ -256,7 +256,8 @@ Status direct_rows(const Plan *plan, Direct **out, Error *err) {
         const Term *term = plan->outputs.items[i];
         if (!term || term->kind != TERM_COLUMN) return ST_OK;
         const Column *column = &call->collection->columns[outputs[i] = term->column];
-        if (column->is_list || (types[i] = column->type) == TYPE_BOOL) return ST_OK;
+        if (column->is_list) return ST_OK;
+        types[i] = column->type;
     }
     *picking = (Picking){{count, types, pick_rows, pick_column, .constant = pick_constant},
                          call,

@@ -1,7 +1,7 @@
 /* read_arrow: the IPC reader behind the tabular scan, with a batch for each unit. */
 #include "engine/arrow_vectors.h"
 #include "engine/datasets.h"
-#include "engine/tabular_scan.h"
+#include "engine/tabular_direct.h"
 #include "wire/ipc_reader.h"
 
 static void append_key(const ArrowSchema *field, Buffer *key) {
@@ -29,6 +29,17 @@ static Status inspect(const TabularCall *call, TabularFile *file, Source *source
     return st;
 }
 
+/* TYPE_COUNT unless its cells mean just what is stored. */
+static Type cells_of(const IpcField *field) {
+    const ArrowType *type = &field->type;
+    if (type->tag == ARROW_BOOL) return TYPE_BOOL;
+    if (type->tag == ARROW_UTF8 || type->tag == ARROW_LARGE_UTF8) return TYPE_TEXT;
+    if (!arrow_is_native(field)) return TYPE_COUNT;
+    if (type->tag == ARROW_FLOAT) return type->width == 4 ? TYPE_F32 : TYPE_F64;
+    bool is_unsigned = type->tag == ARROW_INT && !type->fields[1];
+    return (Type)(TYPE_I8 + 2 * __builtin_ctz((unsigned)type->width) + is_unsigned);
+}
+
 static Status describe(TabularCall *call, const TabularFile *file, Source *source, Shape *shape,
                        Error *err) {
     (void)file;
@@ -42,6 +53,7 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
                           ? duckdb_create_logical_type(DUCKDB_TYPE_SQLNULL)
                           : arrow_logical_type(field),
                       err));
+        shape->columns[c].cells = cells_of(field);
     }
     return ST_OK;
 }
@@ -49,6 +61,7 @@ static Status describe(TabularCall *call, const TabularFile *file, Source *sourc
 typedef struct {
     IpcReader *reader;
     const IpcField *root;
+    const IpcNeed *needs;
     size_t batch_count, next_batch;
 } ArrowFile;
 
@@ -76,7 +89,7 @@ static Status open_file(OpenFile *file, Error *err) {
     if (!has_key(&arrow->root->schema, file->file->key))
         return error_set(err, ST_IO, "the file has changed");
     IpcNeed *needs = ARENA_NEW(&file->arena, IpcNeed, file->file->shape->count);
-    if (!needs) return error_nomem(err);
+    if (!(arrow->needs = needs)) return error_nomem(err);
     for (size_t i = 0; i < file->projected_count; i++) {
         size_t c = file->projected[i].column;
         bool is_direct =
@@ -97,23 +110,27 @@ static Status cut(Unit *unit, bool *found, Error *err) {
 static Status load(Unit *unit, Error *err) {
     const ArrowFile *file = unit->file->state;
     ArrowUnit *arrow = unit->state;
-    return ipc_reader_batch(file->reader, arrow->index, &arrow->codecs, &unit->arena, &arrow->batch,
-                            err);
+    return ipc_reader_batch(file->reader, arrow->index, file->needs, &arrow->codecs, &unit->arena,
+                            &arrow->batch, err);
 }
 
-/* Values that the reader has only located go from the file straight into the vector. */
-static Status fill_native(const Unit *unit, const ArrowArray *array, size_t width, size_t rows,
-                          duckdb_vector vector, Error *err) {
-    Extent extent = {unit->next_row * width, rows * width};
-    void *data = duckdb_vector_get_data(vector);
-    if (array->null_count)
-        vector_copy_validity(vector, (const char *)array->buffers[0] + unit->next_row / 8, rows);
+/* Values that the reader has only located come straight from the file. */
+static Status copy_native(Source *source, const ArrowArray *array, Extent extent, void *out,
+                          Error *err) {
     if (array->buffers[1]) {
-        memcpy(data, (const char *)array->buffers[1] + extent.offset, extent.size);
+        memcpy(out, (const char *)array->buffers[1] + extent.offset, extent.size);
         return ST_OK;
     }
     extent.offset += *(const uint64_t *)array->private_data;
-    return source_read(unit->file->source, extent, data, err);
+    return source_read(source, extent, out, err);
+}
+
+static Status fill_native(const Unit *unit, const ArrowArray *array, size_t width, size_t rows,
+                          duckdb_vector vector, Error *err) {
+    if (array->null_count)
+        vector_copy_validity(vector, (const char *)array->buffers[0] + unit->next_row / 8, rows);
+    return copy_native(unit->file->source, array, (Extent){unit->next_row * width, rows * width},
+                       duckdb_vector_get_data(vector), err);
 }
 
 static Status emit(Unit *unit, duckdb_data_chunk output, size_t *rows, Error *err) {
@@ -149,9 +166,70 @@ static const ScanFormat scan = {.file_state_size = sizeof(ArrowFile),
                                 .emit = emit,
                                 .destroy = destroy};
 
+/* The engine's share of the time is small for a larger file. */
+static Status fits(const TabularFile *file, Access *access, uint64_t bytes, bool *out, Error *err) {
+    (void)access, (void)err;
+    *out = file->entry.size <= bytes;
+    return ST_OK;
+}
+
+static size_t count_batches(const OpenFile *file) {
+    return ((const ArrowFile *)file->state)->batch_count;
+}
+
+static Status borrow_text(const ArrowArray *array, int32_t width, Values *out, Error *err) {
+    for (int64_t row = 0; row < (int64_t)out->count; row++) {
+        int64_t start = offset_get(array->buffers[1], width, row),
+                size = row_is_valid(array, row)
+                           ? offset_get(array->buffers[1], width, row + 1) - start
+                           : 0;
+        if (size > INT32_MAX) return error_set(err, ST_LIMIT, "a text of more than 2 GB");
+        ((Text *)out->data)[row] =
+            size ? text_borrow((const char *)array->buffers[2] + start, (uint32_t)size) : (Text){0};
+    }
+    return ST_OK;
+}
+
+static Status take_cells(Source *source, const IpcField *field, const ArrowArray *array,
+                         size_t rows, Arena *arena, Values *out, Error *err) {
+    *out = (Values){cells_of(field), rows, (void *)array->buffers[1], NULL};
+    if (array->null_count) {
+        if (!(out->valid = arena_alloc(arena, rows, 1))) return error_nomem(err);
+        widen_bits(array->buffers[0], 0, rows, out->valid);
+    }
+    if (out->data && arrow_is_native(field)) return ST_OK;
+    size_t size = type_size(out->type);
+    if (!(out->data = arena_alloc(arena, rows, size))) return error_nomem(err);
+    if (out->type == TYPE_TEXT) return borrow_text(array, field->type.width, out, err);
+    if (out->type != TYPE_BOOL)
+        return copy_native(source, array, (Extent){0, rows * size}, out->data, err);
+    widen_bits(array->buffers[1], 0, rows, out->data);
+    return ST_OK;
+}
+
+static Status decode(const OpenFile *file, ColumnSlice slice, Error *err) {
+    const ArrowFile *arrow = file->state;
+    IpcNeed *needs = ARENA_NEW(slice.arena, IpcNeed, file->projected_count);
+    if (!needs) return error_nomem(err);
+    for (size_t c = slice.first; c < slice.end; c++) needs[c] = arrow->needs[c];
+    Codecs codecs = {0};
+    ArrowArray batch;
+    Status st =
+        ipc_reader_batch(arrow->reader, slice.unit, needs, &codecs, slice.arena, &batch, err);
+    codecs_free(&codecs);
+    for (size_t c = slice.first; !st && c < slice.end; c++)
+        st = take_cells(file->source, ipc_child(arrow->root, (int64_t)c), batch.children[c],
+                        MIN((uint64_t)batch.length, slice.most_rows), slice.arena, &slice.out[c],
+                        err);
+    return st;
+}
+
+static const DirectFormat direct = {fits, count_batches, decode, .knows_rows = false};
+
 const TabularFormat tabular_arrow = {.name = "arrow",
                                      .selector = &arrow_selector,
                                      .parameters = (const char *const[]){NULL},
                                      .inspect = inspect,
                                      .describe = describe,
-                                     .scan = &scan};
+                                     .scan = &scan,
+                                     .direct = &direct};

@@ -6,8 +6,9 @@
 
 #include "base/folder.h"
 #include "engine/datasets.h"
-#include "engine/tabular_scan.h"
+#include "engine/tabular_direct.h"
 #include "format/parquet/part.h"
+#include "format/parquet/values.h"
 
 enum { PART_PLAIN_BYTES = 16 << 20, PROBED_PLAIN_BYTES = 2 << 20 };
 /* However small a chunk is, it takes the engine as long as one of this size. */
@@ -125,12 +126,32 @@ static Status reading_prepare(const TabularCall *call, const Projected *projecte
     return st;
 }
 
+static bool is_plain(const ParquetFooter *footer) {
+    for (size_t c = 0; c < footer->column_count; c++)
+        if (footer->columns[c].type == TYPE_COUNT) return false;
+    return true;
+}
+
+static Status describe_plain(TabularCall *call, const ParquetFooter *footer, Shape *shape,
+                             Error *err) {
+    for (size_t c = 0; c < footer->column_count; c++) {
+        const ParquetColumn *column = &footer->columns[c];
+        duckdb_type type = column->is_utc ? DUCKDB_TYPE_TIMESTAMP_TZ
+                           : column->is_date && column->type == TYPE_I32
+                               ? DUCKDB_TYPE_DATE
+                               : engine_type(column->type);
+        TRY(shape_add(call, shape, column->name, duckdb_create_logical_type(type), err));
+        shape->columns[c].cells = column->type;
+    }
+    return ST_OK;
+}
+
 static Status describe(TabularCall *call, const TabularFile *file, Source *source, Shape *shape,
                        Error *err) {
     ParquetFooter footer;
     Reading reading = {.path = file->local_path};
-    TRY((reading.path ? parquet_read_schema : parquet_read_footer)(source, &call->arena, &footer,
-                                                                   err));
+    TRY(parquet_read_footer(source, &call->arena, &footer, err));
+    if (is_plain(&footer)) return describe_plain(call, &footer, shape, err);
     Status st = reading.path ? ST_OK
                              : stage(call, source, &(ParquetPart){.footer = &footer}, &call->arena,
                                      &reading, err);
@@ -164,7 +185,9 @@ typedef struct {
 static Status open_file(OpenFile *file, Error *err) {
     ParquetFile *parquet = file->state;
     TRY(parquet_read_footer(file->source, &file->arena, &parquet->footer, err));
-    if (parquet->footer.column_count != file->file->shape->count)
+    Bytes schema = parquet->footer.schema, bound = file->file->key;
+    if (parquet->footer.column_count != file->file->shape->count || schema.size != bound.size ||
+        memcmp(schema.data, bound.data, bound.size) != 0)
         return error_set(err, ST_IO, "the file has changed");
     parquet->rest =
         (ParquetPart){&parquet->footer, parquet->footer.groups, parquet->footer.group_count,
@@ -301,6 +324,43 @@ static const ScanFormat scan = {.file_state_size = sizeof(ParquetFile),
                                 .emit = emit,
                                 .finish = finish};
 
+static Status fits(const TabularFile *file, Access *access, uint64_t bytes, bool *out, Error *err) {
+    Source *source;
+    Arena arena = {0};
+    ParquetFooter footer;
+    TRY(source_open(access, &file->entry, &source, err));
+    Status st = parquet_read_footer(source, &arena, &footer, err);
+    uint64_t rows = 0;
+    *out = !st;
+    for (size_t i = 0; *out && i < footer.group_count; rows += footer.groups[i++].rows)
+        *out = parquet_decoded_size(&footer, &footer.groups[i]) <= bytes;
+    *out &= rows == file->rows;
+    arena_free(&arena);
+    source_close(source);
+    return st;
+}
+
+static size_t count_groups(const OpenFile *file) {
+    return ((const ParquetFile *)file->state)->footer.group_count;
+}
+
+static Status decode(const OpenFile *file, ColumnSlice slice, Error *err) {
+    const ParquetFooter *footer = &((const ParquetFile *)file->state)->footer;
+    const RowGroup *group = &footer->groups[slice.unit];
+    ParquetDecoder decoder = {.arena = slice.arena, .room = slice.room};
+    Status st = ST_OK;
+    for (size_t c = slice.first; !st && c < slice.end; c++) {
+        st = parquet_decode(&decoder, file->source, &footer->columns[c], &group->chunks[c],
+                            MIN(group->rows, slice.most_rows), &slice.out[c], err);
+        if (st) error_prefix(err, "column %s", footer->columns[c].name);
+    }
+    codecs_free(&decoder.codecs);
+    arena_free(&decoder.scratch);
+    return st;
+}
+
+static const DirectFormat direct = {fits, count_groups, decode, .knows_rows = true};
+
 const TabularFormat tabular_parquet = {.name = "parquet",
                                        .selector = &parquet_selector,
                                        .parameters =
@@ -310,4 +370,5 @@ const TabularFormat tabular_parquet = {.name = "parquet",
                                        .inspect = inspect,
                                        .describe = describe,
                                        .write_options = write_options,
-                                       .scan = &scan};
+                                       .scan = &scan,
+                                       .direct = &direct};

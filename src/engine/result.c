@@ -45,15 +45,17 @@ static duckdb_logical_type known_or_text(duckdb_logical_type type) {
 
 static const char *column_of_statement(Result *result, idx_t index, Arena *arena,
                                        duckdb_logical_type *type) {
-    const char **names = result->direct ? result->direct->names : NULL;
+    const Direct *direct = result->direct;
+    const char **names = direct ? direct->names : NULL;
     char *name =
         names ? NULL : (char *)duckdb_prepared_statement_column_name(result->statement, index);
     const char *copy = names ? names[index] : arena_strdup(arena, name ? name : "");
     duckdb_free(name);
     /* The engine copies all of a statement's types to give one. */
-    *type = result->direct ? duckdb_create_logical_type(engine_type(result->direct->types[index]))
-                           : known_or_text(duckdb_prepared_statement_column_logical_type(
-                                 result->statement, index));
+    *type = direct ? duckdb_create_logical_type(direct->shown ? direct->shown[index]
+                                                              : engine_type(direct->types[index]))
+                   : known_or_text(
+                         duckdb_prepared_statement_column_logical_type(result->statement, index));
     return copy;
 }
 

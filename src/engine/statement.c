@@ -8,6 +8,7 @@
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/scan_joins.h"
+#include "engine/tabular_direct.h"
 #include "engine/tabular_filter.h"
 #include "engine/token.h"
 #include "engine/tree.h"
@@ -251,7 +252,11 @@ static Status prepare_statement(Statement *s, const char *sql, Error *err) {
             sql_names_any((const char *const[]){"union", NULL}, s->query))
             TRY(parse_query(s, err));
         if (s->tree) TRY(usage_narrow(session, s->tree, err));
+        if (s->tree && !*s->head && !s->only_binds &&
+            session->engine->options.settings->enable_reductions)
+            TRY(tabular_direct_expect(session, s->tree, err));
         Status st = session_prepare(session, sql, &s->prepared, err);
+        if ((s->reduced.direct = tabular_direct_take(session))) return st;
         bool may_lack_column = st && session->wanted && strstr(err->text, "Binder Error");
         bool wants_plan = !st && !s->only_binds && tabular_wants_plan(session);
         if (!may_lack_column && !wants_plan && !twins_are_offered(session)) return st;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/listed_rows.h"
+#include "engine/tabular_direct.h"
 #include "engine/twins.h"
 
 #define SQL_FUNCTION "pharos_tabular_sql"
@@ -58,13 +59,15 @@ static Status call_open(TabularCall *call, const char *arguments, size_t size, C
     if (!call->format)
         return error_set(err, ST_INVALID, "an argument holds a NUL or a number out of range");
     TRY(tabular_open(call, err));
+    TRY(tabular_direct_offer(call, err));
+    if (call->sql) return ST_OK;
     TRY(tabular_write_sql(call, &calls->groups, err));
     for (const TabularFile *file = call->files; file < call->files + call->file_count; file++)
         if (file->local_path) buffer_append(&calls->local, &file->entry, sizeof(Entry));
     return buffer_status(&calls->local, err);
 }
 
-static Status call_find(Session *session, const char *arguments, size_t size,
+static Status find_call(Session *session, const char *arguments, size_t size,
                         const TabularCall **out, Error *err) {
     Calls *calls = calls_of(session);
     MapSlot *slot = calls ? map_put(&calls->calls, &calls->keys, arguments, size) : NULL;
@@ -119,7 +122,7 @@ static void write_sql(duckdb_function_info info, duckdb_data_chunk input, duckdb
     const TabularCall *call;
     Error err;
     Session *session = duckdb_scalar_function_get_bind_data(info);
-    Status st = call_find(session, text_data(arguments), arguments->size, &call, &err);
+    Status st = find_call(session, text_data(arguments), arguments->size, &call, &err);
     if (st)
         duckdb_scalar_function_set_error(info,
                                          session ? session_raise(session, st, &err) : err.text);
@@ -151,7 +154,7 @@ static Status list_schema(duckdb_bind_info info, Arena *arena, ListedRows *out, 
     const TabularCall *call;
     TRY(value_strings(bind_argument(info, 0), arena, &arguments, &count, err));
     if (!count) return error_set(err, ST_INVALID, "expected arguments");
-    TRY(call_find(bind_session(info), *arguments, strlen(*arguments), &call, err));
+    TRY(find_call(bind_session(info), *arguments, strlen(*arguments), &call, err));
     count = call->column_count + call->partition_count + call->adds_filename;
     ListedCell(*rows)[COUNT_OF(columns)] = arena_alloc(arena, count, sizeof *rows);
     if (!rows) return error_nomem(err);

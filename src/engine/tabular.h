@@ -9,6 +9,10 @@
 #define TABULAR_READERS(X) \
     X(parquet, read_parquet) X(parquet, read_geoparquet) X(csv, read_csv) X(arrow, read_arrow)
 
+/* Binding takes milliseconds for hundreds of columns, so past this many the engine is spared them.
+ */
+enum { FEW_COLUMNS = 64 };
+
 #define TABULAR_SCAN "pharos_tabular_scan"
 /* The first column of every branch's source. count(*) asks for the first, and it costs nothing. */
 #define TABULAR_PATH "pharos#path"
@@ -18,6 +22,7 @@ typedef struct TabularCall TabularCall;
 typedef struct {
     const char *name;
     duckdb_logical_type type; /* the call's; DUCKDB_TYPE_SQLNULL for a column that has no values */
+    Type cells;               /* in a shape, how tabular_direct.h may hold it; else TYPE_COUNT */
     size_t merged;            /* in a shape: its position in the call's columns */
     const char *origin;       /* in the call: a file that gave it its type */
 } TabularColumn;
@@ -65,7 +70,8 @@ typedef struct {
                        Error *err);
     /* Writes the options of the engine's own read_<name>, for files with a local path. */
     void (*write_options)(const TabularCall *call, Buffer *sql);
-    const struct ScanFormat *scan; /* reads the other files */
+    const struct ScanFormat *scan;     /* reads the other files */
+    const struct DirectFormat *direct; /* may be NULL */
 } TabularFormat;
 
 /* A column from key=value folders. */

@@ -105,7 +105,8 @@ Status shape_add(TabularCall *call, Shape *shape, const char *name, duckdb_logic
                  : arena_printf(&call->arena, "column%zu", shape->count);
     shape->columns = arena_grow(&call->arena, shape->columns, shape->count, sizeof(TabularColumn));
     if (!name || !shape->columns) return error_nomem(err);
-    shape->columns[shape->count++] = (TabularColumn){.name = name, .type = type};
+    shape->columns[shape->count++] =
+        (TabularColumn){.name = name, .type = type, .cells = TYPE_COUNT};
     return ST_OK;
 }
 

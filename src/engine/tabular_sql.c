@@ -8,9 +8,6 @@
  * engine's own reader needs none, since it applies such filters to its list of files. */
 enum { MAX_PARTITION_BRANCHES = 1024 };
 
-/* Binding takes milliseconds for hundreds of columns, so past this many only the named ones. */
-enum { FEW_COLUMNS = 64 };
-
 /* The part of a path that holds its key=value folders, with the last one's slash. */
 static size_t folders_length(const char *path) {
     size_t length = 0;

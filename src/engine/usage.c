@@ -26,7 +26,7 @@ static bool holds(const json_t *names, const char *name) {
     return false;
 }
 
-static bool is_plain_star(const json_t *item) {
+bool usage_is_plain_star(const json_t *item) {
     return json_has(item, "class", "STAR") && !json_is_true(json_member(item, "columns")) &&
            !json_count(item, "exclude_list") && !json_count(item, "qualified_exclude_list") &&
            !json_count(item, "replace_list") && !json_count(item, "rename_list") &&
@@ -34,7 +34,7 @@ static bool is_plain_star(const json_t *item) {
 }
 
 bool usage_is_changing_star(const json_t *node) {
-    return json_has(node, "class", "STAR") && !is_plain_star(node);
+    return json_has(node, "class", "STAR") && !usage_is_plain_star(node);
 }
 
 /* Whether rows and their order are the same whichever columns the node has. */
@@ -72,7 +72,7 @@ static void walk_inner_query(Usage *usage, json_t *node) {
         } else if (!strcmp(key, "children")) {
             json_array_foreach(member, i, item) walk_inner_query(usage, item);
         } else if (!strcmp(key, "select_list")) {
-            json_array_foreach(member, i, item) if (!is_plain_star(item))
+            json_array_foreach(member, i, item) if (!usage_is_plain_star(item))
                 tree_walk(item, visit, usage);
         } else {
             tree_walk(member, visit, usage);
@@ -141,8 +141,9 @@ Status usage_narrow(Session *session, json_t *statement, Error *err) {
 
 static bool shows_source(const json_t *node) {
     const json_t *item = json_item(node, "select_list", 0);
-    return ignores_columns(node) && json_count(node, "select_list") == 1 && is_plain_star(item) &&
-           !*json_text(item, "relation_name") && usage_is_source(json_member(node, "from_table"));
+    return ignores_columns(node) && json_count(node, "select_list") == 1 &&
+           usage_is_plain_star(item) && !*json_text(item, "relation_name") &&
+           usage_is_source(json_member(node, "from_table"));
 }
 
 bool usage_is_source(const json_t *table) {

@@ -12,5 +12,6 @@ Status usage_narrow(Session *session, json_t *statement, Error *err);
 Status usage_plan_star(Session *session, const json_t *statement, Plan *out, Error *err);
 /* Whether an item of FROM has just the columns of an array source, through any subqueries. */
 bool usage_is_source(const json_t *table);
+bool usage_is_plain_star(const json_t *item);
 /* Whether a node is a star that leaves out, renames or replaces columns. */
 bool usage_is_changing_star(const json_t *node);

@@ -30,8 +30,7 @@ struct IpcReader {
     bool is_big_endian;
     Flat footer;            /* empty in a stream */
     uint64_t first_message; /* after the schema of a stream */
-    const IpcNeed *needs;
-    uint64_t *batches; /* the offsets of their messages */
+    uint64_t *batches;      /* the offsets of their messages */
     size_t batch_count;
     Dictionary *dictionaries; /* of the needed columns, each after those that its values use */
     size_t dictionary_count;
@@ -287,7 +286,6 @@ static Status load_generation(IpcReader *reader, ArrowSchema *values, Generation
 
 Status ipc_reader_prepare(IpcReader *reader, const IpcNeed *needs, size_t *batch_count,
                           Error *err) {
-    reader->needs = needs;
     for (int64_t c = 0; c < reader->root.schema.n_children; c++)
         if (needs[c] != IPC_SKIP)
             TRY(list_dictionaries(reader, reader->root.schema.children[c], err));
@@ -307,19 +305,20 @@ Status ipc_reader_prepare(IpcReader *reader, const IpcNeed *needs, size_t *batch
     return st;
 }
 
-static Status read_batch(const Moment *moment, Codecs *codecs, Arena *arena, ArrowArray *out,
-                         Error *err) {
+static Status read_batch(const Moment *moment, const IpcNeed *needs, Codecs *codecs, Arena *arena,
+                         ArrowArray *out, Error *err) {
     const IpcReader *reader = moment->reader;
     Message message;
     TRY(read_message(reader->source, reader->batches[moment->batch], arena, &message, err));
     if (message.type != HEADER_RECORDS)
         return error_set(err, ST_CORRUPT, "it is not where the footer says");
     IpcMessage body = body_of(&message, moment, codecs, arena);
-    return ipc_arrays_read(&body, &reader->root.schema, reader->needs, out, err);
+    return ipc_arrays_read(&body, &reader->root.schema, needs, out, err);
 }
 
-Status ipc_reader_batch(const IpcReader *reader, size_t index, Codecs *codecs, Arena *arena,
-                        ArrowArray *out, Error *err) {
-    TRY_IN(read_batch(&(Moment){reader, index}, codecs, arena, out, err), err, "batch %zu", index);
+Status ipc_reader_batch(const IpcReader *reader, size_t index, const IpcNeed *needs, Codecs *codecs,
+                        Arena *arena, ArrowArray *out, Error *err) {
+    TRY_IN(read_batch(&(Moment){reader, index}, needs, codecs, arena, out, err), err, "batch %zu",
+           index);
     return ST_OK;
 }

@@ -23,9 +23,9 @@ Status ipc_reader_open(Source *source, Arena *arena, IpcReader **out, Error *err
 const ArrowSchema *ipc_reader_schema(const IpcReader *reader);
 
 /* Finds the batches, and reads the dictionaries of the needed columns. `needs` has an item for each
- * column, and is borrowed. Call once; afterwards threads may share the reader. */
+ * column. Call once; afterwards threads may share the reader. */
 Status ipc_reader_prepare(IpcReader *reader, const IpcNeed *needs, size_t *batch_count, Error *err);
 /* A struct whose skipped children are NULL, and in which no array has an offset. It dies with
- * arena. */
-Status ipc_reader_batch(const IpcReader *reader, size_t index, Codecs *codecs, Arena *arena,
-                        ArrowArray *out, Error *err);
+ * arena. `needs` may skip more columns than were prepared. */
+Status ipc_reader_batch(const IpcReader *reader, size_t index, const IpcNeed *needs, Codecs *codecs,
+                        Arena *arena, ArrowArray *out, Error *err);

@@ -20,7 +20,7 @@ from netcdf_files import var, write
 
 SEPARATOR = b"\n--8<--"
 MOST_BYTES = 48 << 10
-WRITERS = "array_rules arrow csv hdf5 netcdf odv parquet tiff zarr"
+WRITERS = "array_rules arrow csv hdf5 netcdf odv parquet tiff wide_tables zarr"
 MAGIC = {
     b"CDF": "netcdf",
     b"\x89HDF": "hdf5",

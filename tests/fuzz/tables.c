@@ -1,9 +1,10 @@
-/* The parsers of tables: Arrow IPC, CSV and Parquet's footer. */
+/* The parsers of tables: Arrow IPC, CSV and Parquet. */
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "format/csv/csv.h"
 #include "format/parquet/part.h"
+#include "format/parquet/values.h"
 #include "fuzz.h"
 #include "wire/ipc_reader.h"
 
@@ -37,7 +38,7 @@ static bool parse_arrow(Source *source, Arena *arena) {
     Codecs codecs = {0};
     Status st = ST_OK;
     for (size_t i = 0; !st && i < MIN(count, MOST_BATCHES); i++)
-        st = ipc_reader_batch(reader, i, &codecs, arena, &(ArrowArray){0}, &err);
+        st = ipc_reader_batch(reader, i, needs, &codecs, arena, &(ArrowArray){0}, &err);
     codecs_free(&codecs);
     return !st;
 }
@@ -74,6 +75,27 @@ static void run_csv(const char *name, Bytes input) {
     parse_file(name, input, parse_csv);
 }
 
+static void decode_group(Source *source, const ParquetFooter *footer, const RowGroup *group,
+                         Arena *arena) {
+    enum { MOST_BYTES = 4 << 20 };
+    _Atomic int64_t room = 4 * MOST_BYTES;
+    ParquetDecoder decoder = {.arena = arena, .room = &room};
+    for (size_t c = 0; c < footer->column_count; c++) {
+        ParquetFooter alone = {.columns = &footer->columns[c], .column_count = 1};
+        Values out;
+        if (parquet_decoded_size(&alone, group) > MOST_BYTES ||
+            parquet_decode(&decoder, source, alone.columns,
+                           &group->chunks[alone.columns->first_leaf], group->rows, &out,
+                           &(Error){""}))
+            continue;
+        fuzz_touch(out.data, out.count * type_size(out.type));
+        for (const Text *text = out.data; out.type == TYPE_TEXT && out.count--; text++)
+            fuzz_touch(text_data(text), MIN(text->size, 100));
+    }
+    codecs_free(&decoder.codecs);
+    arena_free(&decoder.scratch);
+}
+
 static bool parse_parquet(Source *source, Arena *arena) {
     ParquetFooter footer;
     Error err;
@@ -82,6 +104,7 @@ static bool parse_parquet(Source *source, Arena *arena) {
     for (size_t i = 0; i < footer.group_count; i++) {
         fuzz_touch(footer.groups[i].encoded.data, footer.groups[i].encoded.size);
         fuzz_touch(footer.groups[i].chunks, footer.leaf_count * sizeof(Chunk));
+        if (i < MOST_BATCHES) decode_group(source, &footer, &footer.groups[i], arena);
     }
     ParquetPart part = {&footer, footer.groups, footer.group_count,
                         arena_alloc(arena, footer.column_count, 1)};

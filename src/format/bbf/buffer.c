@@ -58,11 +58,6 @@ BbfBuffer bbf_buffer_parse(Archive *archive, const uint8_t *at) {
     return buffer;
 }
 
-KERNEL static void unpack_bits(const uint8_t *bits, uint64_t from, uint64_t count,
-                               uint8_t *restrict out) {
-    for (uint64_t i = 0; i < count; i++) out[i] = bits[(from + i) / 8] >> (from + i) % 8 & 1;
-}
-
 static Status copy_text(const BbfBuffer *buffer, uint64_t from, uint64_t count, Arena *arena,
                         Text *out, Error *err) {
     bool is_binary = buffer->code == CODE_BINARY;
@@ -86,13 +81,13 @@ static Status copy_plain(const BbfBuffer *buffer, uint64_t from, uint64_t count,
     size_t size = type_size(out->type);
     uint8_t *cells = (uint8_t *)out->data + to * size;
     if (buffer->validity)
-        unpack_bits(buffer->validity, from, count, out->valid + to);
+        widen_bits(buffer->validity, from, count, out->valid + to);
     else
         memset(out->valid + to, buffer->code != CODE_NULL, count);
     if (buffer->code == CODE_NULL)
         memset(cells, 0, count * size);
     else if (buffer->code == CODE_BOOL)
-        unpack_bits(buffer->values.at, from, count, cells);
+        widen_bits(buffer->values.at, from, count, cells);
     else if (type_is_text(out->type))
         return copy_text(buffer, from, count, arena, (Text *)cells, err);
     else

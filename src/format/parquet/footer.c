@@ -10,24 +10,66 @@ enum { TAIL_SIZE = 8, FIRST_PEEK = 8 << 10, MAX_NESTING = 200 };
 
 typedef struct {
     Cursor name;
-    int64_t children;
-    bool is_repeated, is_null;
+    int64_t children, repetition;
+    int64_t stored, converted, logical, unit; /* the first two are -1 if absent, the others 0 */
+    bool is_utc;
 } Element;
 
+static void read_logical_type(Cursor c, Element *element) {
+    ThriftField member = {0}, unit = {0};
+    element->logical = thrift_next(&c, &member) ? member.id : -1;
+    if (element->logical != LOGICAL_TIMESTAMP) return;
+    for (ThriftField field = {0}; thrift_next(&c, &field); thrift_skip(&c, field.type)) {
+        Cursor value = c;
+        if (field.id == TIMESTAMP_IS_UTC) element->is_utc = field.type == THRIFT_TRUE;
+        if (field.id == TIMESTAMP_UNIT && thrift_next(&value, &unit)) element->unit = unit.id;
+    }
+}
+
 static Element read_element(Cursor *c) {
-    Element element = {0};
+    Element element = {.stored = -1, .converted = -1};
     for (ThriftField field = {0}; thrift_next(c, &field);) {
         Cursor value = *c;
-        ThriftField member = {0};
         thrift_skip(c, field.type);
         if (field.id == ELEMENT_NAME) element.name = cursor_split(&value, cursor_varint(&value));
-        if (field.id == ELEMENT_REPETITION)
-            element.is_repeated = thrift_integer(&value) == REPEATED;
+        if (field.id == ELEMENT_TYPE) element.stored = thrift_integer(&value);
+        if (field.id == ELEMENT_REPETITION) element.repetition = thrift_integer(&value);
         if (field.id == ELEMENT_CHILDREN) element.children = thrift_integer(&value);
-        if (field.id == ELEMENT_LOGICAL_TYPE)
-            element.is_null = thrift_next(&value, &member) && member.id == LOGICAL_UNKNOWN;
+        if (field.id == ELEMENT_CONVERTED_TYPE) element.converted = thrift_integer(&value);
+        if (field.id == ELEMENT_LOGICAL_TYPE) read_logical_type(value, &element);
     }
     return element;
+}
+
+static Type plain_type(const Element *element) {
+    static const struct {
+        int8_t stored, converted, logical;
+        Type type;
+    } plain[] = {{STORED_BOOLEAN, -1, 0, TYPE_BOOL},
+                 {STORED_INT32, -1, 0, TYPE_I32},
+                 {STORED_INT64, -1, 0, TYPE_I64},
+                 {STORED_FLOAT, -1, 0, TYPE_F32},
+                 {STORED_DOUBLE, -1, 0, TYPE_F64},
+                 {STORED_BYTES, CONVERTED_UTF8, LOGICAL_STRING, TYPE_TEXT},
+                 {STORED_INT32, CONVERTED_DATE, LOGICAL_DATE, TYPE_I32},
+                 {STORED_INT32, CONVERTED_UINT_8, LOGICAL_INTEGER, TYPE_U8},
+                 {STORED_INT32, CONVERTED_UINT_8 + 1, LOGICAL_INTEGER, TYPE_U16},
+                 {STORED_INT32, CONVERTED_UINT_8 + 2, LOGICAL_INTEGER, TYPE_U32},
+                 {STORED_INT64, CONVERTED_UINT_8 + 3, LOGICAL_INTEGER, TYPE_U64},
+                 {STORED_INT32, CONVERTED_INT_8, LOGICAL_INTEGER, TYPE_I8},
+                 {STORED_INT32, CONVERTED_INT_8 + 1, LOGICAL_INTEGER, TYPE_I16},
+                 {STORED_INT32, CONVERTED_INT_8 + 2, LOGICAL_INTEGER, TYPE_I32},
+                 {STORED_INT64, CONVERTED_INT_8 + 3, LOGICAL_INTEGER, TYPE_I64}};
+    if (element->children || (uint64_t)element->repetition > OPTIONAL) return TYPE_COUNT;
+    if (element->logical == LOGICAL_TIMESTAMP && element->stored == STORED_INT64)
+        return element->unit == UNIT_MICROS                      ? TYPE_TIME
+               : element->unit == UNIT_NANOS && !element->is_utc ? TYPE_TIME_NS
+                                                                 : TYPE_COUNT;
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        if (element->stored == plain[i].stored && element->converted == plain[i].converted &&
+            (!element->logical || element->logical == plain[i].logical))
+            return plain[i].type;
+    return TYPE_COUNT;
 }
 
 /* The schema is a tree, written as a list with each element before its children. */
@@ -52,8 +94,15 @@ static Status read_columns(Cursor *c, Arena *arena, ParquetFooter *out, Error *e
         Element element = read_element(c);
         out->columns[i] =
             (ParquetColumn){name_copy(arena, (const char *)element.name.at, element.name.left),
-                            out->leaf_count, count_leaves(c, element, 0),
-                            element.children > 0 || element.is_repeated, element.is_null};
+                            out->leaf_count,
+                            count_leaves(c, element, 0),
+                            element.children > 0 || element.repetition == REPEATED,
+                            element.logical == LOGICAL_UNKNOWN,
+                            plain_type(&element),
+                            (uint8_t)element.stored,
+                            element.repetition == OPTIONAL,
+                            element.converted == CONVERTED_DATE,
+                            element.is_utc};
         if (!out->columns[i].name) return error_nomem(err);
         out->leaf_count += out->columns[i].leaf_count;
     }
@@ -77,11 +126,22 @@ static Status read_start(Cursor *c, Arena *arena, ParquetFooter *out, Error *err
     return ST_OK;
 }
 
+static uint32_t read_encodings(Cursor c) {
+    uint32_t encodings = 0;
+    for (size_t left = thrift_read_list(&c, &(int){0}); left--;) {
+        uint64_t encoding = (uint64_t)thrift_integer(&c);
+        encodings |= 1u << MIN(encoding, 31);
+    }
+    return encodings;
+}
+
 static Chunk read_chunk(Cursor *c) {
+    uint32_t encodings = 0;
     int64_t values[METADATA_DICTIONARY_PAGE + 1] = {0};
     for (ThriftField field = {0}; thrift_next(c, &field);) {
         if (field.id != CHUNK_METADATA) thrift_skip(c, field.type);
         for (ThriftField inner = {0}; field.id == CHUNK_METADATA && thrift_next(c, &inner);) {
+            if (inner.id == METADATA_ENCODINGS) encodings = read_encodings(*c);
             if ((inner.type == THRIFT_I32 || inner.type == THRIFT_I64) &&
                 (uint64_t)inner.id < COUNT_OF(values))
                 values[inner.id] = thrift_integer(c);
@@ -94,6 +154,8 @@ static Chunk read_chunk(Cursor *c) {
     return (Chunk){
         {(uint64_t)(has_dictionary ? dictionary : data), (uint64_t)values[METADATA_STORED_SIZE]},
         (uint64_t)values[METADATA_VALUES],
+        (uint64_t)values[METADATA_PLAIN_SIZE],
+        encodings,
         (uint8_t)values[METADATA_TYPE],
         (uint8_t)values[METADATA_CODEC]};
 }

@@ -1,7 +1,8 @@
 /* footer.h: as much of a Parquet footer as it takes to merge files and to fetch parts of them.
- * The engine decodes the data. */
+ */
 #pragma once
 
+#include "array/type.h"
 #include "codec/codec.h"
 #include "store/source.h"
 
@@ -10,11 +11,16 @@ typedef struct {
     size_t first_leaf, leaf_count; /* its chunks in a row group */
     bool is_nested;                /* a row may have any number of values */
     bool is_null;                  /* it has no type, since it holds no value */
+    /* Of its cells, if they are flat and mean just what is stored; else TYPE_COUNT. */
+    Type type;
+    uint8_t stored_type;
+    bool is_optional, is_date, is_utc;
 } ParquetColumn;
 
 typedef struct {
     Extent extent;
-    uint64_t values;
+    uint64_t values, plain_size;
+    uint32_t encodings; /* a bit for each */
     uint8_t type, codec;
 } Chunk;
 

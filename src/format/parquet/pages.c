@@ -1,4 +1,5 @@
-/* The headers of pages. */
+#include "format/parquet/pages.h"
+
 #include "base/clock.h"
 #include "format/parquet/footer.h"
 #include "format/parquet/layout.h"
@@ -6,23 +7,32 @@
 
 enum { LONGEST_HEADER = 16 << 10 };
 
-typedef struct {
-    uint32_t plain_size, stored_size, values;
-    bool is_data, is_dictionary;
-} Page;
+static void read_details(Cursor c, Page *page) {
+    for (ThriftField field = {0}; thrift_next(&c, &field); thrift_skip(&c, field.type)) {
+        Cursor value = c;
+        uint32_t number = (uint32_t)thrift_integer(&value);
+        if (field.id == DATA_VALUES) page->values = number;
+        if (field.id == (page->is_v2 ? V2_ENCODING : DATA_ENCODING)) page->encoding = number;
+        if (!page->is_v2) continue;
+        if (field.id == V2_DEFINITIONS_SIZE) page->definitions_size = number;
+        if (field.id == V2_REPETITIONS_SIZE) page->repetitions_size = number;
+        if (field.id == V2_IS_COMPRESSED) page->is_compressed = field.type == THRIFT_TRUE;
+    }
+}
 
-static Page read_page(Cursor *c) {
-    Page page = {0};
+Page parquet_read_page(Cursor *c) {
+    Page page = {.is_compressed = true};
     for (ThriftField field = {0}; thrift_next(c, &field);) {
         Cursor value = *c;
-        ThriftField inner = {0};
         thrift_skip(c, field.type);
         if (field.id == PAGE_PLAIN_SIZE) page.plain_size = (uint32_t)thrift_integer(&value);
         if (field.id == PAGE_STORED_SIZE) page.stored_size = (uint32_t)thrift_integer(&value);
-        page.is_dictionary |= field.id == PAGE_DICTIONARY;
-        if (field.id != PAGE_DATA && field.id != PAGE_DATA_V2) continue;
-        page.is_data = thrift_next(&value, &inner) && inner.id == DATA_VALUES;
-        page.values = (uint32_t)thrift_integer(&value);
+        if (field.id != PAGE_DATA && field.id != PAGE_DATA_V2 && field.id != PAGE_DICTIONARY)
+            continue;
+        page.is_dictionary = field.id == PAGE_DICTIONARY;
+        page.is_data = !page.is_dictionary;
+        page.is_v2 = field.id == PAGE_DATA_V2;
+        read_details(value, &page);
     }
     return page;
 }
@@ -30,10 +40,10 @@ static Page read_page(Cursor *c) {
 bool parquet_pages_hold(Bytes pages, uint64_t values) {
     Cursor c = cursor_over(pages.data, pages.size);
     for (bool is_first = true; c.left && !c.failed; is_first = false) {
-        Page page = read_page(&c);
+        Page page = parquet_read_page(&c);
         cursor_take(&c, page.stored_size);
         c.failed |= page.is_dictionary ? !is_first : !page.is_data;
-        values -= page.values;
+        if (page.is_data) values -= page.values;
     }
     return !c.failed && !values;
 }
@@ -45,7 +55,7 @@ static uint64_t largest_in_chunk(Source *source, Extent chunk, int64_t deadline)
         Extent extent = {chunk.offset + at, MIN(chunk.size - at, sizeof header)};
         if (source_read(source, extent, header, &(Error){""})) break;
         Cursor c = cursor_over(header, extent.size);
-        Page page = read_page(&c);
+        Page page = parquet_read_page(&c);
         if (c.failed) break;
         largest = MAX(largest, page.plain_size);
         at += extent.size - c.left + page.stored_size;

@@ -125,7 +125,7 @@ static Status join_groups(Source *source, const ParquetPart *part, Buffer *encod
     for (size_t c = 0, leaf = 0; c < footer->column_count; c++) {
         for (size_t left = footer->columns[c].leaf_count; left--; leaf++) {
             Chunk first = part->groups->chunks[leaf];
-            Chunk joined = {{out->size, 0}, 0, first.type, first.codec};
+            Chunk joined = {{out->size, 0}, .type = first.type, .codec = first.codec};
             if (part->wanted[c])
                 TRY(join_leaf(source, part, &footer->columns[c], leaf, &joined, out, err));
             describe_chunk(joined, encoded);
