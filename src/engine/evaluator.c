@@ -69,6 +69,13 @@ static Status read_answers(Evaluator *evaluator, duckdb_type type, duckdb_data_c
             out[i] = ((const bool *)cells)[i];
             continue;
         }
+        /* Neighbours often agree. */
+        size_t size = type == DUCKDB_TYPE_BIGINT ? sizeof(int64_t) : sizeof(Text);
+        if (i &&
+            !memcmp((const char *)cells + i * size, (const char *)cells + (i - 1) * size, size)) {
+            out[i] = out[i - 1];
+            continue;
+        }
         /* The engine packs a short sort key into a number. */
         Text key = type == DUCKDB_TYPE_BIGINT
                        ? text_borrow((const char *)cells + i * sizeof(int64_t), sizeof(int64_t))

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SHARDS = 64 };
+enum { SHARDS = 64, CELLS_WORTH_A_FOLD = 16 };
 
 struct GroupTable {
     const Reduction *reduction;
@@ -145,6 +145,45 @@ static bool add_group(GroupTable *table, Segment *segment, const Tuple *columns,
     return true;
 }
 
+static inline size_t count_changes(const uint32_t *targets, size_t count) {
+    uint32_t changes = 0;
+    for (size_t i = 1; i < count; i++) changes += targets[i] != targets[i - 1];
+    return changes;
+}
+
+/* Gives where each run of one target ends; false if the runs are too short to fold. */
+KERNEL static bool find_runs(const uint32_t *targets, size_t count, uint32_t *ends) {
+    if (count_changes(targets, count) * CELLS_WORTH_A_FOLD >= count) return false;
+    for (size_t first = 0, end = 0; first < count; first = *ends++ = (uint32_t)end) {
+        while (end + CELLS_WORTH_A_FOLD < count &&
+               !count_changes(targets + end, CELLS_WORTH_A_FOLD + 1))
+            end += CELLS_WORTH_A_FOLD;
+        while (end < count && targets[end] == targets[first]) end++;
+    }
+    return true;
+}
+
+static bool repeats_last_key(const Tuple *keys, size_t step) {
+    for (size_t i = 0; step && i < keys->count; i++) {
+        const Values *values = keys->values[i];
+        size_t index = keys->offsets[i] + step, size = type_size(values->type);
+        const char *cell = (const char *)values->data + index * size;
+        if (is_valid(values, index) != is_valid(values, index - 1) ||
+            memcmp(cell, cell - size, size) != 0)
+            return false;
+    }
+    return step;
+}
+
+static bool keep_targets(GroupTable *table, Segment *segment, const uint32_t *targets) {
+    uint32_t *ends =
+        arena_alloc(&table->segments_arena, segment->length / CELLS_WORTH_A_FOLD + 1, sizeof *ends);
+    table->has_targets = true;
+    segment->targets = targets;
+    segment->run_ends = ends && find_runs(targets, segment->length, ends) ? ends : NULL;
+    return ends;
+}
+
 static Segment *make_segment(GroupTable *table, KeyShape shape, const Tuple *keys,
                              const Tuple *columns, size_t length) {
     Segment *segment = ARENA_NEW(&table->segments_arena, Segment, 1);
@@ -155,6 +194,10 @@ static Segment *make_segment(GroupTable *table, KeyShape shape, const Tuple *key
     Arena names = {0};
     Buffer key = {0};
     for (size_t i = 0; is_made && i < length; i++) {
+        if (repeats_last_key(keys, i)) {
+            targets[i] = targets[i - 1];
+            continue;
+        }
         key.size = 0;
         tuple_append(keys, i, &key);
         MapSlot *slot = key.failed ? NULL : map_put(&seen, &names, key.data, key.size);
@@ -164,8 +207,7 @@ static Segment *make_segment(GroupTable *table, KeyShape shape, const Tuple *key
             is_made = add_group(table, segment, columns, i, (Bytes){key.data, key.size});
         slot->value = &targets[i];
     }
-    if (is_made && segment->size < length) segment->targets = targets;
-    table->has_targets |= is_made && segment->targets;
+    if (is_made && segment->size < length) is_made = keep_targets(table, segment, targets);
     map_free(&seen);
     arena_free(&names);
     buffer_free(&key);
@@ -285,25 +327,13 @@ void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run
         statistics_fold_one(&reduction->measures[m], &row->statistics[m], row->size, group, run);
 }
 
-static inline size_t count_changes(const uint32_t *targets, size_t count) {
-    uint32_t changes = 0;
-    for (size_t i = 1; i < count; i++) changes += targets[i] != targets[i - 1];
-    return changes;
+static void fold_runs(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
+                      const uint32_t *ends, Run run) {
+    for (size_t first = 0; first < run.count; first = *ends++)
+        group_row_fold(reduction, row, targets[first], run_part(run, first, *ends - first));
 }
 
-KERNEL static void scatter_strip(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
-                                 Run run) {
-    enum { CELLS_WORTH_A_FOLD = 16 };
-    if (count_changes(targets, run.count) * CELLS_WORTH_A_FOLD < run.count) {
-        for (size_t first = 0, end = 0; first < run.count; first = end) {
-            while (end + CELLS_WORTH_A_FOLD < run.count &&
-                   !count_changes(targets + end, CELLS_WORTH_A_FOLD + 1))
-                end += CELLS_WORTH_A_FOLD;
-            while (end < run.count && targets[end] == targets[first]) end++;
-            group_row_fold(reduction, row, targets[first], run_part(run, first, end - first));
-        }
-        return;
-    }
+static void scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets, Run run) {
     for (size_t i = 0; i < run.count; i++) row->rows[targets[i]] += !run.kept || run.kept[i];
     for (size_t m = 0; m < reduction->measure_count; m++)
         statistics_scatter(&reduction->measures[m], &row->statistics[m], row->size, targets, run);
@@ -311,9 +341,22 @@ KERNEL static void scatter_strip(const Reduction *reduction, GroupRow *row, cons
 
 void group_row_scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets,
                        Run run) {
-    for (size_t first = 0; first < run.count; first += STRIP)
-        scatter_strip(reduction, row, targets + first,
-                      run_part(run, first, MIN(run.count - first, STRIP)));
+    uint32_t ends[STRIP / CELLS_WORTH_A_FOLD + 1];
+    for (size_t first = 0; first < run.count; first += STRIP) {
+        Run strip = run_part(run, first, MIN(run.count - first, STRIP));
+        if (find_runs(targets + first, strip.count, ends))
+            fold_runs(reduction, row, targets + first, ends, strip);
+        else
+            scatter(reduction, row, targets + first, strip);
+    }
+}
+
+void group_row_add_line(const Reduction *reduction, GroupRow *row, Run run) {
+    const Segment *segment = row->segment;
+    if (segment->run_ends)
+        fold_runs(reduction, row, segment->targets, segment->run_ends, run);
+    else
+        group_row_scatter(reduction, row, segment->targets, run);
 }
 
 /* The groups of a row that are written next: `count` from `first`, or at first + index[i]. */

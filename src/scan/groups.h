@@ -15,8 +15,9 @@ typedef struct {
 } KeyShape;
 
 typedef struct {
-    size_t length, size;     /* its inner keys, and how many of them differ */
-    const uint32_t *targets; /* the group of each cell of a line; NULL if each has its own */
+    size_t length, size;      /* its inner keys, and how many of them differ */
+    const uint32_t *targets;  /* the group of each cell of a line; NULL if each has its own */
+    const uint32_t *run_ends; /* of equal targets; NULL if the runs are short */
     Values columns[MAX_KEY_COLUMNS]; /* inner columns: a cell for each group */
 } Segment;
 
@@ -69,5 +70,7 @@ Status group_table_row(GroupTable *table, Bytes name, KeyShape shape, const Segm
 /* Both add to a locked row that has its `rows`: all cells to one group, or cell i to targets[i]. */
 void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run run);
 void group_row_scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets, Run run);
+/* The same for a whole line of its segment, which has targets. */
+void group_row_add_line(const Reduction *reduction, GroupRow *row, Run run);
 /* Gives a locked row its `rows`, if it has none. */
 Status group_row_count_each(GroupTable *table, GroupRow *row, Error *err);

@@ -303,8 +303,8 @@ static Status update_row(Taking *t, size_t first, size_t count) {
                     : ST_OK;
     if (!st && t->is_pending) merge_scratch(t, row);
     if (!st && !t->is_pending && t->segment && t->segment->targets)
-        group_row_scatter(t->reducer->reduction, row, t->segment->targets,
-                          (Run){t->inputs, first, count, t->kept ? t->kept + first : NULL});
+        group_row_add_line(t->reducer->reduction, row,
+                           (Run){t->inputs, first, count, t->kept ? t->kept + first : NULL});
     else if (!st && !t->is_pending)
         st = add_line(t, first, count, row->statistics, &row->common_rows, row->rows);
     pthread_mutex_unlock(lock);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "array/chunks.h"
+#include "scan/float_sums.h"
 
 /* Folding in so many lanes lets compilers use any vectors, and gives the same sum with each. */
 enum { LANES = 32 };
@@ -421,6 +422,9 @@ static Statistics from_group(const Measure *measure, const Statistics *all, size
 void statistics_fold_one(const Measure *measure, Statistics *to, size_t groups, size_t group,
                          Run run) {
     settle(measure, to, groups);
+    if (to->of[STAT_SUM] && float_sums_fold(measure, run, (int64_t *)to->of[STAT_COUNT] + group,
+                                            real_at(to, STAT_SUM, group)))
+        return;
     Statistics one = from_group(measure, to, group);
     fold_run(measure, &one, run);
 }
@@ -537,6 +541,8 @@ void statistics_add(const Measure *measure, Statistics *to, Run run) {
     if (add_packed(measure, &to->recent, &run)) return;
     if (to->is_blank || to->recent.has_sums) settle(measure, to, run.count);
     to->recent.lines += to->recent.counts != NULL;
+    if (to->recent.counts && float_sums_add(measure, run, to->recent.counts, to->of[STAT_SUM]))
+        return;
     for (size_t from = 0; from < run.count; from += STRIP) {
         size_t count = MIN(run.count - from, STRIP);
         Statistics rest = from_group(measure, to, from);
