@@ -442,6 +442,20 @@ static bool add_quantiles(Partials *partials, const Aggregate *aggregate, const 
     return true;
 }
 
+/* For one of a decimal that gives a DOUBLE in any case, such as avg(band_1 * 0.0001). */
+static bool add_as_double(Partials *partials, const Aggregate *aggregate, Buffer *merging,
+                          Buffer *final, Finish *finish) {
+    Session *session = partials->call->session;
+    Term *cast = term_create(TERM_CAST, 1, &session->statement_arena);
+    json_t *type = cast ? json_pack("{s:s}", "id", "DOUBLE") : NULL;
+    if (!session_keep_json(session, type)) return false;
+    cast->type = type;
+    cast->children[0] = aggregate->arguments.items[0];
+    Aggregate of_double = *aggregate;
+    of_double.arguments.items = (const Term *[]){term_finish(cast)};
+    return partials_add_aggregate(partials, &of_double, merging, final, finish);
+}
+
 bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buffer *merging,
                             Buffer *final, Finish *finish) {
     FunctionKind kind = function_kind(aggregate->name);
@@ -451,6 +465,10 @@ bool partials_add_aggregate(Partials *partials, const Aggregate *aggregate, Buff
         return add_quantiles(partials, aggregate,
                              json_member(json_member(second->node, "value"), "children"), merging,
                              final);
+    const Term *first = aggregate->arguments.count == 1 ? aggregate->arguments.items[0] : NULL;
+    if ((kind == MEAN || kind == VARIANCE) && !aggregate->is_distinct &&
+        term_has_type(first, "DECIMAL"))
+        return add_as_double(partials, aggregate, merging, final, finish);
     Form form = {partials, NO_MEASURE, NO_MEASURE, NO_MEASURE, NULL, NULL};
     if (!read_form(&form, aggregate, kind)) return false;
     if (aggregate->is_distinct && !form.weight) return false;

@@ -4,6 +4,7 @@
 
 #include "engine/keys.h"
 #include "engine/pushdown.h"
+#include "engine/term_range.h"
 #include "engine/tree.h"
 
 static const Formula null = {FORMULA_NULL, .input = 0}, zero = {FORMULA_CONSTANT, .input = 0},
@@ -71,7 +72,42 @@ static const Formula *read_truth(FormulaReader *r, const Term *term) {
 
 static const Formula *read_term(FormulaReader *r, const Term *term);
 
+static bool is_decimal(const Term *term) {
+    enum { MOST_PLACES = 22 }; /* of a power of ten that a double holds */
+    return term_has_type(term, "DECIMAL") && decimal_scale(term->type) <= MOST_PLACES &&
+           term->size <= MAX_FORMULA_SIZE && term_is_bounded(term);
+}
+
+/* Of a bounded term. A decimal gives its digits. */
+static const Formula *read_digits(FormulaReader *r, const Term *term) {
+    Formula formula = {FORMULA_CONSTANT, .input = 0};
+    __int128 digits;
+    if (term->kind == TERM_COLUMN) return read_column(r, term->column, false);
+    if (term->kind == TERM_CONSTANT) {
+        formula.constant.i = constant_integer(term->node, &digits) ? (int64_t)digits : 0;
+        return keep(r, formula);
+    }
+    const Formula *first = read_digits(r, term->children[0]);
+    if (term->kind == TERM_CAST) {
+        int places = decimal_scale(term->type) - decimal_scale(term->children[0]->type);
+        formula.constant.i = (int64_t)pow(10, MIN(places, 18));
+        return places ? keep(r, (Formula){FORMULA_MULTIPLY, .operands = {first, keep(r, formula)}})
+                      : first;
+    }
+    FormulaKind kind = term_is_call(term, "+", 2)   ? FORMULA_ADD
+                       : term_is_call(term, "-", 2) ? FORMULA_SUBTRACT
+                                                    : FORMULA_MULTIPLY;
+    return keep(r, (Formula){kind, .operands = {first, read_digits(r, term->children[1])}});
+}
+
+static const Formula *read_decimal(FormulaReader *r, const Term *term) {
+    Formula digits = {FORMULA_WIDEN, true, .operands = {read_digits(r, term)}},
+            unit = {FORMULA_CONSTANT, true, .constant.f = pow(10, decimal_scale(term->type))};
+    return keep(r, (Formula){FORMULA_DIVIDE, true, .operands = {keep(r, digits), keep(r, unit)}});
+}
+
 static const Formula *read_real(FormulaReader *r, const Term *term) {
+    if (is_decimal(term)) return read_decimal(r, term);
     if (is_part_of_date(term)) return ask_engine(r, term);
     if (term && term->kind == TERM_COLUMN)
         return type_is_numeric(r->call->collection->columns[term->column].type)
@@ -165,6 +201,7 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
 }
 
 static const Formula *read_parts(FormulaReader *r, const Term *term) {
+    if (term->size <= MAX_FORMULA_SIZE && term_is_bounded(term)) return read_digits(r, term);
     switch (term->kind) {
     case TERM_CONSTANT: return read_constant(r, term);
     case TERM_CAST: return read_cast(r, term);
@@ -280,10 +317,10 @@ static const Formula *read_comparison(FormulaReader *r, const Term *term, bool i
         [IS_LESS] = ORDER_LESS,       [IS_AT_LEAST] = ORDER_EQUAL | ORDER_GREATER,
         [IS_GREATER] = ORDER_GREATER, [IS_AT_MOST] = ORDER_LESS | ORDER_EQUAL};
     bool is_nan_test = term_is_call(term, "isnan", 1);
-    if (!(is_nan_test || (term->kind == TERM_COMPARE && term->comparison < IS_SAME)) ||
-        !term_is_exact_real(term->children[0]) ||
-        !term_is_exact_real(term->children[term->count - 1]))
-        return NULL;
+    if (!is_nan_test && (term->kind != TERM_COMPARE || term->comparison >= IS_SAME)) return NULL;
+    for (size_t i = 0; i < term->count; i++)
+        if (!term_is_exact_real(term->children[i]) && !term_is_bounded(term->children[i]))
+            return NULL;
     Formula formula = {FORMULA_COMPARE, true,
                        .constant.i =
                            orders[(is_nan_test ? IS_EQUAL : term->comparison) ^ is_negated]};

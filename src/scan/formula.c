@@ -117,6 +117,17 @@ KERNEL static void calculate(FormulaKind kind, Strip *restrict strip, const doub
     }
 }
 
+/* Only a cell that is not kept can wrap around. */
+KERNEL static void calculate_integers(FormulaKind kind, Strip *restrict strip, const uint64_t *b,
+                                      size_t count) {
+    uint64_t *a = (uint64_t *)strip->integers;
+    switch (kind) {
+    case FORMULA_ADD: EACH(a[i] + b[i]);
+    case FORMULA_SUBTRACT: EACH(a[i] - b[i]);
+    default: EACH(a[i] * b[i]);
+    }
+}
+
 KERNEL static void compare(int64_t orders, Strip *restrict strip, const double *other,
                            size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -191,6 +202,8 @@ static void load_operation(const Request *request, const Formula *formula, Strip
             divide_down(formula->constant.i, out, count);
         else if (formula->kind == FORMULA_MATH)
             apply_math(formula->math, out, count);
+        else if (!formula->is_real)
+            calculate_integers(formula->kind, out, (const uint64_t *)other.integers, count);
         else
             calculate(formula->kind, out, other.reals, count);
         return;

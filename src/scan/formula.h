@@ -38,7 +38,7 @@ typedef enum {
     FORMULA_NULL,
     FORMULA_CHOICE, /* the first operand where the input is 1, and else the second */
     FORMULA_COALESCE,
-    FORMULA_LEAST, /* this and the rest, but for two of integers, give reals */
+    FORMULA_LEAST, /* this and the rest give reals, unless they say otherwise */
     FORMULA_GREATEST,
     FORMULA_WIDEN,    /* from integers; for this and the rest, a NULL operand gives NULL */
     FORMULA_SORTABLE, /* integers in the same order, or with a `constant` of -1 in reverse */
@@ -51,7 +51,7 @@ typedef enum {
     FORMULA_TRUNC,
     FORMULA_ROUND,
     FORMULA_MATH,
-    FORMULA_ADD,
+    FORMULA_ADD, /* this and the next two also work on integers */
     FORMULA_SUBTRACT,
     FORMULA_MULTIPLY,
     FORMULA_DIVIDE,
