@@ -73,6 +73,7 @@ PLANE = "USING (lat, lon)"
 UV = f"'u.nc' a JOIN 'v.nc' b {ALL}"
 SUMS = "SELECT time, count(*), sum(u * {0} * lat), count({0} + lon) FROM {1} GROUP BY time"
 SELECTED = "(SELECT time, lat, lon, u * 2 - lat AS u FROM us WHERE u > 3 AND lat IN (1, 2, 9))"
+BY_ZONE = "SELECT sum(u * m) FROM 'u.nc' a, 'zones.nc' b WHERE a.lat = b.lat"
 DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us a JOIN us b
     ON a.lat = b.lat AND b.lon = a.lon AND {} GROUP BY ALL"""
 
@@ -167,12 +168,8 @@ DAY_BY_DAY = """SELECT a.time, b.time, count(*), sum(a.u - b.u * b.lat) FROM us 
             ),
             0,
         ),
-        (
-            SUMS.format("v", "'u.nc', 'renamed.nc' WHERE x = lon AND y = lat").replace(
-                "GROUP BY time", "GROUP BY time USING SAMPLE 100 PERCENT"
-            ),
-            0,
-        ),
+        (BY_ZONE, 1),
+        (f"{BY_ZONE} USING SAMPLE 100 PERCENT", 0),
         (f"SELECT * FROM {UV} WHERE lat = 0 AND lon < 1", 0),
         (f"""SELECT DISTINCT "v.valid_range" FROM {UV}""", 0),
         (f"SELECT count(*) FROM {UV} WHERE EXISTS (FROM range(9) WHERE range = a.u)", 0),

@@ -1,4 +1,4 @@
-"""Arithmetic on small integers, as of raster bands, is done in the scan where it cannot overflow."""
+"""The scan does arithmetic on small integers, as of raster bands, where it cannot overflow."""
 
 import numpy as np
 import pytest

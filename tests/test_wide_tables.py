@@ -11,8 +11,8 @@ import pytest
 from harness import Server
 
 TYPES = [
-    *map(pa.type_for_alias, "int8 uint8 int16 uint16 int32 uint32 int64 uint64".split()),
-    *map(pa.type_for_alias, "float32 float64 bool string large_string date32".split()),
+    *(pa.type_for_alias(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")),
+    *[pa.float32(), pa.float64(), pa.bool_(), pa.string(), pa.large_string(), pa.date32()],
     *[pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("us", "UTC")],
 ]
 

@@ -447,8 +447,8 @@ static bool add_as_double(Partials *partials, const Aggregate *aggregate, Buffer
                           Buffer *final, Finish *finish) {
     Session *session = partials->call->session;
     Term *cast = term_create(TERM_CAST, 1, &session->statement_arena);
-    json_t *type = cast ? json_pack("{s:s}", "id", "DOUBLE") : NULL;
-    if (!session_keep_json(session, type)) return false;
+    json_t *type = json_pack("{s:s}", "id", "DOUBLE");
+    if (!session_keep_json(session, type) || !cast) return false;
     cast->type = type;
     cast->children[0] = aggregate->arguments.items[0];
     Aggregate of_double = *aggregate;

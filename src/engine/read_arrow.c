@@ -190,19 +190,25 @@ static Status borrow_text(const ArrowArray *array, int32_t width, Values *out, E
     return ST_OK;
 }
 
-static Status take_cells(Source *source, const IpcField *field, const ArrowArray *array,
-                         size_t rows, Arena *arena, Values *out, Error *err) {
-    *out = (Values){cells_of(field), rows, (void *)array->buffers[1], NULL};
+static Status take_cells(const OpenFile *file, size_t column, const ArrowArray *batch,
+                         ColumnSlice slice, Error *err) {
+    const IpcField *field = ipc_child(((const ArrowFile *)file->state)->root, (int64_t)column);
+    const ArrowArray *array = batch->children[column];
+    size_t rows = MIN((uint64_t)batch->length, slice.most_rows);
+    Arena *arena = slice.arena;
+    Values *out = &slice.out[column];
+    *out =
+        (Values){file->file->shape->columns[column].cells, rows, (void *)array->buffers[1], NULL};
     if (array->null_count) {
         if (!(out->valid = arena_alloc(arena, rows, 1))) return error_nomem(err);
         widen_bits(array->buffers[0], 0, rows, out->valid);
     }
-    if (out->data && arrow_is_native(field)) return ST_OK;
+    if (arrow_is_native(field) && out->data) return ST_OK;
     size_t size = type_size(out->type);
     if (!(out->data = arena_alloc(arena, rows, size))) return error_nomem(err);
     if (out->type == TYPE_TEXT) return borrow_text(array, field->type.width, out, err);
     if (out->type != TYPE_BOOL)
-        return copy_native(source, array, (Extent){0, rows * size}, out->data, err);
+        return copy_native(file->source, array, (Extent){0, rows * size}, out->data, err);
     widen_bits(array->buffers[1], 0, rows, out->data);
     return ST_OK;
 }
@@ -218,9 +224,7 @@ static Status decode(const OpenFile *file, ColumnSlice slice, Error *err) {
         ipc_reader_batch(arrow->reader, slice.unit, needs, &codecs, slice.arena, &batch, err);
     codecs_free(&codecs);
     for (size_t c = slice.first; !st && c < slice.end; c++)
-        st = take_cells(file->source, ipc_child(arrow->root, (int64_t)c), batch.children[c],
-                        MIN((uint64_t)batch.length, slice.most_rows), slice.arena, &slice.out[c],
-                        err);
+        st = take_cells(file, c, &batch, slice, err);
     return st;
 }
 
