@@ -23,6 +23,8 @@ run: all
 test: all .deps/test.done .deps/azurite.done
 	@$(call run_tests,build)
 
+# Freed memory is held back for a shorter while, which spares a quarter of the time.
+test-sanitized: export ASAN_OPTIONS ?= quarantine_size_mb=32
 test-sanitized: sanitized .deps/test.done .deps/azurite.done
 	@$(call run_tests,build/sanitized)
 

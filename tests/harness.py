@@ -15,6 +15,7 @@ import requests
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PHAROS = Path(os.environ.get("PHAROS_BINARY", CHECKOUT / "build" / "pharos"))
+IS_SANITIZED = PHAROS.parent.name == "sanitized"
 SAMPLES = Path(os.environ.get("PHAROS_SAMPLES", CHECKOUT.parent / "shared" / "data"))
 
 # A background job inherits an ignored SIGINT, which the tests of Ctrl-C need.
@@ -26,7 +27,7 @@ needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no folder of re
 def use_library():
     """Lets a module import `pharos`, over the library beside the program and with no state."""
     library = PHAROS.with_name("libpharos.so")
-    if PHAROS.parent.name == "sanitized":
+    if IS_SANITIZED:
         pytest.skip("Python cannot load a sanitized library", allow_module_level=True)
     os.environ["PHAROS_LIBRARY"] = str(library)
     os.environ["BEACON_DATA_DIR"] = environment()["BEACON_DATA_DIR"]

@@ -13,13 +13,13 @@ from contextlib import ExitStack
 import pyarrow as pa
 import pytest
 import requests
-from harness import Server
+from harness import IS_SANITIZED, Server
 from random_files import SHAPES, write_collection
 from random_joins import JoinWriter, write_grids
 from random_queries import EXACT, Writer, source_of
 
 SEED = int(os.environ.get("PHAROS_TEST_SEED", "1"))
-QUERIES = int(os.environ.get("PHAROS_TEST_QUERIES", "30"))
+QUERIES = int(os.environ.get("PHAROS_TEST_QUERIES", "10" if IS_SANITIZED else "30"))
 
 COLLECTIONS = {
     f"{'mixed' if mixed else 'uniform'}_{shape.__name__}": (shape, mixed)
@@ -152,6 +152,7 @@ def shortcuts_taken(server, sql):
     return set(re.findall(r"(files_pruned|chunks_skipped|reduced)=(?:true|[1-9])", plan))
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="it checks the queries, which are the same in any build")
 def test_the_shortcuts_are_really_taken(servers):
     """Otherwise the modes would agree because they do the same."""
     queries = [

@@ -16,11 +16,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import bombs
 import pytest
 from bombs import GIB, MIB, ODV_HEAD, ODV_ROW
-from harness import PHAROS, environment
+from harness import IS_SANITIZED, PHAROS, environment
 
 CAPS = {resource.RLIMIT_DATA: 512 * MIB, resource.RLIMIT_CPU: 10}
 LARGE_CAPS = {resource.RLIMIT_DATA: 16 * GIB, resource.RLIMIT_CPU: 60}
-if PHAROS.parent.name == "sanitized":
+if IS_SANITIZED:
     CAPS = LARGE_CAPS = {}  # the sanitizer reserves terabytes
 
 

@@ -23,7 +23,7 @@ import pyarrow.feather
 import pytest
 import rasterio
 import xarray as xr
-from harness import CHECKOUT, PHAROS, Server
+from harness import CHECKOUT, IS_SANITIZED, PHAROS, Server
 from stand_ins import STAND_INS
 
 from bench.certificates import make_certificate
@@ -141,7 +141,7 @@ class Desk:
         return self.program("bash", "-eo", "pipefail", "-c", re.sub(r" &$", "", text, flags=re.M))
 
     def python(self, text):
-        if PHAROS.parent.name == "sanitized":
+        if IS_SANITIZED:
             pytest.skip("Python cannot load a sanitized library")
         return self.program(sys.executable, "-c", text)
 

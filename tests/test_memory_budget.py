@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from harness import PHAROS, Server
+from harness import IS_SANITIZED, Server
 
 NO_ROOM = "needs more memory than BEACON_VM_MEMORY_SIZE"
 # The budget is then 688 MB for all queries together, and 432 MB for one.
@@ -42,7 +42,7 @@ def server(tmp_path):
     xr.Dataset({"v": ("x", [1.0, 2.0])}, {"x": [0.0, 1.0]}).to_netcdf(tmp_path / "a.nc")
     with Server(tmp_path, **SMALL) as started:
         yield started
-        assert PHAROS.parent.name == "sanitized" or peak_megabytes(started) < 1000
+        assert IS_SANITIZED or peak_megabytes(started) < 1000
 
 
 @pytest.mark.parametrize("name", GREEDY)
@@ -67,4 +67,4 @@ def test_many_greedy_queries_share_one_budget_and_others_go_on(server):
 def test_the_time_limit_ends_planning(tmp_path):
     with Server(tmp_path, PHAROS_QUERY_TIMEOUT_SECS=1) as server:
         assert "PHAROS_QUERY_TIMEOUT_SECS" in server.post(BETWEENS).text
-        assert PHAROS.parent.name == "sanitized" or peak_megabytes(server) < 4000
+        assert IS_SANITIZED or peak_megabytes(server) < 4000
