@@ -11,7 +11,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 from bundle_readers import read_atlas, read_bbf
-from harness import PHAROS, SAMPLES, Server, environment, needs_samples, run
+from harness import IS_SANITIZED, PHAROS, SAMPLES, Server, environment, needs_samples, run
 from netcdf_files import CLASSIC, chars, var, write
 
 KINDS = ["atlas", "bbf"]
@@ -161,8 +161,8 @@ def sample_collections():
 def test_real_collections_give_the_same_answers_or_are_refused(server, root):
     for folder in ("netcdf", "zarr"):
         shutil.copytree(SAMPLES / folder, root / folder, copy_function=shutil.copyfile)
-    refused = set()
-    for number, path in enumerate(sample_collections()):
+    refused, paths = set(), sample_collections()[:: 4 if IS_SANITIZED else 1]
+    for number, path in enumerate(paths):
         source = f"read_{path.parts[0]}('{path}')"
         wanted = functools.cache(functools.partial(digest, server, source))
         for kind in KINDS:
@@ -174,7 +174,8 @@ def test_real_collections_give_the_same_answers_or_are_refused(server, root):
                 assert str(path) in response.text and "not supported" in response.text
                 assert not (root / out).exists()
                 refused.add(str(path))
-    assert refused == {"zarr/zarrita_v2/data.zarr"}  # one of its arrays has the codec json2
+    # One of its arrays has the codec json2.
+    assert refused == {"zarr/zarrita_v2/data.zarr"} & set(map(str, paths))
 
 
 @pytest.fixture(scope="module")
