@@ -22,6 +22,7 @@ REALS = ("FLOAT", "DOUBLE")
 PAIRS = ["corr", "covar_pop", "covar_samp", "regr_slope", "regr_intercept", "regr_r2"]
 FORMULAS = (
     "{a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; -{a}; abs({a}); sqrt({a}); pow({a}, 2); "
+    "pow({a}, 3); sin(radians({a})); degrees(atan2({a}, {b})); {a} % 7; {a} % {b}; tanh({a}); "
     "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); "
     "{a} * ({p})::INT::FLOAT; floor({a}); ceil({a}); trunc({a}); round({a}); "
     "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"

@@ -43,6 +43,10 @@ static Status apply_math(Rows *rows, Error *err) {
     return ST_OK;
 }
 
+static double cotangent(double angle) {
+    return 1 / tan(angle);
+}
+
 KERNEL static Status square_root(Rows *rows, Error *err) {
     const double *in = rows->in[0];
     double *restrict out = rows->out;
@@ -171,6 +175,10 @@ static const ScalarFunction functions[] = {
     MATH("log", log10),
     MATH("log10", log10),
     MATH("log2", log2),
+    MATH("sin", sin),
+    MATH("cos", cos),
+    MATH("tan", tan),
+    MATH("cot", cotangent),
     MATH("asin", asin),
     MATH("acos", acos),
     MATH("atanh", atanh),
@@ -190,9 +198,16 @@ static const ScalarFunction functions[] = {
 };
 
 Math *dialect_math(const char *name) {
+    static const struct {
+        const char *name;
+        Math *math;
+    } unchanged[] = {{"exp", exp},   {"cbrt", cbrt}, {"atan", atan},
+                     {"sinh", sinh}, {"cosh", cosh}, {"tanh", tanh}};
     for (const ScalarFunction *f = functions; f < functions + COUNT_OF(functions); f++)
         if (f->run == apply_math && !strcmp(f->name, name)) return f->math;
-    return strcmp(name, "exp") ? NULL : exp;
+    for (size_t i = 0; i < COUNT_OF(unchanged); i++)
+        if (!strcmp(unchanged[i].name, name)) return unchanged[i].math;
+    return NULL;
 }
 
 static Status install(Engine *engine, duckdb_connection connection, Error *err) {
@@ -211,24 +226,17 @@ static Status install(Engine *engine, duckdb_connection connection, Error *err) 
         err);
 }
 
-const Extension extension_dialect = {(const char *const[]){"//",
-                                                           "sqrt",
-                                                           "ln",
-                                                           "log",
-                                                           "log10",
-                                                           "log2",
-                                                           "asin",
-                                                           "acos",
-                                                           "pharos_decimal_witness",
-                                                           "year",
-                                                           "quarter",
-                                                           "month",
-                                                           "day",
-                                                           "hour",
-                                                           "minute",
-                                                           "second",
-                                                           "decade",
-                                                           "date_part",
-                                                           "pharos_date_trunc*",
+const Extension extension_dialect = {(const char *const[]){"//",        "sqrt",
+                                                           "ln",        "log",
+                                                           "log10",     "log2",
+                                                           "asin",      "acos",
+                                                           "sin",       "cos",
+                                                           "tan",       "cot",
+                                                           "atanh",     "pharos_decimal_witness",
+                                                           "year",      "quarter",
+                                                           "month",     "day",
+                                                           "hour",      "minute",
+                                                           "second",    "decade",
+                                                           "date_part", "pharos_date_trunc*",
                                                            NULL},
                                      install};

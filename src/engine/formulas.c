@@ -168,6 +168,23 @@ static const Formula *read_operands(FormulaReader *r, const Term *term, FormulaK
     return result;
 }
 
+#define POWER "pow power ** ^"
+
+/* These call the C library for each cell, which those of small columns are spared. */
+static const Formula *read_math(FormulaReader *r, const Term *term) {
+    bool is_small = !r->takes_only_columns && reads_small_columns(r->call->collection, term);
+    const Formula *asked = is_small ? ask_engine(r, term) : NULL;
+    if (asked) return asked;
+    if (term_is_call(term, POWER, 2)) return read_operands(r, term, FORMULA_POWER, 2);
+    if (term_is_call(term, "atan2", 2)) return read_operands(r, term, FORMULA_ANGLE, 2);
+    if (term_is_call(term, "% mod", 2)) return read_operands(r, term, FORMULA_REMAINDER, 2);
+    Formula math = {FORMULA_MATH, true,
+                    .math = term->count == 1 ? dialect_math(json_text(term->node, "name")) : NULL};
+    if (!math.math || !term_has_type(term, "DOUBLE")) return NULL;
+    math.operands[0] = read_term(r, term->children[0]);
+    return keep(r, math);
+}
+
 static const Formula *read_call(FormulaReader *r, const Term *term) {
     static const struct {
         const char *names;
@@ -179,25 +196,27 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
                      {"floor", 1, FORMULA_FLOOR}, {"ceil ceiling", 1, FORMULA_CEIL},
                      {"trunc", 1, FORMULA_TRUNC}, {"round", 1, FORMULA_ROUND},
                      {"least", 0, FORMULA_LEAST}, {"greatest", 0, FORMULA_GREATEST}};
-    static const Formula minus_one = {FORMULA_CONSTANT, true, .constant.f = -1};
+    static const struct {
+        const char *name;
+        Formula factor;
+    } scalings[] = {{"-", {FORMULA_CONSTANT, true, .constant.f = -1}},
+                    {"degrees", {FORMULA_CONSTANT, true, .constant.f = 180 / M_PI}},
+                    {"radians", {FORMULA_CONSTANT, true, .constant.f = M_PI / 180}}};
     for (size_t i = 0; i < term->count; i++)
         if (!term_is_real(term->children[i])) return NULL;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (term_is_call(term, functions[i].names,
                          functions[i].count ? functions[i].count : term->count))
             return read_operands(r, term, functions[i].kind, term->count);
-    if (term_is_call(term, "-", 1))
-        return keep(r, (Formula){FORMULA_MULTIPLY, true,
-                                 .operands = {read_term(r, term->children[0]), &minus_one}});
-    Formula math = {FORMULA_MATH, true,
-                    .math = term->count == 1 ? dialect_math(json_text(term->node, "name")) : NULL};
-    if (math.math && term_has_type(term, "DOUBLE"))
-        return (math.operands[0] = read_term(r, term->children[0])) ? keep(r, math) : NULL;
+    for (size_t i = 0; i < COUNT_OF(scalings); i++)
+        if (term_is_call(term, scalings[i].name, 1))
+            return keep(
+                r, (Formula){FORMULA_MULTIPLY, true,
+                             .operands = {read_term(r, term->children[0]), &scalings[i].factor}});
     double exponent;
-    bool is_square = term_is_call(term, "pow power ** ^", 2) &&
-                     term->children[1]->kind == TERM_CONSTANT &&
+    bool is_square = term_is_call(term, POWER, 2) && term->children[1]->kind == TERM_CONSTANT &&
                      constant_real(term->children[1]->node, &exponent) && exponent == 2;
-    return is_square ? read_operands(r, term, FORMULA_SQUARE, 1) : NULL;
+    return is_square ? read_operands(r, term, FORMULA_SQUARE, 1) : read_math(r, term);
 }
 
 static const Formula *read_parts(FormulaReader *r, const Term *term) {

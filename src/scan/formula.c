@@ -163,6 +163,14 @@ static void apply_math(double (*math)(double), Strip *strip, size_t count) {
         if (strip->kept[i]) strip->reals[i] = math(strip->reals[i]);
 }
 
+static void apply_pair(FormulaKind kind, Strip *strip, const double *b, size_t count) {
+    double (*math)(double, double) = kind == FORMULA_POWER   ? pow
+                                     : kind == FORMULA_ANGLE ? atan2
+                                                             : fmod;
+    for (size_t i = 0; i < count; i++)
+        if (strip->kept[i]) strip->reals[i] = math(strip->reals[i], b[i]);
+}
+
 /* A double has so many more digits that rounding twice gives what arithmetic on floats does. */
 KERNEL static void round_to_single(double *reals, size_t count) {
     for (size_t i = 0; i < count; i++) reals[i] = (float)reals[i];
@@ -202,6 +210,8 @@ static void load_operation(const Request *request, const Formula *formula, Strip
             divide_down(formula->constant.i, out, count);
         else if (formula->kind == FORMULA_MATH)
             apply_math(formula->math, out, count);
+        else if (formula->kind >= FORMULA_REMAINDER && formula->kind <= FORMULA_ANGLE)
+            apply_pair(formula->kind, out, other.reals, count);
         else if (!formula->is_real)
             calculate_integers(formula->kind, out, (const uint64_t *)other.integers, count);
         else

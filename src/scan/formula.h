@@ -55,6 +55,9 @@ typedef enum {
     FORMULA_SUBTRACT,
     FORMULA_MULTIPLY,
     FORMULA_DIVIDE,
+    FORMULA_REMAINDER,
+    FORMULA_POWER,
+    FORMULA_ANGLE,  /* atan2 */
     FORMULA_BESIDE, /* the first operand */
     FORMULA_COMPARE /* NULL unless the order of its operands is among those in `constant` */
 } FormulaKind;
