@@ -288,12 +288,9 @@ static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind k
 }
 
 static void read_order(const Aggregate *aggregate, Measured *measured) {
-    bool is_last = words_have("last", aggregate->name),
-         falls = json_has(aggregate->order, "type", "DESCENDING");
-    bool nulls_lead = json_has(aggregate->order, "null_order", "NULLS FIRST") ||
-                      (falls && !json_has(aggregate->order, "null_order", "NULLS LAST"));
-    measured->is_reversed = falls == is_last;
-    measured->nulls = nulls_lead == is_last ? NULLS_LOSE : NULLS_WIN;
+    bool is_last = words_have("last", aggregate->name);
+    measured->is_reversed = order_falls(aggregate->order) == is_last;
+    measured->nulls = order_nulls_lead(aggregate->order) == is_last ? NULLS_LOSE : NULLS_WIN;
 }
 
 static bool read_weighted(Form *form, const Term *value, const Term *weight) {

@@ -1,8 +1,9 @@
 /* Final groups as a direct result, where each column is a key or a plain aggregate of reals. */
 #include "engine/direct.h"
+#include "engine/group_order.h"
 #include "engine/partials.h"
 #include "engine/pushdown.h"
-#include "scan/groups.h"
+#include "engine/tree.h"
 
 typedef struct {
     Finish finish;
@@ -13,8 +14,8 @@ typedef struct {
 typedef struct {
     Direct direct;
     Partials *partials;
-    GroupCursor cursor;
-    size_t row_number, next_row_number, count; /* of the current groups */
+    GroupRuns runs;           /* that are left */
+    size_t row_number, count; /* of the current groups */
     Plain *columns;
     Vector *vectors; /* as groups_append fills them */
 } Finishing;
@@ -46,9 +47,14 @@ static void write_column(Direct *direct, size_t index, Vector *out) {
 
 static Status next_groups(Direct *direct, size_t limit, size_t *rows, Error *err) {
     Finishing *f = (Finishing *)direct;
-    for (*rows = 0; !*rows && f->cursor.row; f->next_row_number += !f->cursor.position) {
-        f->row_number = f->next_row_number;
-        f->count = *rows = groups_append(&f->partials->reduction, &f->cursor, 0, limit, f->vectors);
+    for (*rows = 0; !*rows && f->runs.count;) {
+        GroupRun *run = f->runs.items;
+        uint32_t span = (uint32_t)MIN(run->count, limit);
+        f->row_number = run->number;
+        f->count = *rows = groups_append(&f->partials->reduction,
+                                         &(GroupCursor){run->row, run->first}, 0, span, f->vectors);
+        run->first += span;
+        if (!(run->count -= span)) f->runs = (GroupRuns){run + 1, f->runs.count - 1};
     }
     f->partials->call->counters.rows += *rows;
     return access_check_cancelled(f->partials->call->session->access, err);
@@ -111,8 +117,31 @@ static Status choose_source(Finishing *f, Plain *column, Arena *arena, Type *typ
     return ST_OK;
 }
 
-Status direct_groups(Partials *partials, const Finish *finishes, size_t count, Direct **out,
-                     Error *err) {
+static Status read_order(const Finishing *f, SortKey key, Arena *arena, GroupOrder *out,
+                         Error *err) {
+    Partials *partials = f->partials;
+    *out = (GroupOrder){.falls = order_falls(key.order), .nulls_lead = order_nulls_lead(key.order)};
+    for (size_t i = 0; i < f->direct.count; i++)
+        if (f->columns[i].finish.key == key.term) out->of_rows = f->columns[i].of_rows;
+    if (out->of_rows.data) return ST_OK;
+    if (key.term->kind != TERM_COLUMN)
+        return evaluate_key(partials, key.term, arena, &out->of_rows, err);
+    out->column = key_position(&partials->reduction, key.term->column);
+    const GroupRow *row = partials->groups.first.row;
+    if (row && row->segment && row->segment->columns[out->column].data) return ST_OK;
+    return gather_outer(partials, key.term->column, arena, &out->of_rows, err);
+}
+
+static Status find_runs(Finishing *f, SortKeys keys, Arena *arena, Error *err) {
+    GroupOrder *orders = ARENA_NEW(arena, GroupOrder, keys.count);
+    if (!orders) return error_nomem(err);
+    for (size_t i = 0; i < keys.count; i++)
+        TRY(read_order(f, keys.items[i], arena, &orders[i], err));
+    return groups_in_order(f->partials->groups, orders, keys.count, arena, &f->runs, err);
+}
+
+Status direct_groups(Partials *partials, const Finish *finishes, size_t count, SortKeys keys,
+                     Direct **out, Error *err) {
     Arena *arena = &partials->call->session->statement_arena;
     size_t vector_count = vector_position(&partials->reduction, NO_MEASURE, STAT_COUNT);
     Finishing *f = ARENA_NEW(arena, Finishing, 1);
@@ -120,18 +149,18 @@ Status direct_groups(Partials *partials, const Finish *finishes, size_t count, D
     if (!f || !types) return error_nomem(err);
     *f = (Finishing){{count, types, next_groups, .write = write_column},
                      partials,
-                     partials->groups.first,
                      .columns = ARENA_NEW(arena, Plain, count),
                      .vectors = ARENA_NEW(arena, Vector, vector_count)};
     if (!f->columns || !f->vectors) return error_nomem(err);
     for (size_t i = 0; i < vector_count; i++)
         if (!(f->vectors[i].data = arena_alloc(arena, VECTOR_ROWS, sizeof(Text))))
             return error_nomem(err);
-    for (size_t i = 0; i < count; i++) {
+    Status st = ST_OK;
+    for (size_t i = 0; !st && i < count; i++) {
         f->columns[i].finish = finishes[i];
-        Status st = choose_source(f, &f->columns[i], arena, &types[i], err);
-        if (st) return st == ST_UNSUPPORTED || st == ST_INVALID ? ST_OK : st;
+        st = choose_source(f, &f->columns[i], arena, &types[i], err);
     }
-    *out = &f->direct;
-    return ST_OK;
+    if (!st) st = find_runs(f, keys, arena, err);
+    if (!st) *out = &f->direct;
+    return st == ST_UNSUPPORTED || st == ST_INVALID ? ST_OK : st;
 }

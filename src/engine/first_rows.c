@@ -93,9 +93,7 @@ static bool set_partition(json_t *node, void *keys) {
 
 /* NULL when out of memory. Where NULLs come last, they are needed if the values run out. */
 static const char *narrowing_sql(const json_t *order, int rank, bool has_where, Arena *arena) {
-    bool falls = json_has(order, "type", "DESCENDING");
-    bool nulls_lead = json_has(order, "null_order", "NULLS FIRST") ||
-                      (falls && json_has(order, "null_order", "ORDER_DEFAULT"));
+    bool falls = order_falls(order), nulls_lead = order_nulls_lead(order);
     const char *extreme = falls ? "max" : "min";
     const char *bound = rank == 1
                             ? arena_printf(arena, "%s(" KEY_PART ")", extreme)

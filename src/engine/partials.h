@@ -68,9 +68,19 @@ typedef struct {
     bool is_mean;
 } Finish;
 
-/* Sets *out, unless a key needs the engine for each group. */
-Status direct_groups(Partials *partials, const Finish *finishes, size_t count, Direct **out,
-                     Error *err);
+typedef struct {
+    const Term *term;    /* of key columns */
+    const json_t *order; /* its item of ORDER BY */
+} SortKey;
+
+typedef struct {
+    SortKey *items;
+    size_t count;
+} SortKeys;
+
+/* Sets *out, unless a key needs the engine for each group, or the order does. */
+Status direct_groups(Partials *partials, const Finish *finishes, size_t count, SortKeys keys,
+                     Direct **out, Error *err);
 /* Among the key columns; their count if it is none of them. */
 size_t key_position(const Reduction *reduction, uint32_t column);
 

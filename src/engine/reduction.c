@@ -18,6 +18,7 @@
 #include "engine/select.h"
 #include "engine/token.h"
 #include "engine/tree.h"
+#include "scan/groups.h"
 
 #define PLACEHOLDER "pharos#text"
 
@@ -252,16 +253,53 @@ static bool may_drop_grouping(const Select *select, const Partials *partials) {
            !merges_groups(select, partials) && !json_member(select->node, "having");
 }
 
+/* False unless the statement at most orders by its keys. */
+static bool read_sort_keys(const Rewrite *rewrite, const Select *select, const Partials *partials,
+                           Terms probes, SortKeys *out) {
+    const json_t *modifier = json_item(select->node, "modifiers", 0),
+                 *first = json_item(modifier, "orders", 0),
+                 *star = json_member(first, "expression");
+    *out = (SortKeys){0};
+    if (!modifier) return true;
+    if (!first || json_count(select->node, "modifiers") > 1 ||
+        tree_has(rewrite->root, has_collation))
+        return false;
+    bool is_all = json_has(star, "class", "STAR") && json_count(modifier, "orders") == 1 &&
+                  !json_member(star, "expr") && !json_count(star, "exclude_list") &&
+                  !json_count(star, "replace_list") && select_leads_with_keys(select);
+    out->count = is_all ? json_array_size(select->plain_items) : json_count(modifier, "orders");
+    out->items = ARENA_NEW(&rewrite->session->statement_arena, SortKey, out->count);
+    for (size_t i = 0; out->items && i < out->count; i++) {
+        const json_t *order = is_all ? first : json_item(modifier, "orders", i);
+        size_t probe = is_all ? i : select_ordered_probe(select, json_member(order, "expression"));
+        if (probe >= probes.count || !partials_cover(partials, probes.items[probe])) return false;
+        out->items[i] = (SortKey){probes.items[probe], order};
+    }
+    return out->items;
+}
+
+/* Without keys, no cells would still have to give a row. */
+static bool has_one_whole_group(const Select *select, const Partials *partials) {
+    const GroupRow *row = partials->groups.first.row;
+    return partials->groups.is_final && partials->groups.count == 1 && row->common_rows &&
+           !json_array_size(select->keys) && !merges_groups(select, partials) &&
+           !json_member(select->node, "having");
+}
+
 /* For a statement that does nothing with its final groups but give them. */
-static Status try_direct(Rewrite *rewrite, const Select *select, Partials *partials, Terms items) {
-    if (json_count(select->node, "modifiers") || json_member(select->node, "qualify")) return ST_OK;
+static Status try_direct(Rewrite *rewrite, const Select *select, Partials *partials, Terms probes) {
+    Terms items = {probes.items, json_array_size(select->plain_items)};
+    SortKeys keys;
+    if (json_member(select->node, "qualify") ||
+        !read_sort_keys(rewrite, select, partials, probes, &keys))
+        return ST_OK;
     for (size_t i = 0; i < items.count; i++)
         note_finish(select, json_array_get(select->plain_items, i),
                     (Finish){partials_cover(partials, items.items[i]), .key = items.items[i]});
     size_t count = json_count(select->node, "select_list");
     for (size_t i = 0; i < count; i++)
         if (!select->finishes[i].is_plain) return ST_OK;
-    return direct_groups(partials, select->finishes, count, &rewrite->direct, rewrite->err);
+    return direct_groups(partials, select->finishes, count, keys, &rewrite->direct, rewrite->err);
 }
 
 /* ST_UNSUPPORTED and ST_INVALID leave the node to the plain path. */
@@ -296,11 +334,12 @@ static Status reduce_select(Rewrite *rewrite, json_t *original, json_t *ctes) {
                          original != rewrite->root || json_member(original, "having")));
     TRY(check_aggregates(rewrite, &select));
     if (rewrite->runs) TRY(partials_start(partials, rewrite->err));
-    if (may_drop_grouping(&select, partials)) {
-        if (!drop_grouping(rewrite, &select, first_text)) return error_nomem(rewrite->err);
-        if (original == rewrite->root && plan.scans->filters.count == filter_count)
-            TRY(try_direct(rewrite, &select, partials, items));
-    }
+    bool drops_grouping = may_drop_grouping(&select, partials);
+    if (drops_grouping && !drop_grouping(rewrite, &select, first_text))
+        return error_nomem(rewrite->err);
+    if ((drops_grouping || has_one_whole_group(&select, partials)) && original == rewrite->root &&
+        plan.scans->filters.count == filter_count)
+        TRY(try_direct(rewrite, &select, partials, plan.outputs));
     if (!tree_replace(original, json_incref(select.node))) return error_nomem(rewrite->err);
     rewrite->has_rewritten = call->plan.is_reduced = true;
     return ST_OK;

@@ -1,5 +1,7 @@
 #include "engine/select.h"
 
+#include <strings.h>
+
 #include "base/json.h"
 #include "engine/tree.h"
 
@@ -134,6 +136,51 @@ json_t *select_probes(const Select *select) {
     if (is_made && !json_array_append_new(list, null_constant())) return list;
     json_decref(list);
     return NULL;
+}
+
+/* SIZE_MAX if the list has none like it. */
+static size_t find_alike(const json_t *list, const json_t *expression) {
+    json_t *wanted = unnamed(expression);
+    size_t found = SIZE_MAX;
+    for (size_t i = 0; found == SIZE_MAX && i < json_array_size(list); i++) {
+        json_t *item = unnamed(json_array_get(list, i));
+        if (tree_is_same(item, wanted)) found = i;
+        json_decref(item);
+    }
+    json_decref(wanted);
+    return found;
+}
+
+static const char *shown_name(const json_t *item) {
+    return *json_text(item, "alias") ? json_text(item, "alias")
+                                     : name_part(item, json_count(item, "column_names") - 1);
+}
+
+size_t select_ordered_probe(const Select *select, const json_t *expression) {
+    const json_t *items = json_member(select->node, "select_list"), *named = NULL;
+    const json_t *position = json_member(json_member(expression, "value"), "value");
+    if (json_has(expression, "class", "CONSTANT"))
+        named = json_array_get(items, (size_t)json_integer_value(position) - 1);
+    for (size_t i = 0; json_count(expression, "column_names") == 1 && i < json_array_size(items);
+         i++) {
+        if (strcasecmp(shown_name(json_array_get(items, i)), name_part(expression, 0)) != 0)
+            continue;
+        if (named) return SIZE_MAX;
+        named = json_array_get(items, i);
+    }
+    size_t item = find_alike(select->plain_items, named ? named : expression);
+    size_t key = named ? SIZE_MAX : find_alike(select->keys, expression);
+    return item != SIZE_MAX || key == SIZE_MAX ? item : json_array_size(select->plain_items) + key;
+}
+
+bool select_leads_with_keys(const Select *select) {
+    for (size_t i = 0; i < json_array_size(select->plain_items); i++)
+        if (json_array_get(select->plain_items, i) != json_item(select->node, "select_list", i))
+            return false;
+    for (size_t i = 0; i < json_array_size(select->keys); i++)
+        if (find_alike(select->plain_items, json_array_get(select->keys, i)) == SIZE_MAX)
+            return false;
+    return true;
 }
 
 static bool may_aggregate(json_t *node, void *found) {

@@ -19,6 +19,21 @@ bool tree_has(const json_t *node, bool (*test)(const json_t *object)) {
     return false;
 }
 
+bool tree_is_same(const json_t *a, const json_t *b) {
+    if (!a || !b || json_typeof(a) != json_typeof(b)) return false;
+    if (!json_is_object(a) && !json_is_array(a)) return json_equal(a, b);
+    const char *key;
+    size_t index;
+    const json_t *child;
+    json_array_foreach(a, index,
+                       child) if (!tree_is_same(child, json_array_get(b, index))) return false;
+    json_object_foreach((json_t *)a, key, child) {
+        if (strcmp(key, "query_location") != 0 && !tree_is_same(child, json_object_get(b, key)))
+            return false;
+    }
+    return json_array_size(a) == json_array_size(b);
+}
+
 bool tree_replace(json_t *node, json_t *with) {
     return with && !json_object_clear(node) && !json_object_update_new(node, with);
 }

@@ -40,6 +40,8 @@ static inline const char *boxed_number(const json_t *node) {
 void tree_walk(json_t *node, bool (*visit)(json_t *object, void *context), void *context);
 /* Whether the node or any object below passes the test. */
 bool tree_has(const json_t *node, bool (*test)(const json_t *object));
+/* Whether two expressions are written alike, wherever they stand. */
+bool tree_is_same(const json_t *a, const json_t *b);
 /* Gives a node the members of another, which it takes; false for NULL or when out of memory. */
 bool tree_replace(json_t *node, json_t *with);
 /* What qualifies the columns of an item of FROM; may be "". */
@@ -62,6 +64,16 @@ json_t *column_reference(json_t *name);
 static inline const char *name_part(const json_t *reference, size_t index) {
     const char *name = json_string_value(json_item(reference, "column_names", index));
     return name ? name : "";
+}
+
+/* Both of an item of ORDER BY. */
+static inline bool order_falls(const json_t *order) {
+    return json_has(order, "type", "DESCENDING");
+}
+
+static inline bool order_nulls_lead(const json_t *order) {
+    return json_has(order, "null_order", "NULLS FIRST") ||
+           (order_falls(order) && !json_has(order, "null_order", "NULLS LAST"));
 }
 
 static inline bool has_collation(const json_t *node) {
