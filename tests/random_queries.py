@@ -25,6 +25,7 @@ FORMULAS = (
     "pow({a}, 3); sin(radians({a})); degrees(atan2({a}, {b})); {a} % 7; {a} % {b}; tanh({a}); "
     "ln({a}); exp({a} / 99); least({a}, {b}); greatest({a}, {b}, 0); coalesce({a}, {b}); "
     "{a} * ({p})::INT::FLOAT; floor({a}); ceil({a}); trunc({a}); round({a}); "
+    "round({a}, 1); round({a} / 7, 3); convert_units({a}, 'degC', 'degF'); "
     "CASE WHEN {p} THEN {a} END; CASE WHEN {p} THEN {a} WHEN {q} THEN 1 ELSE {b} END"
 )
 BINS = (
@@ -224,6 +225,7 @@ class Writer:
             (f"{self.pick(['count_if', 'sum'])}({test})", EXACT),
             (f"{self.pick(['bool_or', 'bool_and', 'min', 'max'])}({test})", EXACT),
             (f"avg(({test})::{self.pick(['INT', *REALS])})", NEAR),
+            (f"max(CASE WHEN {test} THEN time END)", EXACT),
             (f"sum(CASE WHEN {test} THEN 1 ELSE {self.pick(['0', 'NULL', '-3'])} END)", EXACT),
             (f"{pair}({y}, {x})", ROUNDED),
             (f"{pair}({y}, {x})", ROUNDED),

@@ -118,7 +118,8 @@ def test_rows_come_in_the_order_of_files_and_cells(root):
         ("sst > 290 AND (lat < 0 OR lon IN (1, 2.5))", False),
         ("NOT (sst BETWEEN 260 AND 300) OR sst IS NULL", False),
         ("sst > 290 AND sst * 2 - 500 > lon AND NOT isnan(sst)", False),
-        ("sst > 290 AND round(sst, 1) > lon + 200", True),
+        ("sst > 290 AND round(sst, 1) > lon + 200", False),
+        ("sst > 290 AND sst::INT > lon + 200", True),
     ],
 )
 def test_the_engine_does_not_repeat_a_filter_that_the_scan_applies(
@@ -173,7 +174,12 @@ COVARIANCE = ((STACK - STACK.mean(axis=0)) * (ELAPSED - ELAPSED.mean(axis=0))).m
         ("avg((sst > 290.005)::INT)", "time", (STACK > 290.005).mean(axis=(1, 2))),
         ("sum(greatest(sst - 290, 0))", "-lat, lon", (STACK - 290).filled(0).clip(0).sum(axis=0)),
         ("avg(sst) FILTER (month(time) = 3)", "-lat, lon", STACK[3:5].mean(axis=0)),
-        ("max(sqrt(sst * sst + lon))", "time", np.sqrt(STACK**2 + LON).max(axis=(1, 2))),
+        ("max(sqrt(sst * sst + lon))", "time", np.ma.sqrt(STACK**2 + LON).max(axis=(1, 2))),
+        ("avg(pow(sst, 3))", "time", (STACK**3).mean(axis=(1, 2))),
+        ("avg(atan2(sst, lon + 1) % 2)", "time", np.arctan2(STACK, LON + 1).mean(axis=(1, 2))),
+        ("avg(cos(radians(sst)))", "time", np.cos(np.radians(STACK)).mean(axis=(1, 2))),
+        ("max(round(sst, 2))", "time", STACK.max(axis=(1, 2))),
+        ("avg(convert_units(sst, 'K', 'degC'))", "time", STACK.mean(axis=(1, 2)) - 273.15),
         ("regr_slope(sst, epoch(time) / 86400)", "-lat, lon", COVARIANCE / ELAPSED.var(axis=0)),
         ("corr(sst, epoch(time))", "-lat, lon", COVARIANCE / ELAPSED.std(0) / STACK.std(0)),
         (

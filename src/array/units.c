@@ -129,7 +129,7 @@ void unit_converter_apply(UnitConverter converter, const double *in, size_t coun
     if (converter.formula)
         udunits.cv_convert_doubles(converter.formula, in, count, out);
     else
-        memcpy(out, in, count * sizeof *out);
+        memmove(out, in, count * sizeof *out);
 }
 
 void unit_converter_destroy(UnitConverter converter) {

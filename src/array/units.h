@@ -16,5 +16,6 @@ typedef struct {
 
 /* ST_INVALID, with the cause, if a unit is unknown or the two measure different things. */
 Status unit_converter_create(const char *from, const char *to, UnitConverter *out, Error *err);
+/* `out` may be `in`. */
 void unit_converter_apply(UnitConverter converter, const double *in, size_t count, double *out);
 void unit_converter_destroy(UnitConverter converter);

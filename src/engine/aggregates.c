@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <strings.h>
 
+#include "engine/formulas.h"
 #include "engine/keys.h"
 #include "engine/measures.h"
 #include "engine/tree.h"
@@ -40,13 +41,17 @@ static bool read_product(Form *form, const Term *factor, const Term *weight, uns
            (form->weight = partials_add_extra(form->partials, weight));
 }
 
+static bool is_case_without_else(const Term *term) {
+    return term->kind == TERM_CASE && term->count == 3 && term_is_null(term->children[2]);
+}
+
 static bool read_argument(Form *form, const Term *term, unsigned stats, bool may_measure) {
     if (!term) return false;
     if (may_measure && (form->measure = measure_column(form, term, stats)) != NO_MEASURE)
         return true;
     if (reads_small_columns(form->partials->reduction.collection, term))
         return (form->weight = partials_add_extra(form->partials, term));
-    if (term->kind == TERM_CASE && term->count == 3 && term_is_null(term->children[2]))
+    if (is_case_without_else(term))
         return read_condition(form, term->children[0]) &&
                read_argument(form, term->children[1], stats, may_measure);
     return may_measure && stats == STAT(STAT_SUM) && term_is_call(term, "*", 2) &&
@@ -317,6 +322,13 @@ static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind
         measured.other = arguments[0];
     }
     if (kind == FIRST) read_order(aggregate, &measured);
+    /* A formula has no times, and a filter says the same. */
+    if ((kind == LEAST || kind == GREATEST) && !measured.filter &&
+        is_case_without_else(measured.value) && measured.value->children[0] &&
+        is_time_column(form->partials->reduction.collection, measured.value->children[1])) {
+        measured.filter = measured.value->children[0];
+        measured.value = measured.value->children[1];
+    }
     return (form->measure = partials_add_measure(form->partials, &measured)) != NO_MEASURE;
 }
 

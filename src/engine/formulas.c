@@ -168,6 +168,40 @@ static const Formula *read_operands(FormulaReader *r, const Term *term, FormulaK
     return result;
 }
 
+/* Of round(x, places). */
+static bool read_places(const Term *term, int *out) {
+    enum { MOST_PLACES = 9 };
+    const Term *places = term->children[1];
+    __int128 count;
+    if (!places || places->kind != TERM_CONSTANT || !constant_integer(places->node, &count))
+        return false;
+    *out = (int)count;
+    return count >= -MOST_PLACES && count <= MOST_PLACES;
+}
+
+static const Formula *read_rounding(FormulaReader *r, const Term *term) {
+    int places;
+    if (!term_is_real(term->children[0]) || !read_places(term, &places) || places < 0) return NULL;
+    return keep(r, (Formula){FORMULA_ROUND_TO, true, term_has_type(term, "FLOAT"),
+                             .operands = {read_term(r, term->children[0])},
+                             .constant.f = pow(10, places)});
+}
+
+static void release_converter(void *converter) {
+    unit_converter_destroy(*(UnitConverter *)converter);
+}
+
+/* Between constant units. The engine explains those that do not convert. */
+static const Formula *read_conversion(FormulaReader *r, const Term *term) {
+    const char *from = constant_text(term->children[1]), *to = constant_text(term->children[2]);
+    UnitConverter *converter = ARENA_NEW(r->arena, UnitConverter, 1);
+    if (!from || !to || !converter || unit_converter_create(from, to, converter, &(Error){{0}}) ||
+        !session_defer(r->call->session, release_converter, converter))
+        return NULL;
+    return keep(r, (Formula){FORMULA_CONVERT, true, .operands = {read_term(r, term->children[0])},
+                             .converter = *converter});
+}
+
 #define POWER "pow power ** ^"
 
 /* These call the C library for each cell, which those of small columns are spared. */
@@ -202,6 +236,8 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
     } scalings[] = {{"-", {FORMULA_CONSTANT, true, .constant.f = -1}},
                     {"degrees", {FORMULA_CONSTANT, true, .constant.f = 180 / M_PI}},
                     {"radians", {FORMULA_CONSTANT, true, .constant.f = M_PI / 180}}};
+    if (term_is_call(term, "round", 2)) return read_rounding(r, term);
+    if (term_is_call(term, "convert_units", 3)) return read_conversion(r, term);
     for (size_t i = 0; i < term->count; i++)
         if (!term_is_real(term->children[i])) return NULL;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
@@ -273,14 +309,10 @@ const Formula *formula_sortable(FormulaReader *r, const Term *term, bool is_reve
 
 /* What round(x, places) divides by a power of ten. */
 static const Formula *read_rounded(FormulaReader *r, const Term *term) {
-    enum { MOST_PLACES = 9 };
-    const Term *places = term->children[1];
-    __int128 count;
-    if (!places || places->kind != TERM_CONSTANT || !constant_integer(places->node, &count) ||
-        count < -MOST_PLACES || count > MOST_PLACES)
-        return NULL;
-    Formula power = {FORMULA_CONSTANT, true, .constant.f = pow(10, fabs((double)count))};
-    Formula scaled = {count < 0 ? FORMULA_DIVIDE : FORMULA_MULTIPLY, true,
+    int places;
+    if (!read_places(term, &places)) return NULL;
+    Formula power = {FORMULA_CONSTANT, true, .constant.f = pow(10, fabs((double)places))};
+    Formula scaled = {places < 0 ? FORMULA_DIVIDE : FORMULA_MULTIPLY, true,
                       .operands = {read_term(r, term->children[0]), keep(r, power)}};
     return keep(r, (Formula){FORMULA_ROUND, true, .operands = {keep(r, scaled)}});
 }

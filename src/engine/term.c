@@ -223,6 +223,11 @@ bool constant_real(const json_t *value, double *out) {
     return digits || json_is_number(number);
 }
 
+const char *constant_text(const Term *term) {
+    bool is_text = term_has_type(term, "VARCHAR") && term->kind == TERM_CONSTANT;
+    return is_text ? json_string_value(json_member(term->node, "value")) : NULL;
+}
+
 bool constant_duration(const Term *term, int64_t *out) {
     enum { MOST_DAYS = 1000000 };
     const int64_t day = INT64_C(86400000000);

@@ -87,6 +87,8 @@ bool type_write(const json_t *type, Buffer *sql);
 /* The number in a constant, a decimal without its point; false if it is NULL or holds none. */
 bool constant_integer(const json_t *value, __int128 *out);
 bool constant_real(const json_t *value, double *out);
+/* NULL unless the term is one. */
+const char *constant_text(const Term *term);
 /* The microseconds of a constant interval that has no months and is not negative. */
 bool constant_duration(const Term *term, int64_t *out);
 int decimal_scale(const json_t *type);

@@ -1,5 +1,5 @@
-/* float_sums.h: counts and sums of floats as they are stored, in one pass. That is all that a mean
- * needs, and a strip takes five. */
+/* float_sums.h: counts and sums of floats, or of their products, in one pass. That is all that a
+ * mean needs, and a strip takes five. */
 #pragma once
 
 #include "scan/statistics.h"

@@ -90,6 +90,18 @@ KERNEL static void take_extremes(bool is_least, Strip *restrict strip, const Str
     }
 }
 
+/* round() does not vectorise. This is the last double before a half. */
+static inline double round_half_away(double real) {
+    return trunc(real + copysign(0x1.fffffffffffffp-2, real));
+}
+
+KERNEL static void round_to(double parts, double *reals, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        double rounded = round_half_away(reals[i] * parts) / parts;
+        reals[i] = isfinite(rounded) ? rounded : reals[i];
+    }
+}
+
 #define EACH(expression)                                    \
     for (size_t i = 0; i < count; i++) a[i] = (expression); \
     break
@@ -107,8 +119,7 @@ KERNEL static void calculate(FormulaKind kind, Strip *restrict strip, const doub
     case FORMULA_FLOOR: EACH(floor(a[i]));
     case FORMULA_CEIL: EACH(ceil(a[i]));
     case FORMULA_TRUNC: EACH(trunc(a[i]));
-    /* round() does not vectorise. This is the last double before a half. */
-    case FORMULA_ROUND: EACH(trunc(a[i] + copysign(0x1.fffffffffffffp-2, a[i])));
+    case FORMULA_ROUND: EACH(round_half_away(a[i]));
     case FORMULA_ADD: EACH(a[i] + b[i]);
     case FORMULA_SUBTRACT: EACH(a[i] - b[i]);
     case FORMULA_MULTIPLY: EACH(a[i] * b[i]);
@@ -163,12 +174,33 @@ static void apply_math(double (*math)(double), Strip *strip, size_t count) {
         if (strip->kept[i]) strip->reals[i] = math(strip->reals[i]);
 }
 
-static void apply_pair(FormulaKind kind, Strip *strip, const double *b, size_t count) {
-    double (*math)(double, double) = kind == FORMULA_POWER   ? pow
-                                     : kind == FORMULA_ANGLE ? atan2
-                                                             : fmod;
+static void apply_pair(double (*math)(double, double), Strip *strip, const double *b,
+                       size_t count) {
     for (size_t i = 0; i < count; i++)
         if (strip->kept[i]) strip->reals[i] = math(strip->reals[i], b[i]);
+}
+
+static void apply(const Formula *formula, Strip *out, const Strip *other, size_t count) {
+    switch (formula->kind) {
+    case FORMULA_COMPARE: compare(formula->constant.i, out, other->reals, count); break;
+    case FORMULA_SORTABLE:
+        make_sortable(formula->operands[0]->is_real, formula->constant.i, out, count);
+        break;
+    case FORMULA_GRAIN: divide_down(formula->constant.i, out, count); break;
+    case FORMULA_ROUND_TO: round_to(formula->constant.f, out->reals, count); break;
+    case FORMULA_MATH: apply_math(formula->math, out, count); break;
+    case FORMULA_CONVERT:
+        unit_converter_apply(formula->converter, out->reals, count, out->reals);
+        break;
+    case FORMULA_REMAINDER: apply_pair(fmod, out, other->reals, count); break;
+    case FORMULA_POWER: apply_pair(pow, out, other->reals, count); break;
+    case FORMULA_ANGLE: apply_pair(atan2, out, other->reals, count); break;
+    default:
+        if (formula->is_real)
+            calculate(formula->kind, out, other->reals, count);
+        else
+            calculate_integers(formula->kind, out, (const uint64_t *)other->integers, count);
+    }
 }
 
 /* A double has so many more digits that rounding twice gives what arithmetic on floats does. */
@@ -201,21 +233,7 @@ static void load_operation(const Request *request, const Formula *formula, Strip
     if (formula->operands[1]) load(&second, formula->operands[1], &other);
     if (formula->kind >= FORMULA_WIDEN) {
         if (formula->operands[1]) intersect(out->kept, other.kept, count);
-        if (!request->wants_values) return;
-        if (formula->kind == FORMULA_COMPARE)
-            compare(formula->constant.i, out, other.reals, count);
-        else if (formula->kind == FORMULA_SORTABLE)
-            make_sortable(formula->operands[0]->is_real, formula->constant.i, out, count);
-        else if (formula->kind == FORMULA_GRAIN)
-            divide_down(formula->constant.i, out, count);
-        else if (formula->kind == FORMULA_MATH)
-            apply_math(formula->math, out, count);
-        else if (formula->kind >= FORMULA_REMAINDER && formula->kind <= FORMULA_ANGLE)
-            apply_pair(formula->kind, out, other.reals, count);
-        else if (!formula->is_real)
-            calculate_integers(formula->kind, out, (const uint64_t *)other.integers, count);
-        else
-            calculate(formula->kind, out, other.reals, count);
+        if (request->wants_values) apply(formula, out, &other, count);
         return;
     }
     uint8_t has_first[STRIP];

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "array/field.h"
+#include "array/units.h"
 
 enum { STRIP = 1024, MAX_FORMULA_SIZE = 48 };
 
@@ -50,7 +51,9 @@ typedef enum {
     FORMULA_CEIL,
     FORMULA_TRUNC,
     FORMULA_ROUND,
+    FORMULA_ROUND_TO, /* whole parts of one in `constant` */
     FORMULA_MATH,
+    FORMULA_CONVERT,
     FORMULA_ADD, /* this and the next two also work on integers */
     FORMULA_SUBTRACT,
     FORMULA_MULTIPLY,
@@ -73,6 +76,7 @@ typedef struct Formula {
     size_t input;
     Scalar constant;
     double (*math)(double);
+    UnitConverter converter;
 } Formula;
 
 /* The cells of a block that a formula reads: one for each of its cells, or one for all. */
