@@ -77,16 +77,23 @@ def time_program(
 ) -> Timing:
     """A program's time less its start-up, which `idle_arguments` measure. It has no answer.
 
-    Removing the last run's `output` is not counted.
+    The two run by turns, so that both meet the same noise. Removing the last run's `output` is not
+    counted.
     """
+    start_ups = []
 
     def clear() -> None:
         if output:
             output.unlink(missing_ok=True)
 
-    idle = best_of(lambda: run_program(idle_arguments, environment), before=clear)
-    busy = best_of(lambda: run_program(arguments, environment), runs, clear)
-    return Timing(max(busy.seconds - idle.seconds, 1e-4), peak_mb=busy.answer)
+    def idle() -> None:
+        start_ups.append(
+            best_of(lambda: run_program(idle_arguments, environment), 1, clear).seconds
+        )
+        clear()
+
+    busy = best_of(lambda: run_program(arguments, environment), runs, idle)
+    return Timing(max(busy.seconds - min(start_ups), 1e-4), peak_mb=busy.answer)
 
 
 @functools.cache

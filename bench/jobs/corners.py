@@ -3,10 +3,8 @@
 A corner is some data, a way to store it and a question. Every answer has a column `v`.
 """
 
-import itertools
-import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -23,12 +21,12 @@ from bench.corner_files import Columns
 from bench.inputs import generated
 from bench.jobs.flight import Client
 from bench.jobs.python import package
-from bench.measure import Contender, Timing, best_of, run_program, scratch, timed
-from bench.pharos import PHAROS, Server, environment
+from bench.measure import Contender, scratch, timed
+from bench.pharos import Server, command
 from bench.report import Report, job, same_numbers
 
 SCALES = (1, 10)
-RUNS = 5
+RUNS = 11
 MOST_GROWTH = 15
 # Start-up is taken off each time, which leaves an error of about this size.
 NOISE_SECONDS = 0.001
@@ -172,18 +170,6 @@ def race(
     report.figure(f"{title}: growth", growth, "times", at_most=MOST_GROWTH)
 
 
-def run_command(sql: str, runs: int) -> Timing:
-    """Each run writes a new file, since ext4 flushes one that replaces another."""
-    folder, settings, numbers = scratch(), environment(), itertools.count()
-    program: list[str | Path] = [PHAROS, "query", "--datasets", corners(), sql, "-o"]
-    timing = best_of(
-        lambda: run_program([*program, folder / f"{next(numbers)}.arrow"], settings), runs
-    )
-    answer = pa.ipc.open_file((folder / "0.arrow").read_bytes()).read_all()
-    shutil.rmtree(folder)
-    return Timing(timing.seconds, answer, timing.answer)
-
-
 def ask(
     data: Callable[[int], Any], name: str, question: Question, scale: int
 ) -> tuple[Contender, dict[str, Contender]]:
@@ -191,12 +177,7 @@ def ask(
     path = corners() / file_name(data, name, scale)
     sql = question.sql.format(store.source.format(path.name))
     peer = timed(lambda: question.answer(store.read(path, question.names)), RUNS)
-
-    def ours() -> Timing:
-        timing, start_up = run_command(sql, RUNS), run_command("SELECT 1", RUNS)
-        return replace(timing, seconds=max(timing.seconds - start_up.seconds, 1e-4))
-
-    return ours, {store.peer: peer}
+    return command(corners(), sql, RUNS), {store.peer: peer}
 
 
 def declare(group: str) -> None:
