@@ -52,8 +52,6 @@ VALUES = {
     "substr('hello', -1, 3), substr('hello', 0), substr('hello', 2, 2)": ("h", "hello", "el"),
     "substring('hello' FROM 0 FOR 3), substr('hello', NULL::INT)": ("he", None),
     "to_hex(255), octet_length('é'), log(100)": ("ff", 2, 2),
-    "isnan(atanh(2))": (True,),
-    "isnan(sin('inf'::DOUBLE)), cot(0)": (True, math.inf),
     "isnan(sqrt(-1.0)), ln(0.0), isnan(asin(2)), sqrt(NULL)": (True, -math.inf, True, None),
     "current_timestamp() = now(), current_timestamp = now()": (True, True),
     "to_timestamp(1.5)": (datetime(1970, 1, 1, 0, 0, 1, 500000),),
@@ -178,6 +176,13 @@ COLUMNS = {
 def test_result_names_and_types(server, expression, expected):
     field = server.query(f"SELECT {expression} FROM {T}").field(0)
     assert (field.name, field.type) == expected
+
+
+@pytest.mark.parametrize(
+    "call", ["atanh(2)", "cot(0)", "cos('inf'::DOUBLE)", "log2(-1)", "geomean(-1)"]
+)
+def test_outside_its_domain_as_a_programs_first_statement(tmp_path, call):
+    assert rows(tmp_path, f"SELECT isfinite({call})") == [(False,)]
 
 
 def test_pivoted_columns_are_named_after_their_aggregates(server):

@@ -153,12 +153,13 @@ static Status truncate_time(Rows *rows, Error *err) {
 
 #define NUMBER DUCKDB_TYPE_DOUBLE
 #define TEXT DUCKDB_TYPE_VARCHAR
-#define MATH(name, function)                  \
-    {                                         \
-        name, NUMBER, {NUMBER}, apply_math, { \
-            .math = function                  \
-        }                                     \
-    }
+// clang-format off
+#define MATHS(X) \
+    X(ln, log) X(log, log10) X(log10, log10) X(log2, log2) X(sin, sin) X(cos, cos) X(tan, tan) \
+    X(cot, cotangent) X(asin, asin) X(acos, acos) X(atanh, atanh)
+#define AS_MATH(name, function) {#name, NUMBER, {NUMBER}, apply_math, {.math = function}},
+// clang-format on
+#define AS_NAME(name, function) #name,
 #define PART(name, part)                               \
     {                                                  \
         name, DUCKDB_TYPE_BIGINT, {TEXT}, time_part, { \
@@ -171,17 +172,6 @@ static const ScalarFunction functions[] = {
     {"//", NUMBER, {NUMBER, NUMBER}, .run = divide_double},
     {"//", DUCKDB_TYPE_INTERVAL, {DUCKDB_TYPE_INTERVAL, NUMBER}, .run = divide_interval},
     {"sqrt", NUMBER, {NUMBER}, .run = square_root},
-    MATH("ln", log),
-    MATH("log", log10),
-    MATH("log10", log10),
-    MATH("log2", log2),
-    MATH("sin", sin),
-    MATH("cos", cos),
-    MATH("tan", tan),
-    MATH("cot", cotangent),
-    MATH("asin", asin),
-    MATH("acos", acos),
-    MATH("atanh", atanh),
     {"pharos_decimal_witness", NUMBER, {DUCKDB_TYPE_DECIMAL}, .run = never_run},
     {"pharos_decimal_witness", DUCKDB_TYPE_BIT, {DUCKDB_TYPE_ANY}, .run = never_run},
     PART("decade", DECADE),
@@ -195,7 +185,7 @@ static const ScalarFunction functions[] = {
     {"date_part", DUCKDB_TYPE_BIGINT, {TEXT, TEXT}, .run = time_part},
     {"date_trunc", TEXT, {TEXT, TEXT}, .run = never_run},
     {"pharos_truncate_text", TEXT, {TEXT, TEXT}, .run = truncate_time},
-};
+    MATHS(AS_MATH)};
 
 Math *dialect_math(const char *name) {
     static const struct {
@@ -226,17 +216,9 @@ static Status install(Engine *engine, duckdb_connection connection, Error *err) 
         err);
 }
 
-const Extension extension_dialect = {(const char *const[]){"//",        "sqrt",
-                                                           "ln",        "log",
-                                                           "log10",     "log2",
-                                                           "asin",      "acos",
-                                                           "sin",       "cos",
-                                                           "tan",       "cot",
-                                                           "atanh",     "pharos_decimal_witness",
-                                                           "year",      "quarter",
-                                                           "month",     "day",
-                                                           "hour",      "minute",
-                                                           "second",    "decade",
-                                                           "date_part", "pharos_date_trunc*",
-                                                           NULL},
-                                     install};
+/* The engine's geometric mean is a macro over ln. */
+const Extension extension_dialect = {
+    (const char *const[]){MATHS(AS_NAME) "//", "sqrt", "geomean", "geometric_mean",
+                          "pharos_decimal_witness", "year", "quarter", "month", "day", "hour",
+                          "minute", "second", "decade", "date_part", "pharos_date_trunc*", NULL},
+    install};
