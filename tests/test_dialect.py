@@ -135,6 +135,7 @@ QUERIES = {
     f"SELECT sum(x)::TEXT, sum(x::HUGEINT) FROM (VALUES ({2**62}), ({2**62})) t(x)": [
         (str(2**63), 2**63)
     ],
+    f"SELECT approx_percentile_cont(0 * i + 3, 0.5) FROM {T}": [(3,)],
     f"SELECT approx_percentile_cont(0.5) WITHIN GROUP (ORDER BY i) FROM {T}": [(7.5,)],
     "SELECT round(1.26::DOUBLE, digits) FROM (SELECT 1 AS digits)": [(1.3,)],
     "SELECT 1 AS a, 2 AS A": [(1, 2)],

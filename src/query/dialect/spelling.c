@@ -48,7 +48,8 @@ static const char *respell_token(const Place *at, Buffer *out) {
         buffer_puts(out, "EXCLUDE");
         return at->after_token;
     }
-    if (token_is(token, "approx_percentile_cont") && third.kind == TOKEN_NUMBER) {
+    if (token_is(token, "approx_percentile_cont") && third.kind == TOKEN_NUMBER &&
+        token_is(token_next(&after_third), ")")) {
         buffer_puts(out, "percentile_cont"); /* WITHIN GROUP follows */
         return at->after_token;
     }
