@@ -102,6 +102,49 @@ def test_the_engine_takes_quantiles_past_their_share_of_memory(tmp_path):
         assert rows(tmp_path, sql, BEACON_VM_MEMORY_SIZE=memory) == [(1_500_000,)]
 
 
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Large files of small integers in several packings, beside others. Gives what each holds."""
+    root, random, cells = tmp_path_factory.mktemp("stored"), np.random.default_rng(8), []
+    kinds = [("i2", 0.5, 150_000), ("i2", -0.25, 70_000), ("u1", 3, 90_000), ("i1", 1, 66_000)]
+    for number, (kind, scale, count) in enumerate([*kinds, ("f4", 1, 70_000), ("i2", 1, 500)]):
+        raw = random.normal(0, 3000, count).astype("i2").astype(kind)
+        packing = {"scale_factor": np.float32(scale), "_FillValue": raw.dtype.type(7)}
+        variables = {"v": var("row", raw, kind, **packing), "pair": var("", number // 2)}
+        write(root / f"{number}.nc", variables | {"none": var("row", raw * 0 + 7, kind, **packing)})
+        cells.append(np.where(raw == 7, np.nan, raw * float(scale)))
+    return root, cells
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("median(v)", np.nanmedian),
+        ("quantile_cont(v::DOUBLE, 0.999)", lambda v: np.nanquantile(v, 0.999)),
+        ("approx_percentile_cont(2 - v, 0.25)", lambda v: np.nanquantile(2 - v, 0.25)),
+        ("quantile_disc(v, 0) + quantile_disc(v, 1)", lambda v: np.nanmin(v) + np.nanmax(v)),
+        ("median(v) FILTER (v > 5)", lambda v: np.median(v[v > 5])),
+        ("coalesce(median(none), -1)", lambda _: -1),
+    ],
+)
+@pytest.mark.parametrize("where", ["true", "row >= 300", "v < 100"])
+def test_quantiles_of_large_groups_of_small_integers(stored, value, expected, where):
+    root, cells = stored
+    masks = {"row >= 300": lambda v: np.arange(v.size) >= 300, "v < 100": lambda v: v < 100}
+    cells = [v[masks[where](v)] for v in cells] if where in masks else cells
+    found = reduced(root, value, "pair", f"'*.nc' WHERE {where}")
+    pairs = [np.concatenate(cells[first : first + 2]) for first in (0, 2, 4)]
+    np.testing.assert_allclose(found, [expected(pair) for pair in pairs], 1e-6)
+
+
+def test_small_integers_are_counted_and_not_kept(tmp_path):
+    cells = (np.arange(9_000_000) % 1001).astype("i2")
+    write(tmp_path / "v.nc", {"v": var("row", cells, "i2")})
+    sql = "SELECT median(v) FROM 'v.nc'"
+    assert figures(tmp_path, sql, BEACON_VM_MEMORY_SIZE=64)["reduced"] == "true"
+    assert rows(tmp_path, sql) == [(np.median(cells),)]
+
+
 def test_an_approximate_quantile_leaves_out_what_is_not_finite(tmp_path):
     write(tmp_path / "v.nc", {"v": var("row", [-np.inf, -1, 1, 4, 9, np.inf])})
     sql = "SELECT count(v), approx_quantile(v, 1), approx_quantile(sqrt(v), 0.5) FROM 'v.nc'"

@@ -1,6 +1,7 @@
 #include "scan/quantiles.h"
 
 #include "scan/sortable.h"
+#include "scan/tally.h"
 
 enum { MEMORY_SHARE = 4 };
 
@@ -29,6 +30,7 @@ static Status allocate(Samples *samples, size_t bytes, void **out, Error *err) {
 void samples_free(Samples *samples) {
     claimed_by_all -= samples->claimed;
     samples->claimed = 0;
+    map_free(&samples->idle_tallies);
     arena_free(&samples->arena);
 }
 
@@ -43,10 +45,7 @@ void samples_free(Samples *samples) {
 DEFINE_ENCODE(float, int32_t, INT32_MAX)
 DEFINE_ENCODE(double, int64_t, INT64_MAX)
 
-Status samples_keep(Samples *samples, const Measure *measure, Run block, int64_t times,
-                    const void **cells, Error *err) {
-    void *room;
-    TRY(allocate(samples, block.count * cell_size(measure), &room, err));
+static Status encode(const Measure *measure, Run block, int64_t times, void *room, Error *err) {
     Strip strip;
     for (size_t from = 0; from < block.count; from += STRIP) {
         size_t count = MIN(block.count - from, STRIP);
@@ -59,8 +58,15 @@ Status samples_keep(Samples *samples, const Measure *measure, Run block, int64_t
         else
             encode_double(&strip, count, (int64_t *)room + from);
     }
-    *cells = room;
     return ST_OK;
+}
+
+Status samples_keep(Samples *samples, const Measure *measure, Run block, int64_t times,
+                    const void **cells, Error *err) {
+    void *room;
+    TRY(allocate(samples, block.count * cell_size(measure), &room, err));
+    *cells = room;
+    return encode(measure, block, times, room, err);
 }
 
 Status samples_assign(Samples *samples, const Measure *measure, const void *cells, size_t first,
@@ -71,6 +77,49 @@ Status samples_assign(Samples *samples, const Measure *measure, const void *cell
         memcpy(room, &(Line){to->lines, (const char *)cells + first * cell_size(measure), count},
                sizeof(Line));
     return ST_OK;
+}
+
+bool samples_are_tallied(const Measure *measure, const Input *inputs, size_t length) {
+    return length * cell_size(measure) >= sizeof(uint32_t) * TALLY_VALUES &&
+           tally_input(measure->formula, inputs) != SIZE_MAX;
+}
+
+/* Takes an idle tally, if there is one, or gives one back. False when out of memory. */
+static bool exchange_tally(Samples *samples, const Buffer *key, Tally **tally) {
+    pthread_mutex_lock(&samples->lock);
+    MapSlot *slot =
+        key->failed ? NULL : map_put(&samples->idle_tallies, &samples->arena, key->data, key->size);
+    if (slot && *tally) {
+        (*tally)->next_idle = slot->value;
+        slot->value = *tally;
+    } else if (slot && (*tally = slot->value)) {
+        slot->value = (*tally)->next_idle;
+    }
+    pthread_mutex_unlock(&samples->lock);
+    return slot;
+}
+
+Status samples_tally(Samples *samples, const Measure *measure, Bytes name, Run line, Statistics *to,
+                     Error *err) {
+    size_t input = tally_input(measure->formula, line.inputs);
+    Buffer key = {0};
+    buffer_le(&key, measure->keeper << 32 | name.size, 8);
+    buffer_append(&key, name.data, name.size);
+    tally_describe(&line.inputs[input], &key);
+    Tally *tally = NULL;
+    Status st = exchange_tally(samples, &key, &tally) ? ST_OK : error_nomem(err);
+    if (!st && (!tally || tally->line.count + line.count > UINT32_MAX)) {
+        void *room;
+        if (!(st = allocate(samples, sizeof *tally, &room, err))) {
+            tally_start(tally = room, line.inputs, input);
+            tally->line.next = to->lines;
+            to->lines = &tally->line;
+        }
+    }
+    if (!st) tally_add(tally, line);
+    if (!st && !exchange_tally(samples, &key, &tally)) st = error_nomem(err);
+    buffer_free(&key);
+    return st;
 }
 
 /* Among so many sorted cells. These three do as the engine does, to the last bit. */
@@ -197,10 +246,87 @@ static void select_quantiles(const Dealing *d, const Measure *measure, const int
             d, first, counts + first, measure->fraction, (double *)to->of[STAT_QUANTILE] + first);
 }
 
+/* Cells of one group, each of which stands for as many as its weight, or for one. */
+typedef struct {
+    const void *cells;
+    const uint32_t *weights;
+    size_t count;
+} Weighted;
+
+#define DEFINE_WEIGHTED(Real, T, NONE)                                                             \
+    KERNEL static int64_t count_to_##Real(const Weighted *parts, size_t count, T most) {           \
+        int64_t total = 0;                                                                         \
+        for (const Weighted *part = parts; part < parts + count; part++) {                         \
+            const T *cells = part->cells;                                                          \
+            uint32_t some = 0; /* a line or a tally has no more */                                 \
+            if (part->weights)                                                                     \
+                for (size_t i = 0; i < part->count; i++)                                           \
+                    some += part->weights[i] * (cells[i] <= most);                                 \
+            else                                                                                   \
+                for (size_t i = 0; i < part->count; i++) some += cells[i] <= most;                 \
+            total += some;                                                                         \
+        }                                                                                          \
+        return total;                                                                              \
+    }                                                                                              \
+    static Real bisect_##Real(const Weighted *parts, size_t count, int64_t n) {                    \
+        T low = -(NONE)-1, high = (NONE)-1;                                                        \
+        while (low < high) {                                                                       \
+            T middle = (T)(low + (T)(((u##T)high - (u##T)low) / 2));                               \
+            if (count_to_##Real(parts, count, middle) > n)                                         \
+                high = middle;                                                                     \
+            else                                                                                   \
+                low = middle + 1;                                                                  \
+        }                                                                                          \
+        return Real##_of_sortable(low);                                                            \
+    }                                                                                              \
+    static void weigh_##Real##s(const Weighted *parts, size_t count, Fraction fraction,            \
+                                const Statistics *to) {                                            \
+        int64_t total = *(int64_t *)to->of[STAT_COUNT] = count_to_##Real(parts, count, (NONE)-1);  \
+        if (!total) return;                                                                        \
+        double position = position_of(fraction, total),                                            \
+               part = position - (double)(int64_t)position;                                        \
+        Real low = bisect_##Real(parts, count, (int64_t)position);                                 \
+        *(double *)to->of[STAT_QUANTILE] =                                                         \
+            part > 0                                                                               \
+                ? between_##Real##s(low, bisect_##Real(parts, count, (int64_t)position + 1), part) \
+                : low;                                                                             \
+    }
+DEFINE_WEIGHTED(float, int32_t, INT32_MAX)
+DEFINE_WEIGHTED(double, int64_t, INT64_MAX)
+
+static Status weigh_line(const Measure *measure, const Line *line, Arena *scratch, Weighted *out,
+                         Error *err) {
+    *out = (Weighted){line->cells, NULL, line->count};
+    if (line->cells) return ST_OK;
+    Run values;
+    if (!tally_list((const Tally *)line, scratch, &values, &out->weights)) return error_nomem(err);
+    void *room = arena_alloc(scratch, out->count = values.count, cell_size(measure));
+    return (out->cells = room) ? encode(measure, values, 1, room, err) : error_nomem(err);
+}
+
+static Status finish_tallied(const Reduction *reduction, const GroupRow *row, size_t keeper,
+                             Arena *scratch, Error *err) {
+    const Measure *measures = reduction->measures;
+    size_t count = 0;
+    Weighted *parts = NULL;
+    arena_reset(scratch);
+    for (const Line *line = row->statistics[keeper].lines; line; line = line->next) {
+        if (!(parts = arena_grow(scratch, parts, count, sizeof *parts))) return error_nomem(err);
+        TRY(weigh_line(&measures[keeper], line, scratch, &parts[count++], err));
+    }
+    for (size_t m = keeper; m < reduction->measure_count; m++)
+        if (measure_is_quantile(&measures[m]) && measures[m].keeper == keeper)
+            (measures[m].is_single ? weigh_floats : weigh_doubles)(
+                parts, count, measures[m].fraction, &row->statistics[m]);
+    return ST_OK;
+}
+
 static Status finish_measures(Samples *samples, const GroupRow *row, size_t keeper, Arena *scratch,
                               Error *err) {
     const Reduction *reduction = samples->reduction;
     const Measure *measures = reduction->measures;
+    for (const Line *line = row->statistics[keeper].lines; line; line = line->next)
+        if (!line->cells) return finish_tallied(reduction, row, keeper, scratch, err);
     Dealing d = plan_dealing(row, row->statistics[keeper].lines);
     size_t places = d.width + (d.is_tiled ? -d.width % SIDE_BY_SIDE : 0);
     size_t bytes = places * d.depth * cell_size(&measures[keeper]);

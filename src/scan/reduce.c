@@ -52,7 +52,7 @@ typedef struct {
     const uint8_t *kept;
     Binning *binning; /* while lines are only being sorted */
     Input *inputs;
-    const void **sampled; /* for each measure that keeps its cells; else NULL */
+    const void **sampled; /* for each measure that keeps its cells and tallies none; else NULL */
 
     Axes inner_axes;
     Values segments; /* of each line of inner keys, where those make a map: a pointer, or 0 */
@@ -224,10 +224,15 @@ static Status keep_samples(Taking *t) {
     Run block = {t->inputs, 0, t->cells, t->kept};
     if (!(t->sampled = ARENA_NEW(t->block->arena, const void *, reduction->measure_count)))
         return error_nomem(t->err);
-    for (size_t m = 0; m < reduction->measure_count; m++)
-        if (measure_is_quantile(&reduction->measures[m]) && reduction->measures[m].keeper == m)
-            TRY(samples_keep(&t->reducer->samples, &reduction->measures[m], block, t->times,
-                             &t->sampled[m], t->err));
+    bool has_whole_lines = !t->shape.inner_columns && !reduction->bin_count && t->times == 1 &&
+                           !(t->block->part->ragged && t->outer_rank);
+    for (size_t m = 0; m < reduction->measure_count; m++) {
+        const Measure *measure = &reduction->measures[m];
+        if (measure_is_quantile(measure) && measure->keeper == m &&
+            !(has_whole_lines && samples_are_tallied(measure, t->inputs, t->length)))
+            TRY(samples_keep(&t->reducer->samples, measure, block, t->times, &t->sampled[m],
+                             t->err));
+    }
     return ST_OK;
 }
 
@@ -265,6 +270,9 @@ static Status add_line(const Taking *t, size_t first, size_t count, Statistics *
             if (t->sampled[m])
                 TRY(samples_assign(&t->reducer->samples, measure, t->sampled[m], first, count,
                                    &to[m], t->err));
+            else if (measure->keeper == m)
+                TRY(samples_tally(&t->reducer->samples, measure,
+                                  (Bytes){t->name.data, t->name.size}, run, &to[m], t->err));
         } else if (t->segment && fold == 1) {
             statistics_add(measure, &to[m], run);
         } else {

@@ -58,7 +58,7 @@ static inline bool measure_is_quantile(const Measure *measure) {
 /* Cells that are kept for a quantile. */
 typedef struct Line {
     struct Line *next;
-    const void *cells;
+    const void *cells; /* NULL in a Tally */
     size_t count;
 } Line;
 
