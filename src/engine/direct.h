@@ -23,5 +23,6 @@ typedef struct Direct {
 /* As result_next. */
 Status direct_next(Direct *direct, ArrowArray *out, Error *err);
 
-/* Sets *out if a simple plan, whose scan applies the whole filter, only picks columns. */
-Status direct_rows(const Plan *plan, Direct **out, Error *err);
+/* Sets *out if a simple plan, whose scan applies the whole filter, only picks columns. With
+ * keys to order by, ST_UNSUPPORTED unless the rows come so. */
+Status direct_rows(const Plan *plan, RowOrder order, Direct **out, Error *err);

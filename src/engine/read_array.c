@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/direct.h"
+#include "scan/in_order.h"
 #include "scan/scan.h"
 
 /* Repeated text is free here, but not once a writer has spelled it out for each row. */
@@ -210,15 +211,14 @@ typedef struct {
     Call *call;
     Reading reading;
     Position *at;
+    ScanOptions options;
 } Picking;
 
 static Status pick_rows(Direct *direct, size_t limit, size_t *rows, Error *err) {
     Picking *picking = (Picking *)direct;
     Reading *reading = &picking->reading;
     Call *call = picking->call;
-    ScanOptions options = {call->collection, reading->outputs, reading->count,
-                           .predicate = call->plan.predicate};
-    if (!reading->scan) TRY(scan_open(&options, &reading->scan, err));
+    if (!reading->scan) TRY(scan_open(&picking->options, &reading->scan, err));
     Position *at = picking->at;
     TRY(advance(reading, at, 0, limit, 0, err));
     call->counters.rows += *rows = at->rows.count;
@@ -243,7 +243,7 @@ static void end_picking(void *picking) {
     scan_close(((Picking *)picking)->reading.scan);
 }
 
-Status direct_rows(const Plan *plan, Direct **out, Error *err) {
+Status direct_rows(const Plan *plan, RowOrder order, Direct **out, Error *err) {
     Call *call = plan->scans->call;
     Arena *arena = &call->session->statement_arena;
     size_t count = plan->outputs.count;
@@ -262,7 +262,9 @@ Status direct_rows(const Plan *plan, Direct **out, Error *err) {
     *picking = (Picking){{count, types, pick_rows, pick_column, .constant = pick_constant},
                          call,
                          {.count = count, .outputs = outputs},
-                         at};
+                         at,
+                         {call->collection, outputs, count, call->plan.predicate, .order = order}};
+    if (order.count) TRY(scan_check_order(&picking->options, err));
     if (!session_defer(call->session, end_picking, picking)) return error_nomem(err);
     *out = &picking->direct;
     return ST_OK;

@@ -413,7 +413,7 @@ Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out
     return rewrite.has_rewritten ? write_statement(&rewrite, root, &out->sql) : ST_OK;
 }
 
-static bool scan_does_all(const Plan *plan) {
+bool reduction_scan_does_all(const Plan *plan) {
     const Call *call = plan->scans->call;
     return !plan->scans->next && (!plan->scans->filters.count || call->plan.is_filtered_in_full) &&
            !has_mixed_units(call, plan, &call->session->statement_arena);
@@ -421,12 +421,12 @@ static bool scan_does_all(const Plan *plan) {
 
 Status reduction_of_star(const Plan *plan, Direct **out, Error *err) {
     const Call *call = plan->scans->call;
-    if (!scan_does_all(plan) || !call->collection->column_count) return ST_OK;
+    if (!reduction_scan_does_all(plan) || !call->collection->column_count) return ST_OK;
     const char **names =
         ARENA_NEW(&call->session->statement_arena, const char *, call->offer_count);
     if (!names) return error_nomem(err);
     for (size_t i = 0; i < call->offer_count; i++) names[i] = call->offers[i].name;
-    TRY(direct_rows(plan, out, err));
+    TRY(direct_rows(plan, (RowOrder){0}, out, err));
     if (*out) (*out)->names = names;
     return ST_OK;
 }
@@ -436,9 +436,9 @@ Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, 
     enum { MANY_ROWS = 100000 }; /* fewer are tested sooner than the query is prepared again */
     json_t *root = json_member(tree, "node");
     const Call *call = plan->scans->call;
-    if (!scan_does_all(plan)) return ST_OK;
+    if (!reduction_scan_does_all(plan)) return ST_OK;
     Direct *direct = NULL;
-    TRY(direct_rows(plan, &direct, err));
+    TRY(direct_rows(plan, (RowOrder){0}, &direct, err));
     if (takes_direct(out, direct) || !call->plan.is_filtered_in_full ||
         call->collection->rows < MANY_ROWS || !json_member(root, "where_clause"))
         return ST_OK;

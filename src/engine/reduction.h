@@ -14,7 +14,11 @@ typedef struct {
 /* Rewrites what it can of the tree. With `runs`, the scans start here, since how the groups fall
  * decides the best statement. */
 Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out, Error *err);
-/* For a simple plan that has been pushed down. Where the scan applies the whole filter, the engine
+/* Whether the scan of a simple plan, which has been pushed down, leaves the engine nothing to
+ * check.
+ */
+bool reduction_scan_does_all(const Plan *plan);
+/* For such a plan. Where the scan applies the whole filter, the engine
  * need not. */
 Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, Reduced *out,
                               Error *err);

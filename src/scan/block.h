@@ -19,6 +19,13 @@ typedef struct {
     Values values; /* data is NULL until loaded */
 } Cells;
 
+/* Coordinates whose order a scan's blocks keep to where they can; see in_order.h. */
+typedef struct {
+    size_t count;
+    uint32_t keys[MAX_RANK];
+    bool falls[MAX_RANK];
+} RowOrder;
+
 /* What a scan was asked for, shared by its threads. */
 typedef struct {
     Collection *collection;
@@ -29,6 +36,7 @@ typedef struct {
      * which no column depends, a block may then be of any length. */
     bool is_reducing;
     bool is_reread; /* its cells are asked for many times, so all of its columns count as small */
+    RowOrder order;
 
     /* Filled by the scan: every column that is delivered or tested has a slot. */
     uint32_t *column_of_slot, *slot_of_column;
@@ -60,6 +68,12 @@ typedef struct {
     Span whole;
     uint64_t step, count;
 } Cuts;
+
+static inline uint64_t cuts_length(const Cuts *cuts) {
+    uint64_t length = cuts->spans ? 0 : cuts->whole.count;
+    for (size_t i = 0; cuts->spans && i < cuts->count; i++) length += cuts->spans[i].count;
+    return length;
+}
 
 /* An open member. Its blocks may be read by several threads at once. */
 typedef struct {

@@ -21,6 +21,7 @@ Status plan_assign_slots(ScanPlan *plan, Arena *arena, Error *err) {
     plan->slot_of_column = ARENA_NEW(arena, uint32_t, c->column_count);
     if (!is_used || !plan->column_of_slot || !plan->slot_of_column) return error_nomem(err);
     for (size_t i = 0; i < plan->column_count; i++) is_used[plan->columns[i]] = true;
+    for (size_t k = 0; k < plan->order.count; k++) is_used[plan->order.keys[k]] = true;
     if (plan->predicate) predicate_mark_columns(plan->predicate, is_used);
     if (c->joined) join_table_mark_columns(c->joined, is_used);
     for (uint32_t column = 0; column < c->column_count; column++) {
@@ -209,6 +210,18 @@ static Status cut_axis(Part *part, size_t axis, const uint8_t *kept, uint64_t mo
     return ST_OK;
 }
 
+/* The axes after an ordered one whose chunks have several steps. A cut there would break the order.
+ */
+static Axes uncut_axes(const Part *part) {
+    const ScanPlan *plan = part->plan;
+    Axes ordered = 0;
+    for (size_t k = 0; k < plan->order.count; k++)
+        ordered |= part->slots[plan->slot_of_column[plan->order.keys[k]]].axes;
+    for (size_t d = 0; d < part->grid.rank; d++)
+        if (ordered & AXIS(d) && part->granule[d] > 1) return ~(AXIS(d + 1) - 1);
+    return 0;
+}
+
 static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error *err) {
     const ScanPlan *plan = part->plan;
     size_t rank = part->grid.rank;
@@ -221,7 +234,8 @@ static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error 
     for (size_t d = rank; d-- > 0;) {
         uint64_t most = MAX((uint64_t)((double)target / shape_cells(shape, rank)), 1), longest = 0;
         bool is_free = plan->is_reducing && !(part->used_axes & AXIS(d));
-        if (is_free) most = part->grid.count[d] / part->granule[d] + 1;
+        if (is_free || uncut_axes(part) & AXIS(d))
+            most = part->grid.count[d] / part->granule[d] + 1;
         TRY(cut_axis(part, d, masks[d].cells, most, &longest, err));
         shape[d] = is_free ? 1 : MAX(longest, shape[d]);
         part->block_count *= part->cuts[d].count;

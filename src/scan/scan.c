@@ -490,7 +490,7 @@ Status scan_open(const ScanOptions *options, Scan **out, Error *err) {
     size_t threads = pool_size(c->pool), memory = c->options.settings->vm_memory_size << 20;
     *scan = (Scan){
         .plan = {c, options->columns, options->column_count, options->predicate,
-                 .is_reducing = options->sink.take},
+                 .is_reducing = options->sink.take, .order = options->order},
         .sink = options->sink,
         .counters = c->options.counters,
         .pool = c->pool,

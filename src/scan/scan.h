@@ -19,6 +19,7 @@ typedef struct {
     const Predicate *predicate; /* NULL keeps every row */
     BlockSink sink;             /* if it has `take`, the predicate is applied in full */
     const Contest *contest;     /* or NULL; only with a predicate that is applied in full */
+    RowOrder order;
 } ScanOptions;
 
 /* Reads nothing until it is asked for a block. Borrows all that the options point to. */

@@ -2,18 +2,12 @@
 
 #include <stdlib.h>
 
-static uint64_t kept_length(const Cuts *cuts) {
-    uint64_t length = cuts->spans ? 0 : cuts->whole.count;
-    for (size_t i = 0; cuts->spans && i < cuts->count; i++) length += cuts->spans[i].count;
-    return length;
-}
-
 /* The engine sorts a few places' series sooner than they are laid out here. */
 static bool keeps_few_cells(const Part *part, size_t order_axis) {
     enum { FEW_CELLS = 4096, SMALL_SHARE = 16 };
     uint64_t cells = 1;
     for (size_t d = 0; d < part->grid.rank; d++)
-        cells *= d == order_axis ? part->grid.count[d] : kept_length(&part->cuts[d]);
+        cells *= d == order_axis ? part->grid.count[d] : cuts_length(&part->cuts[d]);
     return cells < FEW_CELLS && cells < box_cells(&part->grid) / SMALL_SHARE;
 }
 

@@ -68,16 +68,17 @@ static Status intern_key(const Collection *c, Lane *lane, const Values *values, 
     return slot && (*out = slot->value) ? ST_OK : error_nomem(err);
 }
 
-static Status survey_key(Block *block, size_t k, Expression *computed, Lane *lane, Survey *survey,
-                         Error *err) {
+static Status survey_key(const Surveying *surveying, size_t k, Block *block, Lane *lane,
+                         Survey *survey, Error *err) {
     const ScanPlan *plan = block->part->plan;
-    Axes axes = block->part->slots[plan->slot_of_column[plan->columns[k]]].axes;
+    Expression *computed = surveying->computed ? surveying->computed[k] : NULL;
+    Axes axes = block->part->slots[plan->slot_of_column[surveying->keys[k]]].axes;
     if ((axes & (axes - 1)) || axes_cells(&block->box, axes) > LONGEST_KEY) return ST_UNSUPPORTED;
     survey->axes[k] = axes ? (uint8_t)__builtin_ctz(axes) : NO_AXIS;
     Cells reals;
     const Cells *key = &reals;
     TRY(computed ? block_evaluate(block, computed, &reals, err)
-                 : block_column(block, plan->columns[k], &key, err));
+                 : block_column(block, surveying->keys[k], &key, err));
     if (!is_monotonic(&key->values)) return ST_UNSUPPORTED;
     TRY(intern_key(plan->collection, lane, &key->values, &survey->keys[k], err));
     const Range *range = &survey->keys[k]->range;
@@ -98,8 +99,7 @@ static Status survey_part(const Surveying *surveying, Part *part, Lane *lane, Su
         return error_nomem(err);
     Axes bare = part->axes;
     for (size_t k = 0; k < surveying->key_count; k++) {
-        TRY(survey_key(&block, k, surveying->computed ? surveying->computed[k] : NULL, lane, survey,
-                       err));
+        TRY(survey_key(surveying, k, &block, lane, survey, err));
         bare &= ~AXIS(survey->axes[k]);
     }
     survey->covers_grid = !bare;
@@ -140,6 +140,9 @@ Status survey_members(const Surveying *surveying, Arena *arena, Survey **out, si
                   surveying->inspect ? surveying->predicate : NULL, .is_reducing = true},
                  ARENA_NEW(arena, Survey, c->count),
                  .lanes = ARENA_NEW(arena, Lane, lanes)};
+    if (surveying->columns)
+        tour.plan = (ScanPlan){c, surveying->columns, surveying->column_count, surveying->predicate,
+                               .order = surveying->order};
     if (!tour.surveys || !tour.lanes) return error_nomem(err);
     Status st = plan_assign_slots(&tour.plan, arena, err);
     if (!st) st = list_members(&tour, arena, err);
