@@ -22,12 +22,27 @@ typedef struct {
     Lane *lanes;
 } Tour;
 
+#define DEFINE_MONOTONIC(tag, T)                                          \
+    KERNEL static bool is_monotonic_##tag(const T *cells, size_t count) { \
+        size_t rises = 1, falls = 1;                                      \
+        for (size_t i = 1; i < count; i++) {                              \
+            rises += cells[i - 1] < cells[i];                             \
+            falls += cells[i - 1] > cells[i];                             \
+        }                                                                 \
+        return rises == count || falls == count;                          \
+    }
+DEFINE_MONOTONIC(I64, int64_t)
+DEFINE_MONOTONIC(F64, double)
+
 static bool is_monotonic(const Values *key) {
+    if (key->valid && memchr(key->valid, 0, key->count)) return false;
+    /* Only times are long. */
+    if (key->count > 1 && type_is_time(key->type)) return is_monotonic_I64(key->data, key->count);
+    if (key->count > 1 && key->type == TYPE_F64) return is_monotonic_F64(key->data, key->count);
     int direction = 0;
     for (size_t i = 0; i < key->count; i++) {
         Scalar cell = values_get(key, i);
-        if ((key->valid && !key->valid[i]) || (type_is_float(key->type) && isnan(cell.f)))
-            return false;
+        if (type_is_float(key->type) && isnan(cell.f)) return false;
         if (!i) continue;
         int step = scalar_compare(key->type, values_get(key, i - 1), cell);
         if (!step || (direction && (step < 0) != (direction < 0))) return false;
@@ -68,18 +83,32 @@ static Status intern_key(const Collection *c, Lane *lane, const Values *values, 
     return slot && (*out = slot->value) ? ST_OK : error_nomem(err);
 }
 
+static Status keep_range(Lane *lane, const Values *values, const Key **out, Error *err) {
+    Key *key = ARENA_NEW(&lane->kept, Key, 1);
+    return (*out = key) ? keep_key(key, values, false, &lane->kept, err) : error_nomem(err);
+}
+
+/* A key that is not kept may take a thread's share of memory, as stored and as decoded. */
+static uint64_t longest_key(const Surveying *surveying) {
+    const Collection *c = surveying->collection;
+    uint64_t share = (c->options.settings->vm_memory_size << 20) / 16 / pool_size(c->pool);
+    return MAX(LONGEST_KEY, surveying->columns ? share / (2 * sizeof(double)) : 0);
+}
+
 static Status survey_key(const Surveying *surveying, size_t k, Block *block, Lane *lane,
                          Survey *survey, Error *err) {
     const ScanPlan *plan = block->part->plan;
     Expression *computed = surveying->computed ? surveying->computed[k] : NULL;
     Axes axes = block->part->slots[plan->slot_of_column[surveying->keys[k]]].axes;
-    if ((axes & (axes - 1)) || axes_cells(&block->box, axes) > LONGEST_KEY) return ST_UNSUPPORTED;
+    if ((axes & (axes - 1)) || axes_cells(&block->box, axes) > longest_key(surveying))
+        return ST_UNSUPPORTED;
     survey->axes[k] = axes ? (uint8_t)__builtin_ctz(axes) : NO_AXIS;
     Cells reals;
     const Cells *key = &reals;
     TRY(computed ? block_evaluate(block, computed, &reals, err)
                  : block_column(block, surveying->keys[k], &key, err));
     if (!is_monotonic(&key->values)) return ST_UNSUPPORTED;
+    if (surveying->columns) return keep_range(lane, &key->values, &survey->keys[k], err);
     TRY(intern_key(plan->collection, lane, &key->values, &survey->keys[k], err));
     const Range *range = &survey->keys[k]->range;
     /* Past this, different integers give one real. */

@@ -32,7 +32,8 @@ typedef struct {
     /* May be NULL. The block is the whole member, cut by the predicate. No rows leave it out. */
     Status (*inspect)(const void *context, Block *block, Survey *survey, Error *err);
     const void *context;
-    /* If there are any, members are cut as by a scan that delivers these in that order. */
+    /* If there are any, members are cut as by a scan that delivers these in that order, and
+     * keys have only their ranges. */
     const uint32_t *columns;
     size_t column_count;
     RowOrder order;
