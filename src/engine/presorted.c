@@ -51,7 +51,7 @@ static Status plan_unordered(Session *session, const json_t *tree, duckdb_prepar
 
 static Status take_rows(Session *session, const json_t *tree, Reduced *out, Error *err) {
     const json_t *orders = sole_orders(json_member(tree, "node"));
-    size_t count = json_array_size(orders), places[MAX_RANK];
+    size_t count = json_array_size(orders), places[MAX_RANK] = {0};
     if (!count || count > MAX_RANK) return ST_UNSUPPORTED;
     Plan plan;
     TRY(plan_unordered(session, tree, out->answered, places, &plan, err));

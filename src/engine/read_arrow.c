@@ -203,12 +203,13 @@ static Status take_cells(const OpenFile *file, size_t column, const ArrowArray *
         if (!(out->valid = arena_alloc(arena, rows, 1))) return error_nomem(err);
         widen_bits(array->buffers[0], 0, rows, out->valid);
     }
-    if (arrow_is_native(field) && out->data) return ST_OK;
+    bool is_native = arrow_is_native(field);
+    if (is_native && out->data) return ST_OK;
     size_t size = type_size(out->type);
     if (!(out->data = arena_alloc(arena, rows, size))) return error_nomem(err);
-    if (out->type == TYPE_TEXT) return borrow_text(array, field->type.width, out, err);
-    if (out->type != TYPE_BOOL)
+    if (is_native)
         return copy_native(file->source, array, (Extent){0, rows * size}, out->data, err);
+    if (out->type == TYPE_TEXT) return borrow_text(array, field->type.width, out, err);
     widen_bits(array->buffers[1], 0, rows, out->data);
     return ST_OK;
 }
