@@ -202,13 +202,23 @@ static const Formula *read_conversion(FormulaReader *r, const Term *term) {
                              .converter = *converter});
 }
 
+static bool has_real_operands(const Term *term) {
+    for (size_t i = 0; i < term->count; i++)
+        if (!term_is_real(term->children[i])) return false;
+    return true;
+}
+
 #define POWER "pow power ** ^"
 
-/* These call the C library for each cell, which those of small columns are spared. */
-static const Formula *read_math(FormulaReader *r, const Term *term) {
-    bool is_small = !r->takes_only_columns && reads_small_columns(r->call->collection, term);
-    const Formula *asked = is_small ? ask_engine(r, term) : NULL;
-    if (asked) return asked;
+/* These cost so much for each cell that those of small columns are left to the engine if they can
+ * be, and are no measure of one column. */
+static const Formula *read_costly(FormulaReader *r, const Term *term) {
+    bool is_small = reads_small_columns(r->call->collection, term);
+    if (is_small && !r->takes_only_columns) return NULL;
+    r->is_of_one_column &= !is_small;
+    if (term_is_call(term, "round", 2)) return read_rounding(r, term);
+    if (term_is_call(term, "convert_units", 3)) return read_conversion(r, term);
+    if (!has_real_operands(term)) return NULL;
     if (term_is_call(term, POWER, 2)) return read_operands(r, term, FORMULA_POWER, 2);
     if (term_is_call(term, "atan2", 2)) return read_operands(r, term, FORMULA_ANGLE, 2);
     if (term_is_call(term, "% mod", 2)) return read_operands(r, term, FORMULA_REMAINDER, 2);
@@ -236,10 +246,7 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
     } scalings[] = {{"-", {FORMULA_CONSTANT, true, .constant.f = -1}},
                     {"degrees", {FORMULA_CONSTANT, true, .constant.f = 180 / M_PI}},
                     {"radians", {FORMULA_CONSTANT, true, .constant.f = M_PI / 180}}};
-    if (term_is_call(term, "round", 2)) return read_rounding(r, term);
-    if (term_is_call(term, "convert_units", 3)) return read_conversion(r, term);
-    for (size_t i = 0; i < term->count; i++)
-        if (!term_is_real(term->children[i])) return NULL;
+    if (!has_real_operands(term)) return read_costly(r, term);
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (term_is_call(term, functions[i].names,
                          functions[i].count ? functions[i].count : term->count))
@@ -252,7 +259,7 @@ static const Formula *read_call(FormulaReader *r, const Term *term) {
     double exponent;
     bool is_square = term_is_call(term, POWER, 2) && term->children[1]->kind == TERM_CONSTANT &&
                      constant_real(term->children[1]->node, &exponent) && exponent == 2;
-    return is_square ? read_operands(r, term, FORMULA_SQUARE, 1) : read_math(r, term);
+    return is_square ? read_operands(r, term, FORMULA_SQUARE, 1) : read_costly(r, term);
 }
 
 static const Formula *read_parts(FormulaReader *r, const Term *term) {
