@@ -73,6 +73,7 @@ TAKEN = [
             "lag(big)",
             "lead(time)",
             "lag(area)",
+            "lag(u * cos(radians(lat)))",
             "sum(n)",
             "avg(n)",
             "min(n)",

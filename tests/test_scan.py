@@ -445,3 +445,8 @@ def test_skip_errors_lists_what_it_left_out(tmp_path):
     done = run("query", "--datasets", tmp_path, sql)
     assert done.stdout.split() == [b"n", str(LATS * LONS).encode()]
     assert b"bad.nc: not a NetCDF file" in done.stderr
+
+
+def test_a_weight_by_latitude_is_applied_to_each_line_and_not_to_each_cell(root):
+    sql = f"SELECT sum(cos(radians(lat))) FILTER (sst IS NOT NULL) FROM {GRIDS}"
+    assert figures(root, sql)["rows"] == LATS

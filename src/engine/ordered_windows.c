@@ -151,11 +151,16 @@ static bool read_argument(Ordered *o, const json_t *node, Window *out, const jso
     if (!is_counted && !term_is_exact_real(value) && !(is_moved && is_time_column(c, value)) &&
         !(frame->kind == FRAME_SHIFT && term_is_integer(value)))
         return false;
-    FormulaReader reader = formula_reader(o->source->call, &out->inputs, false);
-    frame->formula = formula_of_value(&reader, value,
-                                      is_counted ? FOR_NULLS
-                                      : is_moved ? FOR_VALUES
-                                                 : FOR_REALS);
+    FormulaUse use = is_counted ? FOR_NULLS : is_moved ? FOR_VALUES : FOR_REALS;
+    /* Columns alone come first, since what the engine is asked for may fail. */
+    FormulaReader reader = formula_reader(o->source->call, &out->inputs, true);
+    size_t inputs = out->inputs.count;
+    if (!(frame->formula = formula_of_value(&reader, value, use))) {
+        out->inputs.count = inputs;
+        reader = formula_reader(o->source->call, &out->inputs, false);
+        frame->formula = formula_of_value(&reader, value, use);
+    }
+    reader.takes_only_columns = false;
     if (is_moved && frame->kind != FRAME_SHIFT && !json_is_true(json_member(node, "ignore_nulls")))
         frame->formula = formula_or_bits(&reader, frame->formula, KEPT_NULL);
     if (json_member(node, "filter_expr"))
