@@ -161,8 +161,10 @@ def sample_collections():
 def test_real_collections_give_the_same_answers_or_are_refused(server, root):
     for folder in ("netcdf", "zarr"):
         shutil.copytree(SAMPLES / folder, root / folder, copy_function=shutil.copyfile)
-    refused, paths = set(), sample_collections()[:: 4 if IS_SANITIZED else 1]
-    for number, path in enumerate(paths):
+    refused, unsupported = set(), "zarr/zarrita_v2/data.zarr"  # an array has the codec json2
+    for number, path in enumerate(sample_collections()):
+        if IS_SANITIZED and number % 4 and str(path) != unsupported:
+            continue
         source = f"read_{path.parts[0]}('{path}')"
         wanted = functools.cache(functools.partial(digest, server, source))
         for kind in KINDS:
@@ -174,8 +176,7 @@ def test_real_collections_give_the_same_answers_or_are_refused(server, root):
                 assert str(path) in response.text and "not supported" in response.text
                 assert not (root / out).exists()
                 refused.add(str(path))
-    # One of its arrays has the codec json2.
-    assert refused == {"zarr/zarrita_v2/data.zarr"} & set(map(str, paths))
+    assert refused == {unsupported}
 
 
 @pytest.fixture(scope="module")
