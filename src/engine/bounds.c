@@ -124,7 +124,7 @@ static void bound_first_rows(Bounds *bounds, json_t *tree) {
         return;
     json_t *always = true_constant();
     if (!session_keep_json(session, always)) return;
-    bool falls = json_has(order, "type", "DESCENDING");
+    bool falls = order_falls(order);
     Parts parts = {from, key,
                    json_member(select, "where_clause") ? json_member(select, "where_clause")
                                                        : always};

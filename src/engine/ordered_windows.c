@@ -192,8 +192,7 @@ static bool read_window(Ordered *o, size_t i, Window *window) {
         !read_argument(o, node, window, &type) ||
         !units_agree(o->source->call, window->inputs, rewrite->arena))
         return false;
-    if (json_has(json_item(node, "orders", 0), "type", "DESCENDING"))
-        window->frame = frame_mirror(window->frame);
+    if (order_falls(json_item(node, "orders", 0))) window->frame = frame_mirror(window->frame);
     Term *column = term_create(TERM_COLUMN, 0, rewrite->arena),
          *cast = term_create(TERM_CAST, 1, rewrite->arena);
     const char *name = arena_printf(rewrite->arena, JOINED_PREFIX "%zu.item%zu", rewrite->tries, i);

@@ -31,9 +31,9 @@ static size_t find_output(duckdb_prepared_statement statement, size_t count, con
 }
 
 /* The statement without its order, and with the keys that it does not show as further columns. */
-static Status plan_unordered(Session *session, const json_t *tree, duckdb_prepared_statement bound,
-                             size_t *places, Plan *out, Error *err) {
-    const json_t *orders = sole_orders(json_member(tree, "node"));
+static Status plan_unordered(Session *session, const json_t *tree, const json_t *orders,
+                             duckdb_prepared_statement bound, size_t *places, Plan *out,
+                             Error *err) {
     json_t *copy = json_deep_copy(tree), *node = json_member(copy, "node");
     if (!session_keep_json(session, copy)) return error_nomem(err);
     size_t shown = duckdb_prepared_statement_column_count(bound), count = shown;
@@ -54,7 +54,7 @@ static Status take_rows(Session *session, const json_t *tree, Reduced *out, Erro
     size_t count = json_array_size(orders), places[MAX_RANK] = {0};
     if (!count || count > MAX_RANK) return ST_UNSUPPORTED;
     Plan plan;
-    TRY(plan_unordered(session, tree, out->answered, places, &plan, err));
+    TRY(plan_unordered(session, tree, orders, out->answered, places, &plan, err));
     RowOrder order = {.count = count};
     for (size_t k = 0; k < count; k++) {
         const Term *key = plan.outputs.items[places[k]];

@@ -139,7 +139,7 @@ static Status pushdown_top(Call *call, const PlannedScan *scans, Error *err) {
     *contest = (Contest){.count = (size_t)(limit + json_integer_value(offset)),
                          .nulls_lead = json_has(order, "null_order", "NULLS FIRST"),
                          .keeps_ties = json_count(only->top, "orders") > 1};
-    if (formula_as_contest(call, only->top_key, !json_has(order, "type", "DESCENDING"), contest))
+    if (formula_as_contest(call, only->top_key, !order_falls(order), contest))
         call->plan.contest = contest;
     return ST_OK;
 }

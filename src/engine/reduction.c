@@ -83,11 +83,6 @@ static Status plan_probe(const Rewrite *rewrite, const Select *select, json_t *c
                : ST_UNSUPPORTED;
 }
 
-static const char *last_name(const json_t *reference) {
-    return json_string_value(
-        json_item(reference, "column_names", json_count(reference, "column_names") - 1));
-}
-
 static bool terms_match(const Term *a, const Term *b) {
     Buffer first = {0}, second = {0};
     bool match = term_write(a, &first) && term_write(b, &second) &&

@@ -15,11 +15,9 @@ typedef struct {
  * decides the best statement. */
 Status reduction_rewrite(Session *session, json_t *tree, bool runs, Reduced *out, Error *err);
 /* Whether the scan of a simple plan, which has been pushed down, leaves the engine nothing to
- * check.
- */
+ * check. */
 bool reduction_scan_does_all(const Plan *plan);
-/* For such a plan. Where the scan applies the whole filter, the engine
- * need not. */
+/* For such a plan. Where the scan applies the whole filter, the engine need not. */
 Status reduction_of_selection(Session *session, json_t *tree, const Plan *plan, Reduced *out,
                               Error *err);
 /* The direct result, if there is one, for the simple plan of a `SELECT *` that is not bound. */

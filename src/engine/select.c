@@ -13,8 +13,7 @@ static void append(Select *select, json_t *list, json_t *node) {
 static void order_to_argument(Select *select, json_t *node) {
     json_t *orders = json_member(json_member(node, "order_bys"), "orders");
     json_t *order = json_array_get(orders, 0), *arguments = json_member(node, "children");
-    if (json_array_size(orders) == 1 && json_array_size(arguments) == 1 &&
-        !json_has(order, "type", "DESCENDING"))
+    if (json_array_size(orders) == 1 && json_array_size(arguments) == 1 && !order_falls(order))
         select->is_refused |= json_array_insert(arguments, 0, json_member(order, "expression")) ||
                               json_array_clear(orders);
 }
@@ -152,8 +151,7 @@ static size_t find_alike(const json_t *list, const json_t *expression) {
 }
 
 static const char *shown_name(const json_t *item) {
-    return *json_text(item, "alias") ? json_text(item, "alias")
-                                     : name_part(item, json_count(item, "column_names") - 1);
+    return *json_text(item, "alias") ? json_text(item, "alias") : last_name(item);
 }
 
 size_t select_ordered_probe(const Select *select, const json_t *expression) {

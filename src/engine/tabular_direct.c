@@ -49,10 +49,7 @@ static Status open_next_file(Stream *stream, Error *err) {
     close_file(stream);
     *file = (OpenFile){call, &call->files[stream->next_file++], stream->projected,
                        .projected_count = call->column_count};
-    TRY(source_open(session_access(call->session), &file->file->entry, &file->source, err));
-    if (!(file->state = arena_zero(&file->arena, 1, call->format->scan->file_state_size)))
-        return error_nomem(err);
-    TRY(call->format->scan->open(file, err));
+    TRY(tabular_open_file(file, err));
     stream->next_unit = 0;
     stream->unit_count = call->format->direct->count_units(file);
     return ST_OK;

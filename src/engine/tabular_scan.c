@@ -57,15 +57,18 @@ static void release_file(const Scan *scan, SharedFile *file) {
     arena_free(&file->open.arena);
 }
 
+Status tabular_open_file(OpenFile *file, Error *err) {
+    const ScanFormat *format = file->call->format->scan;
+    TRY(source_open(session_access(file->call->session), &file->file->entry, &file->source, err));
+    file->state = arena_zero(&file->arena, 1, format->file_state_size);
+    return file->state ? format->open(file, err) : error_nomem(err);
+}
+
 static Status open_file(void *context, size_t item, size_t lane, Error *err) {
     (void)lane;
     const Scan *scan = context;
     OpenFile *file = &scan->files[scan->opened + item].open;
-    Status st =
-        source_open(session_access(file->call->session), &file->file->entry, &file->source, err);
-    if (!st && !(file->state = arena_zero(&file->arena, 1, scan->format->file_state_size)))
-        st = error_nomem(err);
-    return name_file(file, st ? st : scan->format->open(file, err), err);
+    return name_file(file, tabular_open_file(file, err), err);
 }
 
 /* Remote files are opened several at a time, since each must wait for its first bytes. */

@@ -48,3 +48,6 @@ static inline void vector_copy_validity(duckdb_vector vector, const void *bits, 
     duckdb_vector_ensure_validity_writable(vector);
     memcpy(duckdb_vector_get_validity(vector), bits, (count + 7) / 8);
 }
+
+/* Sets its source and its state. The caller closes the one and frees its arena, also on failure. */
+Status tabular_open_file(OpenFile *file, Error *err);

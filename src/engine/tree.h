@@ -66,6 +66,10 @@ static inline const char *name_part(const json_t *reference, size_t index) {
     return name ? name : "";
 }
 
+static inline const char *last_name(const json_t *reference) {
+    return name_part(reference, json_count(reference, "column_names") - 1);
+}
+
 /* Both of an item of ORDER BY. */
 static inline bool order_falls(const json_t *order) {
     return json_has(order, "type", "DESCENDING");

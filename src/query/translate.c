@@ -278,8 +278,7 @@ static Status check_aliases(Translation *t, const json_t *select) {
     for (size_t i = 0; i < json_count(select, "select_list"); i++) {
         const json_t *item = json_item(select, "select_list", i);
         const char *alias = json_text(item, "alias");
-        const json_t *own = json_item(item, "column_names", json_count(item, "column_names") - 1);
-        if (*alias && !strchr(alias, '(') && strcmp(alias, string_text(own)) != 0 &&
+        if (*alias && !strchr(alias, '(') && strcmp(alias, last_name(item)) != 0 &&
             json_array_append(aliases, json_member(item, "alias")))
             return error_nomem(t->err);
     }

@@ -65,10 +65,8 @@ static bool read_column(const Measure *measure, const Run *run, Floats *out) {
             rest += (double)(IS_VALID(cells[from]) ? cells[from] : 0);                           \
         }                                                                                        \
         for (size_t i = 0; i < LANES; i++) all += counts[i];                                     \
-        for (size_t half = LANES / 2; half; half /= 2)                                           \
-            for (size_t i = 0; i < half; i++) sums[i] += sums[i + half];                         \
         *kept += all;                                                                            \
-        *sum += *sums + rest;                                                                    \
+        *sum += sum_lanes(sums, LANES) + rest;                                                   \
     }                                                                                            \
     KERNEL static void add_##tag(const T *cells, size_t count, T fill, uint8_t *restrict counts, \
                                  double *restrict sums) {                                        \
@@ -114,9 +112,7 @@ typedef double KeptSum(const void *a, const void *b, const uint8_t *kept, size_t
             }                                                                             \
         }                                                                                 \
         for (size_t i = from; i < count; i++) rest += kept[i] ? term : 0;                 \
-        for (size_t half = WIDE_LANES / 2; half; half /= 2)                               \
-            for (size_t i = 0; i < half; i++) sums[i] += sums[i + half];                  \
-        return *sums + rest;                                                              \
+        return sum_lanes(sums, WIDE_LANES) + rest;                                        \
     }
 DEFINE_SUM(sum_floats, float, float, a[i])
 DEFINE_SUM(sum_doubles, double, double, a[i])

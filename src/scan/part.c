@@ -231,11 +231,11 @@ static Status cut_blocks(Part *part, const Mask *masks, size_t row_bytes, Error 
     /* Whole chunks are decoded however little of them is kept. */
     memcpy(shape, part->granule, sizeof shape);
     part->block_count = 1;
+    Axes uncut = uncut_axes(part);
     for (size_t d = rank; d-- > 0;) {
         uint64_t most = MAX((uint64_t)((double)target / shape_cells(shape, rank)), 1), longest = 0;
         bool is_free = plan->is_reducing && !(part->used_axes & AXIS(d));
-        if (is_free || uncut_axes(part) & AXIS(d))
-            most = part->grid.count[d] / part->granule[d] + 1;
+        if (is_free || uncut & AXIS(d)) most = part->grid.count[d] / part->granule[d] + 1;
         TRY(cut_axis(part, d, masks[d].cells, most, &longest, err));
         shape[d] = is_free ? 1 : MAX(longest, shape[d]);
         part->block_count *= part->cuts[d].count;

@@ -155,17 +155,11 @@ static Scalar first_kept(const Strip *strip, size_t count) {
 DEFINE_EXTREMES(reals, double, -(double)INFINITY, (double)NAN, real_min, real_max)
 DEFINE_EXTREMES(integers, int64_t, INT64_MIN, INT64_MAX, MIN, MAX)
 
-static inline double sum_lanes(double *lanes) {
-    for (size_t half = LANES / 2; half; half /= 2)
-        for (size_t lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
-    return *lanes;
-}
-
 /* Of each cell's distance from `origin`. */
 KERNEL static double sum_reals(const Strip *strip, size_t count, double origin) {
     double sums[LANES] = {0};
     FOR_LANES(count) sums[lane] += strip->reals[from + lane] - origin;
-    return sum_lanes(sums);
+    return sum_lanes(sums, LANES);
 }
 
 KERNEL static double sum_products(const Strip *a, double a_mean, const Strip *b, double b_mean,
@@ -173,7 +167,7 @@ KERNEL static double sum_products(const Strip *a, double a_mean, const Strip *b,
     double sums[LANES] = {0};
     FOR_LANES(count)
     sums[lane] += (a->reals[from + lane] - a_mean) * (b->reals[from + lane] - b_mean);
-    return sum_lanes(sums);
+    return sum_lanes(sums, LANES);
 }
 
 KERNEL static __int128 sum_integers(const Strip *strip, size_t count) {

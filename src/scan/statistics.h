@@ -80,6 +80,13 @@ typedef struct {
     Line *lines;
 } Statistics;
 
+/* In pairs, which overwrites them. Their count is a power of two. */
+static inline double sum_lanes(double *lanes, size_t count) {
+    for (size_t half = count / 2; half; half /= 2)
+        for (size_t lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+    return *lanes;
+}
+
 size_t stat_size(const Measure *measure, Stat stat);
 /* To be cleared before use; false when out of memory. What may never be touched goes into `cold`.
  */
