@@ -368,6 +368,11 @@ class Writer:
         limit = f" LIMIT {self.pick([1, 3, 30])} OFFSET {self.pick([0, 0, 5])}"
         return Query(sql + limit, (EXACT,) * len(keys), ordered=True)
 
+    def summary(self):
+        """Without the column that has zeros of both signs, and numbers that overflow."""
+        sql = f"SUMMARIZE SELECT * EXCLUDE wild FROM {self.source}{self.where(0.7)}"
+        return Query(sql, (*[EXACT] * 5, NEAR, NEAR, EXACT, EXACT), ordered=True)
+
     def query(self):
         shapes = {self.grouped: 16, self.rows: 8, self.first_rows: 3, self.anomalies: 1}
         shapes |= {self.rolled_up: 0.5, self.pivoted: 0.5}

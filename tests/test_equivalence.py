@@ -130,6 +130,12 @@ def test_every_mode_gives_the_plain_answer(servers, name):
     compare_modes(servers, queries_over(name, servers, QUERIES))
 
 
+@pytest.mark.parametrize("name", COLLECTIONS)
+def test_every_mode_gives_the_plain_summary(servers, name):
+    writer = Writer(random.Random(f"{SEED} summary {name}"), name, servers["plain"].query)
+    compare_modes(servers, [writer.summary() for _ in range(max(QUERIES // 6, 2))])
+
+
 def test_joins_of_large_grids_give_the_plain_answer(servers):
     writer = JoinWriter(random.Random(SEED))
     queries = [writer.query() for _ in range(QUERIES)]

@@ -53,6 +53,9 @@ void session_cancel(Session *session);
 Status session_query(Session *session, const char *sql, Result **out, Error *err);
 /* Binds a statement without running it. The result has its columns and no rows. */
 Status session_describe(Session *session, const char *sql, Result **out, Error *err);
+/* Appends {min, max, distinct, avg, std, count, null_percentage} to an array, for each column of a
+ * query. ST_UNSUPPORTED unless it only filters one array source and picks its columns. */
+Status session_summarize(Session *session, const char *sql, json_t *out, Error *err);
 /* Cuts a query into work units (scan/work_units.h), as an array that the caller owns, also on
  * failure. Unless it only filters and projects one array source, its one unit is {}: the whole. */
 Status session_list_units(Session *session, const char *sql, uint64_t rows, json_t **out,

@@ -9,6 +9,7 @@
 #include "engine/pushdown.h"
 #include "engine/reduction.h"
 #include "engine/scan_joins.h"
+#include "engine/summary.h"
 #include "engine/tabular_direct.h"
 #include "engine/tabular_filter.h"
 #include "engine/token.h"
@@ -312,6 +313,29 @@ Status session_describe(Session *session, const char *sql, Result **out, Error *
         st = session_prepare(session, "SELECT '' AS plan_type, '' AS plan", &s.prepared, err);
     if (!st) st = result_describe(session, s.prepared, out, err);
     if (st) (void)session_end(session, &(Error){{0}});
+    return st;
+}
+
+static Status summarize(Statement *s, json_t *out, Error *err) {
+    Session *session = s->session;
+    TRY(parse_query(s, err));
+    Plan plan;
+    Status st = s->tree ? usage_plan_star(session, s->tree, &plan, err) : ST_UNSUPPORTED;
+    if (st == ST_UNSUPPORTED) {
+        TRY(bind_query(s, err));
+        st = plan_read(session, s->query, true, &plan, err);
+    }
+    if (st) return st == ST_INVALID ? ST_UNSUPPORTED : st;
+    TRY(pushdown_plan(&plan, err));
+    return summary_of_plan(&plan, out, err);
+}
+
+Status session_summarize(Session *session, const char *sql, json_t *out, Error *err) {
+    Statement s = {.session = session, .query = sql};
+    if (!sql_names_any(array_readers, sql)) return ST_UNSUPPORTED;
+    TRY(session_begin(session, sql, err));
+    Status st = summarize(&s, out, err);
+    duckdb_destroy_prepare(&s.prepared);
     return st;
 }
 

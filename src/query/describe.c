@@ -3,6 +3,10 @@
 #include "base/json.h"
 #include "wire/type_name.h"
 
+#define SUMMARY_COLUMNS                                                            \
+    "column_name,column_type,min,max,distinct BIGINT,avg DOUBLE,std DOUBLE,count " \
+    "BIGINT,null_percentage DOUBLE"
+
 Status rows_query(const char *columns, const json_t *rows, Buffer *out, Error *err) {
     buffer_puts(out, "SELECT unnest(from_json(");
     json_quote(out, rows);
@@ -87,9 +91,28 @@ static void write_summary(Buffer *out, const json_t *column, size_t i) {
                   i, i);
 }
 
-Status summarize_query(Query *query, const char *sql, Buffer *out, Error *err) {
+/* ST_UNSUPPORTED leaves it to the engine. */
+static Status summarize_in_scan(Query *query, const char *sql, const json_t *columns, Buffer *out,
+                                Error *err) {
+    json_t *rows = query_keep(query, json_array());
+    if (!rows) return error_nomem(err);
+    if (query->only_describes) return rows_query(SUMMARY_COLUMNS, rows, out, err);
+    TRY(session_summarize(query->session, sql, rows, err));
+    if (json_array_size(rows) != json_array_size(columns)) return ST_UNSUPPORTED;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i), *column = json_array_get(columns, i);
+        if (json_object_set(row, "column_name", json_member(column, "column_name")) ||
+            json_object_set(row, "column_type", json_member(column, "data_type")))
+            return error_nomem(err);
+    }
+    return rows_query(SUMMARY_COLUMNS, rows, out, err);
+}
+
+Status summarize_query(Query *query, const char *sql, bool is_run, Buffer *out, Error *err) {
     json_t *columns;
     TRY(query_columns(query, sql, &columns, err));
+    Status st = is_run ? summarize_in_scan(query, sql, columns, out, err) : ST_UNSUPPORTED;
+    if (st != ST_UNSUPPORTED) return st;
     buffer_puts(out, "SELECT unnest([");
     for (size_t i = 0; i < json_array_size(columns); i++) {
         buffer_puts(out, i ? ", " : "");

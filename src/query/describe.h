@@ -14,4 +14,5 @@ Status query_answer_rows(Query *query, const char *columns, const json_t *rows, 
  * *out lasts until query_close. */
 Status query_columns(Query *query, const char *sql, json_t **out, Error *err);
 Status describe_query(Query *query, const char *sql, Buffer *out, Error *err);
-Status summarize_query(Query *query, const char *sql, Buffer *out, Error *err);
+/* If the statement is going to be run, this may read the rows and write only the answer. */
+Status summarize_query(Query *query, const char *sql, bool is_run, Buffer *out, Error *err);

@@ -353,13 +353,14 @@ static Status unparse(Translation *t, json_t *statement, Buffer *out) {
     return session_unparse(t->query->session, statement, out, t->err);
 }
 
-static Status expand_described(Translation *t, json_t *source) {
+static Status expand_described(Translation *t, json_t *source, bool is_run) {
     Buffer subject = {0}, sql = {0};
     json_t *statement = json_pack("{s:O}", "node", json_object_get(source, "query"));
     Status st = unparse(t, query_keep(t->query, statement), &subject);
     if (!st)
-        st = (json_has(source, "show_type", "SUMMARY") ? summarize_query : describe_query)(
-            t->query, buffer_text(&subject), &sql, t->err);
+        st = json_has(source, "show_type", "SUMMARY")
+                 ? summarize_query(t->query, buffer_text(&subject), is_run, &sql, t->err)
+                 : describe_query(t->query, buffer_text(&subject), &sql, t->err);
     buffer_free(&subject);
     json_object_del(source, "query");
     return become_engine_query(t, source, &sql, st);
@@ -374,7 +375,7 @@ static Status translate(Translation *t, const char *sql, Buffer *text, Buffer *o
         TRY(delegate_query(t->query, &t->reach, sql, out, t->err));
     if (out->size > start) return ST_OK;
     for (size_t i = 0; i < json_array_size(t->described); i++)
-        TRY(expand_described(t, json_array_get(t->described, i)));
+        TRY(expand_described(t, json_array_get(t->described, i), t->may_delegate && !start));
     if (t->edits.changed) return unparse(t, tree, out);
     buffer_puts(out, buffer_text(text));
     return buffer_status(out, t->err);

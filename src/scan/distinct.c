@@ -1,0 +1,240 @@
+/* A number is a bit in a word of 64 neighbours. Measurements and counters lie close together, so
+ * their table is far smaller than one of values. */
+#include "scan/distinct.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "scan/sortable.h"
+
+enum { SHARD_BITS = 4, SHARDS = 1 << SHARD_BITS, BATCH = 128, RECENT = 256, WORD_BITS = 6 };
+
+typedef struct {
+    int64_t number;
+    uint64_t bits; /* 0 in an empty slot */
+} Word;
+
+typedef struct {
+    pthread_mutex_t lock;
+    Word *words;
+    size_t count, capacity;
+    Arena arena; /* for its huge pages */
+} Shard;
+
+struct Distinct {
+    Type type;
+    atomic_size_t bytes;
+    Shard shards[SHARDS];
+    Map texts; /* under the first lock */
+    Arena arena;
+};
+
+static atomic_size_t bytes_of_all;
+
+size_t distinct_bytes_of_all(void) {
+    return bytes_of_all;
+}
+
+static void count_bytes(Distinct *set, size_t more) {
+    set->bytes += more;
+    bytes_of_all += more;
+}
+
+Distinct *distinct_create(Type type) {
+    Distinct *set = malloc(sizeof *set);
+    if (!set) return NULL;
+    *set = (Distinct){.type = type};
+    for (size_t i = 0; i < SHARDS; i++)
+        set->shards[i].lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    return set;
+}
+
+void distinct_destroy(Distinct *set) {
+    if (!set) return;
+    for (size_t i = 0; i < SHARDS; i++) arena_free(&set->shards[i].arena);
+    bytes_of_all -= set->bytes;
+    map_free(&set->texts);
+    arena_free(&set->arena);
+    free(set);
+}
+
+static inline uint64_t mix(uint64_t number) {
+    number *= UINT64_C(0x9E3779B97F4A7C15);
+    return (number ^ number >> 32) * UINT64_C(0xD6E8FEB86659FD93);
+}
+
+static inline size_t home_of(const Shard *shard, Word word) {
+    return (size_t)((__uint128_t)(mix((uint64_t)word.number) << SHARD_BITS) * shard->capacity >>
+                    64);
+}
+
+static inline void put_word(Shard *shard, Word word) {
+    size_t i = home_of(shard, word);
+    while (shard->words[i].bits && shard->words[i].number != word.number)
+        i = (i + 1) & (shard->capacity - 1);
+    Word *slot = &shard->words[i];
+    /* Another core may be reading the line. */
+    if (!(word.bits & ~slot->bits)) return;
+    shard->count += !slot->bits;
+    *slot = (Word){word.number, slot->bits | word.bits};
+}
+
+static bool make_room(Distinct *set, Shard *shard, size_t more) {
+    Shard larger = {.capacity = MAX(shard->capacity, BATCH)};
+    while (3 * larger.capacity < 4 * (shard->count + more)) larger.capacity *= 2;
+    if (larger.capacity == shard->capacity) return true;
+    if (!(larger.words = ARENA_NEW(&larger.arena, Word, larger.capacity))) return false;
+    for (size_t i = 0; i < shard->capacity; i++)
+        if (shard->words[i].bits) put_word(&larger, shard->words[i]);
+    count_bytes(set, larger.arena.reserved - shard->arena.reserved);
+    arena_free(&shard->arena);
+    shard->arena = larger.arena;
+    shard->words = larger.words;
+    shard->capacity = larger.capacity;
+    return true;
+}
+
+static bool put_words(Distinct *set, Shard *shard, const Word *words, size_t count) {
+    pthread_mutex_lock(&shard->lock);
+    bool has_room = make_room(set, shard, count);
+    for (size_t i = 0; has_room && i < count; i++)
+        __builtin_prefetch(&shard->words[home_of(shard, words[i])]);
+    for (size_t i = 0; has_room && i < count; i++) put_word(shard, words[i]);
+    pthread_mutex_unlock(&shard->lock);
+    return has_room;
+}
+
+/* Words on their way to the shards, whose locks are then taken once for many. */
+typedef struct {
+    Distinct *set;
+    Word recent[RECENT], batches[SHARDS][BATCH];
+    size_t counts[SHARDS];
+    bool has_failed;
+} Adding;
+
+static void send_batch(Adding *a, size_t shard) {
+    if (a->counts[shard])
+        a->has_failed |=
+            !put_words(a->set, &a->set->shards[shard], a->batches[shard], a->counts[shard]);
+    a->counts[shard] = 0;
+}
+
+static inline void send_word(Adding *a, Word word) {
+    size_t shard = mix((uint64_t)word.number) >> (64 - SHARD_BITS);
+    a->batches[shard][a->counts[shard]] = word;
+    if ((a->counts[shard] += word.bits != 0) == BATCH) send_batch(a, shard);
+}
+
+/* A word gathers bits until another needs its place. */
+static inline void add_number(Adding *a, int64_t sortable) {
+    Word word = {sortable >> WORD_BITS, UINT64_C(1) << (sortable & 63)};
+    Word *recent = &a->recent[mix((uint64_t)word.number) >> 32 & (RECENT - 1)];
+    if (recent->number == word.number) {
+        recent->bits |= word.bits;
+    } else {
+        send_word(a, *recent);
+        *recent = word;
+    }
+}
+
+/* Equal neighbours are common, as in the columns of a cast. */
+#define ADD_NUMBERS(T, sortable)                                                       \
+    for (size_t i = 0, last = SIZE_MAX; i < cells->count; i++) {                       \
+        const T *all = cells->data, cell = all[i];                                     \
+        if ((valid && !valid[i]) || (last != SIZE_MAX && cell == all[last])) continue; \
+        last = i;                                                                      \
+        add_number(&a, (sortable));                                                    \
+    }                                                                                  \
+    break;
+
+static bool add_numbers(Distinct *set, const Values *cells) {
+    const uint8_t *valid = cells->valid;
+    Adding a;
+    a.set = set;
+    a.has_failed = false;
+    memset(a.recent, 0, sizeof a.recent);
+    memset(a.counts, 0, sizeof a.counts);
+    switch (set->type) {
+    case TYPE_I8: ADD_NUMBERS(int8_t, cell)
+    case TYPE_BOOL:
+    case TYPE_U8: ADD_NUMBERS(uint8_t, cell)
+    case TYPE_I16: ADD_NUMBERS(int16_t, cell)
+    case TYPE_U16: ADD_NUMBERS(uint16_t, cell)
+    case TYPE_I32: ADD_NUMBERS(int32_t, cell)
+    case TYPE_U32: ADD_NUMBERS(uint32_t, cell)
+    case TYPE_U64: ADD_NUMBERS(int64_t, cell ^ INT64_MIN)
+    case TYPE_F32: ADD_NUMBERS(float, sortable_of_float(cell))
+    case TYPE_F64: ADD_NUMBERS(double, sortable_of_double(cell))
+    default: ADD_NUMBERS(int64_t, cell)
+    }
+    for (size_t i = 0; i < RECENT; i++)
+        if (a.recent[i].bits) send_word(&a, a.recent[i]);
+    for (size_t shard = 0; shard < SHARDS; shard++) send_batch(&a, shard);
+    return !a.has_failed;
+}
+
+static bool put_text(Distinct *set, const Text *text) {
+    size_t before = set->arena.reserved + set->texts.capacity * sizeof(MapSlot);
+    if (!map_put(&set->texts, &set->arena, text_data(text), text->size)) return false;
+    size_t after = set->arena.reserved + set->texts.capacity * sizeof(MapSlot);
+    if (after > before) count_bytes(set, after - before);
+    return true;
+}
+
+static bool add_texts(Distinct *set, const Values *cells) {
+    const Text *texts = cells->data, *recent[RECENT] = {0};
+    bool is_added = true;
+    pthread_mutex_lock(&set->shards[0].lock);
+    for (size_t i = 0; is_added && i < cells->count; i++) {
+        uint64_t halves[2];
+        memcpy(halves, &texts[i], sizeof halves);
+        const Text **last = &recent[mix(halves[0] + mix(halves[1])) >> 32 & (RECENT - 1)];
+        if ((cells->valid && !cells->valid[i]) || (*last && !memcmp(*last, halves, sizeof halves)))
+            continue;
+        is_added = put_text(set, *last = &texts[i]);
+    }
+    pthread_mutex_unlock(&set->shards[0].lock);
+    return is_added;
+}
+
+bool distinct_add(Distinct *set, const Values *cells) {
+    return (type_is_text(set->type) ? add_texts : add_numbers)(set, cells);
+}
+
+static Scalar scalar_of(Type type, int64_t sortable) {
+    if (type == TYPE_F32) return (Scalar){.f = float_of_sortable((int32_t)sortable)};
+    if (type == TYPE_F64) return (Scalar){.f = double_of_sortable(sortable)};
+    return (Scalar){.i = type == TYPE_U64 ? sortable ^ INT64_MIN : sortable};
+}
+
+static uint64_t count_numbers(const Distinct *set, Scalar *least, Scalar *greatest) {
+    uint64_t count = 0;
+    int64_t low = INT64_MAX, high = INT64_MIN;
+    for (const Shard *shard = set->shards; shard < set->shards + SHARDS; shard++) {
+        for (size_t i = 0; i < shard->capacity; i++) {
+            Word word = shard->words[i];
+            if (!word.bits) continue;
+            count += (uint64_t)__builtin_popcountll(word.bits);
+            low = MIN(low, word.number * 64 + __builtin_ctzll(word.bits));
+            high = MAX(high, word.number * 64 + (63 - __builtin_clzll(word.bits)));
+        }
+    }
+    *least = scalar_of(set->type, low);
+    *greatest = scalar_of(set->type, high);
+    return count;
+}
+
+uint64_t distinct_count(const Distinct *set, Scalar *least, Scalar *greatest) {
+    if (!type_is_text(set->type)) return count_numbers(set, least, greatest);
+    uint64_t count = 0;
+    for (size_t i = 0; i < set->texts.capacity; i++) {
+        const MapSlot *slot = &set->texts.slots[i];
+        if (!slot->key) continue;
+        Text text = text_borrow(slot->key, (uint32_t)slot->size);
+        if (!count || text_compare(&text, &least->text) < 0) least->text = text;
+        if (!count++ || text_compare(&text, &greatest->text) > 0) greatest->text = text;
+    }
+    return count;
+}
