@@ -305,3 +305,10 @@ def test_bad_links(nc, link, cause):
     write(nc.folder / "f.nc", CASTS | {"a": zeros("p", 3), "link": link})
     message = nc.failure("SELECT id, a FROM read_netcdf('@/f.nc')")
     assert "f.nc" in message and "variable link" in message and cause in message
+
+
+@pytest.mark.parametrize("verb", ["", "DESCRIBE", "SUMMARIZE"])
+def test_a_file_without_columns(nc, verb):
+    write(nc.folder / "f.nc", {})
+    message = nc.failure(f"{verb} FROM read_netcdf('@/f.nc')")
+    assert "f.nc has no variable or attribute" in message

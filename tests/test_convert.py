@@ -119,7 +119,9 @@ def digest(server, source):
     constants = source.removesuffix(")") + ", dimensions := []::VARCHAR[])"
     columns, hashes, hashed = server.rows(f"DESCRIBE FROM {source}"), [], {"__entry_key"}
     for table in (constants, source):
-        names = [name for name, *_ in server.rows(f"DESCRIBE FROM {table}") if name not in hashed]
+        is_bare = "makes a column" in server.post(f"DESCRIBE FROM {table}").text
+        listed = [] if is_bare else server.rows(f"DESCRIBE FROM {table}")
+        names = [name for name, *_ in listed if name not in hashed]
         hashed.update(name for name in names if "." in name and ".units" not in name)
         quoted = "".join(', "' + name.replace('"', '""') + '"' for name in names)
         hashes += server.rows(f"SELECT count(*), sum(hash(0{quoted}) >> 32) FROM {table}")

@@ -80,8 +80,11 @@ static Status make_offers(Call *call, const Collection *c, Error *err) {
     for (size_t i = 0; !session->wanted && !c->column_count && i < c->table.withheld_count; i++)
         if (c->table.withheld[i].is_unreadable)
             return error_set(err, ST_INVALID, "%s", c->table.withheld[i].reason);
+    if (!session->wanted && !c->column_count)
+        return error_set(err, ST_INVALID, "%s has no variable or attribute that makes a column",
+                         c->count == 1 ? c->paths[0] : c->options.patterns[0]);
     /* No star shows it. */
-    if (session->wanted || !c->column_count) call->offers[call->offer_count++] = ROW_OFFER;
+    if (session->wanted) call->offers[call->offer_count++] = ROW_OFFER;
     for (uint32_t i = 0; i < c->column_count; i++) {
         const Column *column = &c->columns[i];
         bool has_rival = !column->has_case_twin && twins_has_rival(session, column->name);

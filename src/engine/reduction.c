@@ -416,7 +416,7 @@ bool reduction_scan_does_all(const Plan *plan) {
 
 Status reduction_of_star(const Plan *plan, Direct **out, Error *err) {
     const Call *call = plan->scans->call;
-    if (!reduction_scan_does_all(plan) || !call->collection->column_count) return ST_OK;
+    if (!reduction_scan_does_all(plan)) return ST_OK;
     const char **names =
         ARENA_NEW(&call->session->statement_arena, const char *, call->offer_count);
     if (!names) return error_nomem(err);

@@ -59,7 +59,7 @@ Status summary_of_plan(const Plan *plan, json_t *out, Error *err) {
     if (!columns) return error_nomem(err);
     for (size_t i = 0; i < count; i++) {
         const Term *term = plan->outputs.items[i];
-        if (!term || term->kind != TERM_COLUMN || term->column == NO_COLUMN) return ST_UNSUPPORTED;
+        if (!term || term->kind != TERM_COLUMN) return ST_UNSUPPORTED;
         columns[i] = term->column;
     }
     Overview overview;
