@@ -113,13 +113,26 @@ static bool add_time_bin(Partials *partials, const Term *term) {
     return true;
 }
 
-/* Whether the term is a product of reals whose other factor keeps the values of this one apart. */
-static bool is_scaled(const Term *term, size_t child) {
-    double factor;
-    if (!term_is_real(term) || !term_is_call(term, "*", 2)) return false;
-    const Term *other = term->children[!child];
-    return term_is_real(other) && other->kind == TERM_CONSTANT &&
-           constant_real(other->node, &factor) && fabs(factor) > 1e-9 && fabs(factor) < 1e9;
+/* The other operand of such arithmetic on reals with a constant; else NULL. */
+static const Term *beside_constant(const Term *term, const char *names, double *constant) {
+    if (!term_is_real(term) || !term_is_call(term, names, 2)) return NULL;
+    for (size_t i = term_is_call(term, "/ //", 2); i < 2; i++)
+        if (term_is_real(term->children[i]) && term->children[i]->kind == TERM_CONSTANT &&
+            constant_real(term->children[i]->node, constant))
+            return term->children[!i];
+    return NULL;
+}
+
+/* The x in x * step + offset or in a part of that, if whole numbers then stay apart; else NULL. */
+static const Term *without_scale(const Term *term) {
+    double offset = 0, step = 1;
+    const Term *shifted = beside_constant(term, "+ -", &offset);
+    if (shifted) term = shifted;
+    const Term *scaled = beside_constant(term, "* / //", &step);
+    step = fabs(scaled && !term_is_call(term, "*", 2) ? 1 / step : step);
+    if (!(step > 1e-9 && step < 1e9 && fabs(offset) < step * MAX_REAL_BIN / 2)) return NULL;
+    const Term *x = scaled ? scaled : shifted;
+    return offset != 0 && term_is_call(x, "round", 2) ? NULL : x; /* its steps are finer than 1 */
 }
 
 /* Groups by parts of the term that settle its value. */
@@ -127,8 +140,8 @@ static bool add_parts(Partials *partials, const Term *term, bool is_whole_key) {
     if (reads_small_columns(partials->reduction.collection, term))
         return add_key(partials, term, false);
     if (!term || add_bin(partials, term)) return term;
-    for (size_t i = 0; is_whole_key && i < term->count; i++)
-        if (is_scaled(term, i) && add_bin(partials, term->children[i])) return true;
+    const Term *whole = is_whole_key ? without_scale(term) : NULL;
+    if (whole && add_bin(partials, whole)) return true;
     partials->has_finer_keys = true;
     if (add_time_bin(partials, term)) return true;
     for (size_t i = 0; i < term->count; i++)

@@ -5,12 +5,22 @@
 enum { NULL_BIN = INT32_MIN, MISFIT = INT32_MAX, SPARE_CODES = 1 << 16 };
 enum { MOST_CELLS = 16 << 20 }; /* sorting takes several times the memory of the block */
 
-typedef struct {
-    int32_t least, greatest; /* of those that are not NULL */
-} Extremes;
+enum { TILE_BITS = 12, SHAPE_BITS = 4 };
+
+_Static_assert(MAX_BINS *SHAPE_BITS <= 8 * sizeof(TileShape), "a shape has a field for each bin");
+
+static unsigned shift_of(TileShape shape, size_t bin) {
+    return shape >> bin * SHAPE_BITS & ((1 << SHAPE_BITS) - 1);
+}
+
+size_t tile_size(TileShape shape) {
+    size_t size = 1;
+    for (size_t b = 0; b < MAX_BINS; b++) size <<= shift_of(shape, b);
+    return size;
+}
 
 KERNEL static void narrow_bins(const Strip *strip, bool is_real, size_t count,
-                               int32_t *restrict out, Extremes *extremes) {
+                               int32_t *restrict out, BinExtremes *extremes) {
     if (is_real)
         for (size_t i = 0; i < count; i++) {
             double real = strip->reals[i];
@@ -28,11 +38,11 @@ KERNEL static void narrow_bins(const Strip *strip, bool is_real, size_t count,
         out[i] = bin | (NULL_BIN & ~mask);
         greatest = MAX(greatest, out[i]);
     }
-    *extremes = (Extremes){least, greatest};
+    *extremes = (BinExtremes){least, greatest};
 }
 
-static Extremes load_bins(const Formula *formula, Run block, int32_t *out) {
-    Extremes extremes = {MISFIT, NULL_BIN};
+static BinExtremes load_bins(const Formula *formula, Run block, int32_t *out) {
+    BinExtremes extremes = {MISFIT, NULL_BIN};
     Strip strip;
     for (size_t from = 0; from < block.count; from += STRIP) {
         size_t count = MIN(block.count - from, STRIP);
@@ -56,31 +66,77 @@ KERNEL static void start_codes(const uint8_t *kept, size_t count, uint32_t *rest
         for (size_t i = 0; i < count; i++) codes[i] = 1;
 }
 
-Status bins_start(const Reduction *reduction, Run block, Arena *arena, Binning *out, Error *err) {
+Status bins_load(const Reduction *reduction, Run block, Arena *arena, Binning *out, Error *err) {
     if (block.count > MOST_CELLS)
         return error_set(err, ST_INVALID, "the block is too large to sort");
-    *out = (Binning){.arena = arena,
+    *out = (Binning){.bin_count = reduction->bin_count,
+                     .arena = arena,
+                     .block = block,
+                     .has_measures = reduction->measure_count,
                      .codes = arena_alloc(arena, block.count, sizeof *out->codes),
                      .runs = arena_alloc(arena, block.count, sizeof *out->runs)};
-    if (reduction->measure_count)
-        out->sources = arena_alloc(arena, block.count + 1, sizeof *out->sources);
-    if (!out->codes || !out->runs || (reduction->measure_count && !out->sources))
-        return error_nomem(err);
-    start_codes(block.kept, block.count, out->codes);
-    uint64_t codes = 1;
+    if (!out->codes || !out->runs) return error_nomem(err);
     for (size_t b = 0; b < reduction->bin_count; b++) {
         int32_t *bins = arena_alloc(arena, block.count, sizeof *bins);
         if (!bins) return error_nomem(err);
         out->bins[b] = (Values){TYPE_I32, block.count, bins, NULL};
-        Extremes seen = load_bins(reduction->bins[b], block, bins);
+        out->extremes[b] = load_bins(reduction->bins[b], block, bins);
+        if (out->extremes[b].greatest == MISFIT)
+            return error_set(err, ST_INVALID, "a bin is no small whole number");
+    }
+    return ST_OK;
+}
+
+/* Doubles the side along which the block's bins span the most tiles. */
+TileShape bins_tile_shape(const Binning *binning) {
+    TileShape shape = 0;
+    for (unsigned bits = 0; bits < TILE_BITS; bits++) {
+        size_t widest = 0;
+        int64_t most = 0;
+        for (size_t b = 0; b < binning->bin_count; b++) {
+            BinExtremes seen = binning->extremes[b];
+            int64_t span = ((int64_t)seen.greatest - seen.least) >> shift_of(shape, b);
+            if (span > most) most = span, widest = b;
+        }
+        if (shape && !most) break;
+        shape += (TileShape)1 << widest * SHAPE_BITS;
+    }
+    return shape;
+}
+
+KERNEL static void cut_into_tiles(int32_t *bins, size_t count, unsigned shift,
+                                  uint32_t *restrict places) {
+    for (size_t i = 0; i < count; i++) {
+        places[i] = places[i] << shift | ((uint32_t)bins[i] & ((1u << shift) - 1));
+        bins[i] = bins[i] == NULL_BIN ? NULL_BIN : bins[i] >> shift;
+    }
+}
+
+Status bins_start(Binning *binning, TileShape shape, Error *err) {
+    size_t count = binning->block.count;
+    Arena *arena = binning->arena;
+    binning->shape = shape;
+    binning->run_count = binning->sorted = 0;
+    binning->moves_cells = false;
+    if ((shape || binning->has_measures) && !binning->sources &&
+        !(binning->sources = arena_alloc(arena, count + 1, sizeof *binning->sources)))
+        return error_nomem(err);
+    if (shape && !(binning->places = ARENA_NEW(arena, uint32_t, count))) return error_nomem(err);
+    start_codes(binning->block.kept, count, binning->codes);
+    uint64_t codes = 1;
+    for (size_t b = 0; b < binning->bin_count; b++) {
+        BinExtremes seen = binning->extremes[b];
+        unsigned shift = shift_of(shape, b);
+        if (shift) cut_into_tiles(binning->bins[b].data, count, shift, binning->places);
         if (seen.greatest == NULL_BIN) continue;
-        uint64_t digits = (uint64_t)((int64_t)seen.greatest - seen.least) + 2;
-        if (seen.greatest == MISFIT || codes * digits > block.count + SPARE_CODES)
+        uint64_t digits = (uint64_t)((int64_t)(seen.greatest >> shift) - (seen.least >> shift)) + 2;
+        if (codes * digits > count + SPARE_CODES)
             return error_set(err, ST_INVALID, "the bins lie too far apart");
-        add_digits(bins, block.count, seen.least, (uint32_t)codes, out->codes);
+        add_digits(binning->bins[b].data, count, seen.least >> shift, (uint32_t)codes,
+                   binning->codes);
         codes *= digits;
     }
-    return (out->tally = ARENA_NEW(arena, uint32_t, codes + 1)) ? ST_OK : error_nomem(err);
+    return (binning->tally = ARENA_NEW(arena, uint32_t, codes + 1)) ? ST_OK : error_nomem(err);
 }
 
 /* Neighbours often share their bins, and each count of one code would wait for the last. */

@@ -261,6 +261,18 @@ Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
     return *out ? ST_OK : error_nomem(err);
 }
 
+static Segment *copy_blank_segment(GroupTable *table, const Segment *blank, const Tuple *columns) {
+    Segment *segment = arena_copy(&table->arena, blank, sizeof *blank);
+    for (size_t k = 0; segment && k < columns->count; k++) {
+        Type type = columns->values[k]->type;
+        segment->columns[k] =
+            (Values){type, blank->size, arena_zero(&table->arena, blank->size, type_size(type)),
+                     arena_zero(&table->arena, blank->size, 1)};
+        if (!segment->columns[k].data || !segment->columns[k].valid) return NULL;
+    }
+    return segment;
+}
+
 /* Call with rows_lock held. */
 static GroupRow *allocate_row(GroupTable *table, KeyShape shape, const Segment *segment,
                               const Tuple *columns) {
@@ -268,6 +280,8 @@ static GroupRow *allocate_row(GroupTable *table, KeyShape shape, const Segment *
     GroupRow *row =
         arena_zero(&table->arena, 1, sizeof *row + reduction->measure_count * sizeof(Statistics));
     if (!row || !(row->cells = ARENA_NEW(&table->arena, Scalar, reduction->key_column_count)))
+        return NULL;
+    if (segment && segment->is_blank && !(segment = copy_blank_segment(table, segment, columns)))
         return NULL;
     row->segment = segment;
     row->size = segment ? segment->size : 1;
@@ -318,6 +332,20 @@ Status group_row_count_each(GroupTable *table, GroupRow *row, Error *err) {
     row->rows = ARENA_NEW(&table->arena, int64_t, row->size);
     pthread_mutex_unlock(&table->rows_lock);
     return row->rows ? ST_OK : error_nomem(err);
+}
+
+Status group_row_name(GroupTable *table, const GroupRow *row, size_t group, const Tuple *columns,
+                      Error *err) {
+    bool is_copied = true;
+    for (size_t k = 0; k < columns->count; k++) {
+        const Values *to = &row->segment->columns[k];
+        to->valid[group] = is_valid(columns->values[k], columns->offsets[k]);
+        if (type_is_text(to->type)) pthread_mutex_lock(&table->rows_lock);
+        is_copied &= copy_cell(columns->values[k], columns->offsets[k], &table->arena,
+                               (char *)to->data + group * type_size(to->type));
+        if (type_is_text(to->type)) pthread_mutex_unlock(&table->rows_lock);
+    }
+    return is_copied ? ST_OK : error_nomem(err);
 }
 
 void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run run) {

@@ -18,6 +18,7 @@ typedef struct {
     size_t length, size;      /* its inner keys, and how many of them differ */
     const uint32_t *targets;  /* the group of each cell of a line; NULL if each has its own */
     const uint32_t *run_ends; /* of equal targets; NULL if the runs are short */
+    bool is_blank;            /* each row gets its own, to fill by group_row_name */
     Values columns[MAX_KEY_COLUMNS]; /* inner columns: a cell for each group */
 } Segment;
 
@@ -67,6 +68,9 @@ Status group_table_loose_segment(GroupTable *table, Bytes name, KeyShape shape,
  * alone until unlocking *lock. */
 Status group_table_row(GroupTable *table, Bytes name, KeyShape shape, const Segment *segment,
                        const Tuple *columns, GroupRow **out, pthread_mutex_t **lock, Error *err);
+/* Gives a group of a locked row, whose segment was blank, its cell of each key column. */
+Status group_row_name(GroupTable *table, const GroupRow *row, size_t group, const Tuple *columns,
+                      Error *err);
 /* Both add to a locked row that has its `rows`: all cells to one group, or cell i to targets[i]. */
 void group_row_fold(const Reduction *reduction, GroupRow *row, size_t group, Run run);
 void group_row_scatter(const Reduction *reduction, GroupRow *row, const uint32_t *targets, Run run);

@@ -24,7 +24,10 @@ struct Reducer {
     uint32_t *columns;
     size_t most_bytes;
     _Atomic int64_t spare_cells; /* that runs of bins may yet fall short by */
-    atomic_size_t runs;          /* of ragged rows, in the table */
+    _Atomic TileShape tiles;     /* once bins have proved too fine */
+    atomic_size_t tiled_blocks, tiled_cells;
+    atomic_bool has_fine_bins;
+    atomic_size_t runs; /* of ragged rows or of tiles, in the table */
     uint32_t earlier_tables;
 };
 
@@ -42,6 +45,7 @@ typedef struct {
     Axes axes;     /* that anything depends on */
     int64_t times; /* each cell stands for this many, along the other axes */
     KeyShape shape;
+    bool is_exact;    /* no key is stood in for by its columns */
     bool is_by_owner; /* keys have a cell for each owner, and not for each row */
     bool scatters;    /* lines go straight to their rows, as scratch would gather nothing */
     Lookup inner, outer, columns;
@@ -187,7 +191,7 @@ static bool lines_share_rows(const Taking *t) {
 /* Grouping by a key's own columns is always right. Its value only merges more groups here. */
 static Status load_keys(Taking *t) {
     const Reduction *reduction = t->reducer->reduction;
-    bool is_exact = true;
+    t->is_exact = true;
     for (size_t i = 0; i < reduction->key_count; i++) {
         const GroupKey *key = &reduction->keys[i];
         bool is_inner = key->columns & t->shape.inner_columns;
@@ -200,14 +204,13 @@ static Status load_keys(Taking *t) {
             TRY(lookup_add(t, lookup, cells, is_inner ? AXIS(t->outer_rank) : 0));
             continue;
         }
-        is_exact &= !key->expression;
+        t->is_exact &= !key->expression;
         for (size_t k = 0; k < reduction->key_column_count; k++)
             if (key->columns >> k & 1) TRY(lookup_add(t, lookup, t->columns.cells[k], 0));
     }
     for (size_t i = 0; i < t->inner.tuple.count; i++) t->inner_axes |= t->inner.cells[i].axes;
     t->scatters = t->length == t->width && !reduction->has_quantiles && !lines_share_rows(t);
-    bool is_final = group_table_note_shape(t->reducer->table, t->shape, is_exact);
-    return reduction->has_quantiles && !is_final ? not_final(t->err) : ST_OK;
+    return ST_OK;
 }
 
 static void clear_scratch(Taking *t) {
@@ -334,6 +337,15 @@ static Status find_segment(Taking *t, const uint64_t *at, const Segment **out) {
     return ST_OK;
 }
 
+static Status name_row(Taking *t, const uint64_t *at, const Segment *segment, Buffer *name) {
+    lookup_move(&t->outer, at, t->outer_rank);
+    name->size = 0;
+    buffer_append(name, &t->shape, sizeof t->shape);
+    buffer_le(name, (uintptr_t)segment, sizeof(uintptr_t));
+    tuple_append(&t->outer.tuple, 0, name);
+    return buffer_status(name, t->err);
+}
+
 static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t count) {
     if (t->kept && !memchr(t->kept + first, 1, count)) return ST_OK;
     if (t->binning) {
@@ -342,13 +354,8 @@ static Status take_line(Taking *t, const uint64_t *at, size_t first, size_t coun
     }
     const Segment *segment = t->segment;
     if (lookup_move(&t->inner, at, t->outer_rank)) TRY(find_segment(t, at, &segment));
-    lookup_move(&t->outer, at, t->outer_rank);
     Buffer *name = &t->next_name;
-    name->size = 0;
-    buffer_append(name, &t->shape, sizeof t->shape);
-    buffer_le(name, (uintptr_t)segment, sizeof(uintptr_t));
-    tuple_append(&t->outer.tuple, 0, name);
-    TRY(buffer_status(name, t->err));
+    TRY(name_row(t, at, segment, name));
     if (t->is_pending &&
         (name->size != t->name.size || memcmp(name->data, t->name.data, name->size) != 0))
         TRY(update_row(t, 0, 0));
@@ -420,19 +427,41 @@ static Status take_lines_of_map(Taking *t) {
     return ST_OK;
 }
 
+/* ST_INVALID if the runs come out too short for what earlier blocks have left to spare. */
+static Status sort_lines(Taking *t, Binning *binning, TileShape tiles, bool may_spend) {
+    TRY(bins_start(binning, tiles, t->err));
+    t->binning = binning;
+    TRY(take_lines(t));
+    t->binning = NULL;
+    int64_t gain = (int64_t)t->cells - (int64_t)binning->run_count * CELLS_WORTH_A_RUN;
+    if (gain + (may_spend ? t->reducer->spare_cells : 0) < 0)
+        return error_set(t->err, ST_INVALID, "the runs of bins are too short");
+    t->reducer->spare_cells += gain;
+    return ST_OK;
+}
+
+/* Groups are final only if all blocks are sorted alike, so the first one tries to settle it. */
+static Status sort_finely_or_by_tiles(Taking *t, Binning *binning) {
+    Reducer *reducer = t->reducer;
+    bool may_tile = !reducer->reduction->has_quantiles && t->times == 1;
+    TileShape tiles = may_tile ? reducer->tiles : 0;
+    if (!tiles) {
+        Status st = sort_lines(t, binning, 0, !may_tile || reducer->has_fine_bins);
+        if (!st) reducer->has_fine_bins = true;
+        if (st != ST_INVALID || !may_tile) return st;
+        atomic_compare_exchange_strong(&reducer->tiles, &tiles, bins_tile_shape(binning));
+    }
+    return sort_lines(t, binning, reducer->tiles, true);
+}
+
 /* Leaves the inputs in the order of the runs, and the bins among the outer keys. */
 static Status sort_into_bins(Taking *t, Binning *binning) {
     const Reduction *reduction = t->reducer->reduction;
     Input *inputs;
     TRY(inputs_load(t->block, reduction->bin_inputs, t->axes, &inputs, t->err));
-    TRY(bins_start(reduction, (Run){inputs, 0, t->cells, t->kept}, t->block->arena, binning,
-                   t->err));
-    t->binning = binning;
-    TRY(take_lines(t));
-    t->binning = NULL;
-    int64_t gain = (int64_t)t->cells - (int64_t)binning->run_count * CELLS_WORTH_A_RUN;
-    if (atomic_fetch_add(&t->reducer->spare_cells, gain) + gain < 0)
-        return error_set(t->err, ST_INVALID, "the runs of bins are too short");
+    TRY(bins_load(reduction, (Run){inputs, 0, t->cells, t->kept}, t->block->arena, binning,
+                  t->err));
+    TRY(sort_finely_or_by_tiles(t, binning));
     for (size_t i = 0; i < reduction->inputs.count; i++)
         TRY(bins_arrange(binning, &t->inputs[i].values, t->err));
     for (size_t b = 0; b < reduction->bin_count; b++)
@@ -440,20 +469,79 @@ static Status sort_into_bins(Taking *t, Binning *binning) {
     t->cells = binning->sorted;
     t->kept = NULL;
     t->outer_rank = t->block->box.rank;
+    if (binning->shape) t->shape.inner_columns = (1u << reduction->key_column_count) - 1;
     return ST_OK;
 }
 
-static Status take_bin_runs(Taking *t, const Binning *binning) {
+static void find_cell(const Taking *t, uint32_t cell, uint64_t *at) {
     const Box *box = &t->block->box;
+    for (size_t d = box->rank; d-- > 0;) {
+        if (!(t->axes & AXIS(d))) continue;
+        at[d] = cell % (uint32_t)box->count[d];
+        cell /= (uint32_t)box->count[d];
+    }
+}
+
+static Status take_bin_runs(Taking *t, const Binning *binning) {
     uint64_t at[MAX_RANK] = {0};
     for (const BinRun *run = binning->runs; run < binning->runs + binning->run_count; run++) {
-        uint32_t cell = run->cell;
-        for (size_t d = box->rank; d-- > 0;) {
-            if (!(t->axes & AXIS(d))) continue;
-            at[d] = cell % (uint32_t)box->count[d];
-            cell /= (uint32_t)box->count[d];
-        }
+        find_cell(t, run->cell, at);
         TRY(take_line(t, at, run->first, run->count));
+    }
+    return ST_OK;
+}
+
+/* A group takes its key columns from its first cell. */
+static Status add_to_tile(Taking *t, const Binning *binning, const BinRun *run,
+                          const uint32_t *targets, GroupRow *row) {
+    TRY(group_row_count_each(t->reducer->table, row, t->err));
+    uint64_t at[MAX_RANK] = {0};
+    for (size_t i = run->first; i < run->first + run->count; i++) {
+        if (row->rows[targets[i]]++) continue;
+        find_cell(t, (uint32_t)binning->sources[i], at);
+        lookup_move(&t->columns, at, t->outer_rank);
+        TRY(group_row_name(t->reducer->table, row, targets[i], &t->columns.tuple, t->err));
+    }
+    const Reduction *reduction = t->reducer->reduction;
+    for (size_t i = run->first, end = i + run->count; i < end; i += STRIP)
+        for (size_t m = 0; m < reduction->measure_count; m++)
+            statistics_scatter(&reduction->measures[m], &row->statistics[m], row->size, targets + i,
+                               (Run){t->inputs, i, MIN(end - i, STRIP), NULL});
+    return ST_OK;
+}
+
+/* Tiles are slow to make, and pay only where they fill. If most runs start one, they never will. */
+static bool tiles_stay_empty(const Reducer *reducer, size_t size) {
+    enum { FREE_GROUPS = 1 << 16, CELLS_WORTH_A_GROUP = 4, SAMPLE_BLOCKS = 3 };
+    size_t groups = group_table_count(reducer->table);
+    bool seldom_repeat = reducer->tiled_blocks > SAMPLE_BLOCKS && 2 * groups > reducer->runs * size;
+    uint64_t cells = seldom_repeat ? reducer->tiled_cells : reducer->reduction->collection->rows;
+    return groups > FREE_GROUPS + cells / CELLS_WORTH_A_GROUP;
+}
+
+static Status take_tile_runs(Taking *t, const Binning *binning) {
+    Reducer *reducer = t->reducer;
+    size_t size = tile_size(binning->shape);
+    reducer->runs += binning->run_count;
+    reducer->tiled_cells += binning->sorted;
+    reducer->tiled_blocks++;
+    Segment blank = {size, size, .is_blank = true};
+    Values targets = {TYPE_U32, binning->block.count, binning->places, NULL};
+    TRY(bins_arrange(binning, &targets, t->err));
+    uint64_t at[MAX_RANK] = {0};
+    for (const BinRun *run = binning->runs; run < binning->runs + binning->run_count; run++) {
+        GroupRow *row;
+        pthread_mutex_t *lock;
+        find_cell(t, run->cell, at);
+        TRY(name_row(t, at, NULL, &t->name));
+        TRY(group_table_row(reducer->table, (Bytes){t->name.data, t->name.size}, t->shape, &blank,
+                            &t->columns.tuple, &row, &lock, t->err));
+        bool is_new = !row->rows;
+        Status st = add_to_tile(t, binning, run, targets.data, row);
+        pthread_mutex_unlock(lock);
+        TRY(st);
+        if (is_new && tiles_stay_empty(reducer, size))
+            return error_set(t->err, ST_INVALID, "the tiles of bins have too few cells");
     }
     return ST_OK;
 }
@@ -486,8 +574,10 @@ static Status take_by_lines(Reducer *reducer, Block *block, bool is_by_owner, Er
     TRY(block_check_source(block, err));
     Binning binning = {0};
     if (reduction->bin_count) TRY(sort_into_bins(&t, &binning));
-    if (reduction->has_quantiles) TRY(keep_samples(&t));
-    Status st = reduction->bin_count                 ? take_bin_runs(&t, &binning)
+    bool is_final = group_table_note_shape(reducer->table, t.shape, t.is_exact);
+    if (reduction->has_quantiles) TRY(is_final ? keep_samples(&t) : not_final(err));
+    Status st = binning.shape                        ? take_tile_runs(&t, &binning)
+                : reduction->bin_count               ? take_bin_runs(&t, &binning)
                 : place_repeats(block, t.inner_axes) ? take_lines_of_map(&t)
                                                      : take_lines(&t);
     if (!st && t.is_pending) st = update_row(&t, 0, 0);
