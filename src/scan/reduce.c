@@ -25,9 +25,9 @@ struct Reducer {
     size_t most_bytes;
     _Atomic int64_t spare_cells; /* that runs of bins may yet fall short by */
     _Atomic TileShape tiles;     /* once bins have proved too fine */
-    atomic_size_t tiled_blocks, tiled_cells;
+    atomic_size_t tiled_blocks, tiled_runs, tiled_cells;
     atomic_bool has_fine_bins;
-    atomic_size_t runs; /* of ragged rows or of tiles, in the table */
+    atomic_size_t runs; /* of ragged rows, in the table */
     uint32_t earlier_tables;
 };
 
@@ -514,7 +514,8 @@ static Status add_to_tile(Taking *t, const Binning *binning, const BinRun *run,
 static bool tiles_stay_empty(const Reducer *reducer, size_t size) {
     enum { FREE_GROUPS = 1 << 16, CELLS_WORTH_A_GROUP = 4, SAMPLE_BLOCKS = 3 };
     size_t groups = group_table_count(reducer->table);
-    bool seldom_repeat = reducer->tiled_blocks > SAMPLE_BLOCKS && 2 * groups > reducer->runs * size;
+    bool seldom_repeat =
+        reducer->tiled_blocks > SAMPLE_BLOCKS && 2 * groups > reducer->tiled_runs * size;
     uint64_t cells = seldom_repeat ? reducer->tiled_cells : reducer->reduction->collection->rows;
     return groups > FREE_GROUPS + cells / CELLS_WORTH_A_GROUP;
 }
@@ -522,7 +523,7 @@ static bool tiles_stay_empty(const Reducer *reducer, size_t size) {
 static Status take_tile_runs(Taking *t, const Binning *binning) {
     Reducer *reducer = t->reducer;
     size_t size = tile_size(binning->shape);
-    reducer->runs += binning->run_count;
+    reducer->tiled_runs += binning->run_count;
     reducer->tiled_cells += binning->sorted;
     reducer->tiled_blocks++;
     Segment blank = {size, size, .is_blank = true};
