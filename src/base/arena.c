@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/heap.h"
+
 /* Under ASan each allocation is fenced, so that overruns inside a block are caught too. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -31,7 +33,7 @@ static void free_blocks(Arena *arena, ArenaBlock *block) {
         ArenaBlock *next = block->next;
         arena->reserved -= block->capacity;
         /* Or the heap's small blocks would come to lie in huge pages, which no trim gives back. */
-        if (block != block->allocation)
+        if (block != block->allocation && !heap_favours_speed())
             madvise(block, block->capacity + sizeof *block, MADV_NOHUGEPAGE);
         free(block->allocation);
         block = next;

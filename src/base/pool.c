@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
+
 struct Pool {
     pthread_mutex_t lock; /* guards everything below */
     pthread_cond_t wake;
@@ -22,6 +24,7 @@ static void unlink_job(Pool *pool, Job **link) {
 
 static void *work(void *argument) {
     Pool *pool = argument;
+    heap_prepare_thread();
     pthread_mutex_lock(&pool->lock);
     while (pool->first || !pool->stopping) {
         Job *job = pool->first;

@@ -1,6 +1,7 @@
 /* pharos query */
 #include <unistd.h>
 
+#include "base/heap.h"
 #include "cli/client.h"
 
 static Status choose_writer(const Arguments *arguments, const Writer **out, Error *err) {
@@ -36,6 +37,7 @@ int command_query(const Arguments *arguments) {
     Status st = choose_writer(arguments, &output.writer, &err);
     if (!st) st = parse_options(arguments->format_options, &output.options, &err);
     if (!st) st = client_open(arguments, &client, &err);
+    heap_favour_speed();
     if (!st) st = answer(&client, &output, &err);
     client_close(&client);
     json_decref(output.options);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unwind.h>
 
+#include "base/heap.h"
 #include "engine/budget.h"
 #include "engine/internal.h"
 #include "engine/replace.h"
@@ -103,6 +104,7 @@ void *allocate_data(void *state, size_t bytes) {
 
 void *reallocate_data(void *state, void *block, size_t before, size_t bytes) {
     (void)state;
+    heap_prepare_thread();
     if (bytes > before) ask(bytes - before);
     void *moved = realloc(block, bytes ? bytes : 1);
     if (!moved) throw_bad_alloc();
