@@ -37,15 +37,24 @@ bool usage_is_changing_star(const json_t *node) {
     return json_has(node, "class", "STAR") && !usage_is_plain_star(node);
 }
 
+static bool is_by_position(const json_t *node) {
+    return words_have("STAR POSITIONAL_REFERENCE", json_text(node, "class"));
+}
+
+static bool is_by_name(const json_t *node) {
+    return json_has(node, "class", "COLUMN_REF");
+}
+
 /* Whether rows and their order are the same whichever columns the node has. */
 static bool ignores_columns(const json_t *node) {
     for (size_t i = 0; i < json_count(node, "modifiers"); i++) {
         const json_t *modifier = json_item(node, "modifiers", i);
         if (json_has(modifier, "type", "DISTINCT_MODIFIER")) return false;
-        for (size_t k = 0; k < json_count(modifier, "orders"); k++)
-            if (json_has(json_member(json_item(modifier, "orders", k), "expression"), "class",
-                         "CONSTANT"))
-                return false;
+        for (size_t k = 0; k < json_count(modifier, "orders"); k++) {
+            const json_t *key = json_member(json_item(modifier, "orders", k), "expression");
+            /* ALL, 1, #1 and 1 COLLATE NOCASE stand for whichever columns come first. */
+            if (tree_has(key, is_by_position) || !tree_has(key, is_by_name)) return false;
+        }
     }
     if (json_has(node, "type", "SET_OPERATION_NODE"))
         return json_has(node, "setop_type", "UNION_BY_NAME") &&
