@@ -132,6 +132,10 @@ def _read_classic(path: Path, names: Names) -> Columns:
     return columns
 
 
+def read_classic_table(path: Path) -> pa.Table:
+    return pa.table(_read_classic(path, None))
+
+
 def _read_hdf5(path: Path, names: Names) -> Columns:
     with h5py.File(path) as file:
         return {name: file[name][()] for name in names or file if name != "row"}

@@ -3,7 +3,10 @@
 A corner is some data, a way to store it and a question. Every answer has a column `v`.
 """
 
-from collections.abc import Callable
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +17,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.feather
+import requests
+from pyarrow import flight
 
 from bench import corner_files as files
 from bench.clients import download
@@ -196,10 +201,6 @@ for each in dict.fromkeys(corner[0] for corner in CORNERS):
     declare(each)
 
 
-def read_table(path: Path) -> pa.Table:
-    return pa.table(files.STORES["classic"].read(path, None))
-
-
 @job(corners)
 def outputs(report: Report) -> None:
     """Over HTTP into a file. The peers convert with no server in between."""
@@ -214,7 +215,7 @@ def outputs(report: Report) -> None:
         body = {"sql": f"FROM '{path.name}'", "output": {"format": form}}
         peer, write, _ = files.OUTPUTS[form]
         return timed(partial(fetch, body), RUNS), {
-            peer: timed(lambda: write(read_table(path), theirs), RUNS)
+            peer: timed(lambda: write(files.read_classic_table(path), theirs), RUNS)
         }
 
     with Server(corners()) as server:
@@ -228,22 +229,46 @@ def outputs(report: Report) -> None:
                 )
 
 
+@contextmanager
+def file_peers() -> Iterator[dict[str, Callable[[Path], pa.Table]]]:
+    """For each interface, how Python gets a file's table through one like it."""
+
+    def over_http(path: Path) -> pa.Table:
+        with session.get(f"http://127.0.0.1:{http_port}{path}", stream=True) as response:
+            return pa.ipc.open_stream(response.raw.read()).read_all()
+
+    program = [sys.executable, "-m", "bench.file_peer"]
+    with subprocess.Popen(program, stdout=subprocess.PIPE) as peer, requests.Session() as session:
+        try:
+            assert peer.stdout
+            session.trust_env = False
+            http_port, flight_port = map(int, peer.stdout.readline().split())
+            client = flight.connect(f"grpc://127.0.0.1:{flight_port}")
+            yield {
+                "HTTP": over_http,
+                "Flight SQL": lambda path: client.do_get(flight.Ticket(bytes(path))).read_all(),
+                "Python": files.read_classic_table,
+            }
+        finally:
+            peer.kill()
+
+
 @job(corners)
 def interfaces(report: Report) -> None:
-    """Into an Arrow table, which the peer makes from the file in its own process."""
+    """Into an Arrow table in the client."""
 
-    def fetch(data: Any, through: Any, scale: int) -> tuple[Contender, dict[str, Contender]]:
+    def fetch(data: Any, way: str, scale: int) -> tuple[Contender, dict[str, Contender]]:
         path = corners() / file_name(data, "classic", scale)
-        peer = timed(lambda: read_table(path)["v"], RUNS)
-        return timed(lambda: through(f"FROM '{path.name}'"), RUNS), {"netCDF4": peer}
+        peer = timed(lambda: peers[way](path)["v"], RUNS)
+        return timed(lambda: ways[way](f"FROM '{path.name}'"), RUNS), {"netCDF4": peer}
 
-    with Server(corners()) as server:
+    with Server(corners()) as server, file_peers() as peers:
         client, connection = Client(server), package().connect(corners())
-        ways = {
+        ways: dict[str, Callable[[str], pa.Table]] = {
             "HTTP": server.query,
             "Flight SQL": lambda sql: client.stream(sql).read_all(),
             "Python": lambda sql: connection.sql(sql).to_arrow(),
         }
         for data in (files.strings, files.wide):
-            for name, through in ways.items():
-                race(report, f"{data.__name__} through {name}", partial(fetch, data, through))
+            for way in ways:
+                race(report, f"{data.__name__} through {way}", partial(fetch, data, way))

@@ -97,9 +97,9 @@ Status result_open(Session *session, duckdb_prepared_statement statement, Result
 struct Direct;
 Status result_direct(Session *session, duckdb_prepared_statement statement, struct Direct *direct,
                      Result **out, Error *err);
-/* The same, without running it. */
-Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
-                       Error *err);
+/* The same, without running it. `direct` may be NULL. */
+Status result_describe(Session *session, duckdb_prepared_statement statement, struct Direct *direct,
+                       Result **out, Error *err);
 
 /* session_unparse into an arena. */
 Status session_text_of(Session *session, const json_t *statement, Arena *arena, const char **sql,

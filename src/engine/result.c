@@ -127,9 +127,9 @@ Status result_direct(Session *session, duckdb_prepared_statement statement, Dire
     return create(session, statement, direct, describe_columns, out, err);
 }
 
-Status result_describe(Session *session, duckdb_prepared_statement statement, Result **out,
-                       Error *err) {
-    return create(session, statement, NULL, only_describe, out, err);
+Status result_describe(Session *session, duckdb_prepared_statement statement, Direct *direct,
+                       Result **out, Error *err) {
+    return create(session, statement, direct, only_describe, out, err);
 }
 
 const ArrowSchema *result_parameters(const Result *result) {
@@ -166,7 +166,7 @@ static Status explain_failure(Result *result, Error *err) {
 static Status next_chunk(Result *result, duckdb_data_chunk *out, Error *err) {
     *out = NULL;
     foreign_await(result->session);
-    if (result->parameters.release || (*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
+    if ((*out = duckdb_fetch_chunk(result->rows))) return ST_OK;
     if (result->is_streaming) TRY(tabular_check_unchanged(result->session, err));
     result->is_streaming = false;
     if (duckdb_result_error(&result->rows)) return explain_failure(result, err);
@@ -197,6 +197,7 @@ Status result_next(Result *result, ArrowArray *out, Error *err) {
     duckdb_data_chunk chunk;
     *out = (ArrowArray){0};
     TRY(access_check_cancelled(result->session->access, err));
+    if (result->parameters.release) return ST_OK;
     if (result->direct) return direct_next(result->direct, out, err);
     TRY(next_chunk(result, &chunk, err));
     if (!chunk) return ST_OK;

@@ -181,7 +181,8 @@ static bool may_rewrite(const Statement *s) {
 static Status plan_star(Statement *s, Error *err) {
     Session *session = s->session;
     if (!s->tree) TRY(parse_query(s, err));
-    if (s->only_binds || !may_rewrite(s)) return ST_OK;
+    bool may_have_parameters = s->only_binds && strpbrk(s->query, "$?");
+    if (may_have_parameters || !may_rewrite(s)) return ST_OK;
     Status st = usage_plan_star(session, s->tree, &s->star, err);
     if (st || twins_are_offered(session)) s->star = (Plan){0};
     if (st != ST_UNSUPPORTED) TRY(st);
@@ -311,7 +312,7 @@ Status session_describe(Session *session, const char *sql, Result **out, Error *
     if (st || s.explains) duckdb_destroy_prepare(&s.prepared);
     if (!st && s.explains)
         st = session_prepare(session, "SELECT '' AS plan_type, '' AS plan", &s.prepared, err);
-    if (!st) st = result_describe(session, s.prepared, out, err);
+    if (!st) st = result_describe(session, s.prepared, s.reduced.direct, out, err);
     if (st) (void)session_end(session, &(Error){{0}});
     return st;
 }
