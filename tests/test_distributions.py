@@ -229,6 +229,12 @@ def test_bins_agree_with_numpy(root, keys, bins):
     np.testing.assert_allclose(reduced(root, "avg(sst * lon)", keys, source), means, 1e-9, 1e-9)
 
 
+def test_any_values_of_smaller_columns_come_from_one_row(root):
+    np.testing.assert_array_equal(reduced(root, "any_value(lat * 2)", "lat"), LAT * 2)
+    sums = reduced(root, "any_value(lat) + any_value(-lat) + 0 * max(sst)", "time")
+    np.testing.assert_array_equal(sums, np.zeros(DAYS))
+
+
 def test_medians_by_depth_over_ragged_casts(root):
     expected = [np.median(TEMP[level == DEPTH // 50]) for level in range(10)]
     np.testing.assert_allclose(

@@ -189,7 +189,7 @@ static const struct {
     [SUM] = {"sum count_if countif", STAT(STAT_SUM)},
     [MEAN] = {"avg mean", STAT(STAT_SUM)},
     [WEIGHTED_MEAN] = {"weighted_avg wavg", STAT(STAT_SUM)},
-    [LEAST] = {"min bool_and", STAT(STAT_MIN)},
+    [LEAST] = {"min bool_and any_value", STAT(STAT_MIN)},
     [GREATEST] = {"max bool_or", STAT(STAT_MAX)},
     [VARIANCE] = {"variance var_samp var_pop stddev stddev_samp stddev_pop", STATS_OF_SPREAD},
     [PAIR] = {"corr covar_pop covar_samp regr_slope regr_intercept regr_r2", STATS_OF_PAIRS},
@@ -275,6 +275,11 @@ static bool has_usable_arguments(const Aggregate *aggregate, FunctionKind kind) 
     return (kind != SUM && kind != MEAN) || aggregate->is_distinct || is_summable(arguments[0]);
 }
 
+/* It is taken from the partial groups' key columns, so that several come from one row. */
+static bool takes_any(const Aggregate *aggregate) {
+    return words_have("any_value", aggregate->name);
+}
+
 static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
     if (kind >= PAIR || (aggregate->has_filter && !read_condition(form, aggregate->filter)))
@@ -286,7 +291,8 @@ static bool read_in_parts(Form *form, const Aggregate *aggregate, FunctionKind k
     bool is_read =
         kind == VARIANCE
             ? (form->measure = measure_column(form, arguments[0], STATS_OF_SPREAD)) != NO_MEASURE
-            : read_argument(form, arguments[0], functions[kind].stats, !aggregate->is_distinct);
+            : read_argument(form, arguments[0], functions[kind].stats,
+                            !aggregate->is_distinct && !takes_any(aggregate));
     const MeasureNote *notes = form->partials->notes;
     return is_read && (form->measure == NO_MEASURE || form->presence == NO_MEASURE ||
                        notes[form->measure].column == notes[form->presence].column);
@@ -307,7 +313,9 @@ static bool read_weighted(Form *form, const Term *value, const Term *weight) {
 
 static bool read_whole(Form *form, const Aggregate *aggregate, FunctionKind kind) {
     const Term *const *arguments = aggregate->arguments.items;
-    if (aggregate->is_distinct || (aggregate->has_filter && !aggregate->filter)) return false;
+    if (aggregate->is_distinct || takes_any(aggregate) ||
+        (aggregate->has_filter && !aggregate->filter))
+        return false;
     if (kind == WEIGHTED_MEAN) return read_weighted(form, arguments[0], arguments[1]);
     Measured measured = {aggregate->arguments.count ? arguments[0] : NULL,
                          kind == PAIR ? arguments[1] : NULL,
