@@ -5,10 +5,11 @@
 
 enum { SHEET_CELLS = 32 << 10, NARROWEST = 64 };
 
-typedef union {
-    double real;
-    int64_t integer;
-} Cell;
+/* A real, or the bits of an integer. Loops over a union would not be vectorised. */
+typedef double Cell;
+typedef int64_t __attribute__((may_alias)) CellBits;
+
+#define BITS(cell) (*(CellBits *)&(cell))
 
 typedef struct {
     Cell *cells; /* a NULL is the frame's neutral value */
@@ -34,13 +35,13 @@ Frame frame_mirror(Frame frame) {
 }
 
 static Cell neutral_of(FrameKind kind) {
-    if (kind == FRAME_FIRST || kind == FRAME_LAST) return (Cell){.integer = KEPT_NULL + 1};
-    return (Cell){kind == FRAME_MIN ? NAN : kind == FRAME_MAX ? -INFINITY : 0};
+    if (kind == FRAME_FIRST || kind == FRAME_LAST) return (Scalar){.i = KEPT_NULL + 1}.f;
+    return kind == FRAME_MIN ? NAN : kind == FRAME_MAX ? -INFINITY : 0;
 }
 
 KERNEL static void take_strip(const Strip *strip, size_t count, int64_t neutral,
                               Cell *restrict out) {
-    for (size_t i = 0; i < count; i++) out[i].integer = KEPT_OR(strip->integers, neutral);
+    for (size_t i = 0; i < count; i++) BITS(out[i]) = KEPT_OR(strip->integers, neutral);
 }
 
 static void gather_run(const Work *w, const Slab *slab, size_t first, size_t count, size_t at) {
@@ -51,7 +52,7 @@ static void gather_run(const Work *w, const Slab *slab, size_t first, size_t cou
         size_t size = MIN(count - done, STRIP);
         formula_load(w->frame->formula, slab->inputs, first + done, size, wants_values, &strip);
         if (slab->present) intersect(strip.kept, slab->present + first + done, size);
-        if (wants_values) take_strip(&strip, size, w->neutral.integer, w->in.cells + at + done);
+        if (wants_values) take_strip(&strip, size, BITS(w->neutral), w->in.cells + at + done);
         memcpy(w->in.kept + at + done, strip.kept, size);
     }
 }
@@ -121,16 +122,14 @@ static void shift(const Work *w, const Span *frames, size_t count) {
 
 /* `from` is the later. */
 INLINED void fold(FrameKind kind, Cell *restrict to, const Cell *from, size_t width) {
-    int64_t none = neutral_of(kind).integer;
+    int64_t none = (Scalar){.f = neutral_of(kind)}.i;
     for (size_t i = 0; kind <= FRAME_LAST && i < width; i++) {
-        int64_t a = to[i].integer, b = from[i].integer;
-        to[i].integer = (kind == FRAME_FIRST ? a != none : b == none) ? a : b;
+        int64_t a = BITS(to[i]), b = BITS(from[i]);
+        BITS(to[i]) = (kind == FRAME_FIRST ? a != none : b == none) ? a : b;
     }
     for (size_t i = 0; kind >= FRAME_SUM && i < width; i++) {
-        double a = to[i].real, b = from[i].real;
-        to[i].real = kind == FRAME_MIN   ? real_min(a, b)
-                     : kind == FRAME_MAX ? real_max(a, b)
-                                         : a + b;
+        double a = to[i], b = from[i];
+        to[i] = kind == FRAME_MIN ? real_min(a, b) : kind == FRAME_MAX ? real_max(a, b) : a + b;
     }
 }
 
@@ -158,12 +157,12 @@ INLINED void slide(const Work *w, FrameKind kind, size_t width, const Span *fram
         Cell *restrict out = w->out.cells + t * width;
         uint8_t *restrict is_known = w->out.kept + t * width;
         for (size_t i = 0; i < width; i++)
-            out[i].integer = kind == FRAME_COUNT ? counts[i] : recent[i].integer;
+            BITS(out[i]) = kind == FRAME_COUNT ? counts[i] : BITS(recent[i]);
         if (start < middle) fold(mirrored(kind), out, rows + start * width, width);
         for (size_t i = 0; i < width; i++)
             is_known[i] = kind == FRAME_COUNT ||
-                          ((counts[i] != 0) & (kind > FRAME_LAST || out[i].integer != KEPT_NULL));
-        for (size_t i = 0; kind == FRAME_MEAN && i < width; i++) out[i].real /= MAX(counts[i], 1);
+                          ((counts[i] != 0) & (kind > FRAME_LAST || BITS(out[i]) != KEPT_NULL));
+        for (size_t i = 0; kind == FRAME_MEAN && i < width; i++) out[i] /= MAX(counts[i], 1);
     }
 }
 
@@ -175,25 +174,24 @@ INLINED void spread(const Work *w, size_t width, Span frame, Cell *restrict out,
     const uint8_t *kept = w->in.kept + frame.start * width;
     FrameKind kind = w->frame->kind;
     double lost = kind == FRAME_SAMPLE_VARIANCE || kind == FRAME_SAMPLE_DEVIATION;
-    for (size_t i = 0; i < width; i++) counts[i] = means[i] = sums[i] = out[i].real = 0;
+    for (size_t i = 0; i < width; i++) counts[i] = means[i] = sums[i] = out[i] = 0;
     for (size_t at = 0; at < frame.count * width; at += width)
-        for (size_t i = 0; i < width; i++) means[i] += rows[at + i].real, counts[i] += kept[at + i];
+        for (size_t i = 0; i < width; i++) means[i] += rows[at + i], counts[i] += kept[at + i];
     for (size_t i = 0; i < width; i++) means[i] /= counts[i];
     for (size_t at = 0; at < frame.count * width; at += width) {
         for (size_t i = 0; i < width; i++) {
-            double gap = rows[at + i].real - means[i];
+            double gap = rows[at + i] - means[i];
             gap = kept[at + i] ? gap : 0;
             sums[i] += gap;
-            out[i].real += gap * gap;
+            out[i] += gap * gap;
         }
     }
     for (size_t i = 0; i < width; i++) {
-        double variance = (out[i].real - sums[i] * sums[i] / counts[i]) / (counts[i] - lost);
-        out[i].real = variance < 0 ? 0 : variance;
+        double variance = (out[i] - sums[i] * sums[i] / counts[i]) / (counts[i] - lost);
+        out[i] = variance < 0 ? 0 : variance;
         is_known[i] = counts[i] > lost;
     }
-    for (size_t i = 0; kind >= FRAME_SAMPLE_DEVIATION && i < width; i++)
-        out[i].real = sqrt(out[i].real);
+    for (size_t i = 0; kind >= FRAME_SAMPLE_DEVIATION && i < width; i++) out[i] = sqrt(out[i]);
 }
 
 INLINED void aggregate_at(const Work *w, size_t width, const Span *frames, size_t count) {
@@ -234,7 +232,7 @@ static Sheet work_out(const Work *w) {
 }
 
 KERNEL static void narrow(const Cell *cells, size_t count, float *restrict out) {
-    for (size_t i = 0; i < count; i++) out[i] = (float)cells[i].real;
+    for (size_t i = 0; i < count; i++) out[i] = (float)cells[i];
 }
 
 static void scatter(const Work *w, Sheet sheet, size_t outer, size_t lane, Values *out) {

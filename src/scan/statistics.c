@@ -246,7 +246,8 @@ KERNEL static void fold_places(bool keeps_first, const Strip *strip, const Strip
                                size_t count, int64_t *max, int64_t *best) {
     int64_t greatest = INT64_MIN;
     for (size_t i = 0; i < count; i++) {
-        int64_t cell = KEPT_OR(strip->integers, INT64_MIN);
+        int64_t mask = -(int64_t)strip->kept[i]; /* a choice would keep the loop from vectors */
+        int64_t cell = (strip->integers[i] & mask) | (INT64_MIN & ~mask);
         greatest = MAX(greatest, cell);
     }
     if (greatest < *max) return;
