@@ -115,6 +115,9 @@ static const Case cases[] = {
     {.sql = "SELECT floor(sst), median(sst), quantile_cont(lat, 0.9), arg_max(time, sst),"
             " last(sst ORDER BY sst), approx_quantile(sst * 0 + 1, 1) FROM " SST
             " WHERE lat < 31 GROUP BY 1 ORDER BY 1"},
+    {.sql = "SELECT floor(sst * 9), floor(sst * 4), count(*), max(lat) FROM " SST
+            " GROUP BY ALL ORDER BY ALL"},
+    {.sql = "SELECT \"distinct\", min, count FROM (SUMMARIZE FROM " ARGO " WHERE PRES < 30)"},
     {.sql = "SELECT sst FROM " SST " WHERE lat < 31 ORDER BY sst LIMIT 2"},
     {.sql = "SELECT count(*), count(v) FROM " LARGE " WHERE k = (SELECT max(a) FROM t)"},
     {.sql = "SELECT k, v FROM " LARGE " ORDER BY k DESC LIMIT 2"},
