@@ -186,6 +186,28 @@ def test_outside_its_domain_as_a_programs_first_statement(tmp_path, call):
     assert rows(tmp_path, f"SELECT isfinite({call})") == [(False,)]
 
 
+def test_a_pivot_with_its_own_groups(server):
+    source = '(SELECT 1 AS a, 2 AS "b c", 0 AS k, 5 AS v UNION ALL VALUES (1, 2, 0, 6))'
+    assert server.rows(f'PIVOT {source} ON k IN (0) USING sum(v) GROUP BY a, "b c"') == [(1, 2, 11)]
+
+
+@pytest.mark.parametrize("call", ["nullif(n, 2) IGNORE NULLS)", "nullif(n, 2)) IGNORE NULLS"])
+def test_ignoring_the_nulls_of_a_call(server, call):
+    sql = f"SELECT last_value({call} OVER (ORDER BY n) FROM (VALUES (1), (2), (3)) t(n) ORDER BY n"
+    assert server.rows(sql) == [(1,), (1,), (3,)]
+
+
+def test_a_column_of_integers_serves_as_a_count(server):
+    day = "TIMESTAMP '2020-01-05 06:00:00'::DATE"
+    calls = f"{day} + n, n + {day}, make_date(2020, 1, 5) - n * 2, {day} - DATE '2020-01-01'"
+    calls += ", (current_date + n) - current_date, DATE '2020-01-05' + n * INTERVAL 1 HOUR"
+    assert server.rows(f"SELECT {calls} FROM (SELECT 2 AS n)") == [
+        (date(2020, 1, 7), date(2020, 1, 7), date(2020, 1, 1), 4, 2, datetime(2020, 1, 5, 2))
+    ]
+    calls = "chr(n + 64), lpad('7', n, '0'), rpad('7', n), trunc(1.259e0, n), factorial(n), 3!"
+    assert server.rows(f"SELECT {calls} FROM (SELECT 2 AS n)") == [("B", "07", "7 ", 1.25, 2, 6)]
+
+
 def test_pivoted_columns_are_named_after_their_aggregates(server):
     pivot = server.query("FROM (SELECT 1 a, 0 k) PIVOT (sum(a), max(a) FOR k IN (0))")
     assert pivot.to_pylist() == [{"0_sum(a)": 1, "0_max(a)": 1}]

@@ -175,16 +175,11 @@ static json_t *quoted_name(const json_t *name) {
     return quoted;
 }
 
-static bool protect_names(json_t *node) {
+/* The name before a star is printed bare. */
+static bool protect_name(json_t *node) {
     json_t *name = json_object_get(node, "relation_name");
-    if (json_string_length(name) && json_object_set_new(node, "relation_name", quoted_name(name)))
-        return false;
-    json_t *groups = json_object_get(node, "groups");
-    size_t index;
-    json_array_foreach(groups, index,
-                       name) if (json_is_string(name) &&
-                                 json_array_set_new(groups, index, quoted_name(name))) return false;
-    return true;
+    return !json_string_length(name) ||
+           !json_object_set_new(node, "relation_name", quoted_name(name));
 }
 
 /* A DOUBLE is printed as digits that read back as a DECIMAL, and `1.` as an INTEGER. */
@@ -239,7 +234,7 @@ static bool protect(json_t *node) {
     size_t index;
     json_object_foreach(node, key, child) if (!protect(child)) return false;
     json_array_foreach(node, index, child) if (!protect(child)) return false;
-    return protect_names(node);
+    return protect_name(node);
 }
 
 Status session_unparse(Session *session, const json_t *statement, Buffer *sql, Error *err) {

@@ -23,6 +23,31 @@ static void widen_operands(json_t *node, bool multiplies, Edits *edits) {
     }
 }
 
+static bool is_evident_date(const json_t *node) {
+    return !strcmp(cast_type(node), "DATE") ||
+           words_have("make_date to_date current_date today", node_function(node)) ||
+           words_have("current_date", last_name(node));
+}
+
+/* Beacon's integers have 64 bits, which the engine will not add to a date. */
+static void narrow_days(json_t *node, Edits *edits) {
+    for (size_t i = 0; i < 2 && node_argument(node, 1); i++) {
+        json_t *days = node_argument(node, !i);
+        if (is_evident_date(node_argument(node, i)) && !is_evident_date(days) &&
+            !*constant_type(days) && strcmp(cast_type(days), "INTEGER") != 0)
+            node_replace(edits, days, node_retype(node_inner(days), "BIGINT", "INTEGER"));
+    }
+}
+
+/* Nor will it take one for these arguments. */
+static void narrow_count(json_t *node, const char *name, Edits *edits) {
+    json_t *count = words_have("round trunc lpad rpad", name) ? node_argument(node, 1)
+                    : words_have("chr factorial", name)       ? node_argument(node, 0)
+                                                              : NULL;
+    if (count && !json_is_integer(constant_value(count)))
+        node_replace(edits, count, node_cast(node_inner(count), "INTEGER"));
+}
+
 static bool has_fraction_operand(const json_t *node) {
     return words_have("DECIMAL DOUBLE", constant_type(node_argument(node, 0))) ||
            words_have("DECIMAL DOUBLE", constant_type(node_argument(node, 1)));
@@ -58,6 +83,7 @@ static const char *engine_name(const char *name) {
         {"datetrunc", "pharos_date_trunc"},
         {"to_char", "strftime"},
         {"date_format", "strftime"},
+        {"!__postfix", "factorial"},
         {"~*", "pharos_has_any_case"},
         {"!~*", "pharos_lacks_any_case"},
     };
@@ -192,6 +218,8 @@ Status rewrite_call(Walk *walk, json_t *node) {
     Edits *edits = walk->edits;
     const char *name = node_function(node), *other = engine_name(name);
     char own[64];
+    narrow_count(node, name, edits);
+    if (words_have("+ -", name)) narrow_days(node, edits);
     if (words_have("to_timestamp* to_date to_time to_unixtime", name) && node_argument(node, 1))
         apply_formats(node, edits);
     if (words_have("to_char date_format", name) && node_argument(node, 1))
@@ -212,10 +240,6 @@ Status rewrite_call(Walk *walk, json_t *node) {
         rename_call(node, "regexp_matches", edits);
     else if (!strcmp(name, "st_within_point"))
         add_bounds(node, edits);
-    else if (!strcmp(name, "round") && node_argument(node, 1) &&
-             !json_is_integer(constant_value(node_argument(node, 1))))
-        node_replace(edits, node_argument(node, 1),
-                     node_cast(node_inner(node_argument(node, 1)), "INTEGER"));
     else if (!strcmp(name, "approx_percentile_cont") && node_argument(node, 1))
         rewrite_percentile(node, edits);
     else if (!strncmp(name + (*name == '!'), "~~", 2) && !strstr(name, "~~~"))

@@ -37,8 +37,9 @@ static const char *respell_token(const Place *at, Buffer *out) {
         return at->after_next;
     }
     const char *after_third = at->after_next;
-    Token third = token_next(&after_third);
-    if (token_is(token, ")") && is_among(at->next, "ignore respect") && token_is(third, "nulls")) {
+    Token third = token_next(&after_third), fourth = token_next(&(const char *){after_third});
+    if (token_is(token, ")") && is_among(at->next, "ignore respect") && token_is(third, "nulls") &&
+        !token_is(fourth, ")")) {
         buffer_printf(out, " %.*s NULLS)", (int)at->next.length, at->next.start);
         return after_third;
     }
@@ -49,7 +50,7 @@ static const char *respell_token(const Place *at, Buffer *out) {
         return at->after_token;
     }
     if (token_is(token, "approx_percentile_cont") && third.kind == TOKEN_NUMBER &&
-        token_is(token_next(&after_third), ")")) {
+        token_is(fourth, ")")) {
         buffer_puts(out, "percentile_cont"); /* WITHIN GROUP follows */
         return at->after_token;
     }
