@@ -223,6 +223,8 @@ Status shape_prepare(Workspace *work, Shape *shape, Error *err) {
     return shape->prepared ? ST_OK : workspace_failure(work, err);
 }
 
+enum { RASTER_CELLS = RASTER_SIDE * RASTER_SIDE, LARGEST_SQUARE = 64 };
+
 static void start_raster(Shape *shape) {
     Point scale = {RASTER_SIDE / (shape->high.x - shape->low.x),
                    RASTER_SIDE / (shape->high.y - shape->low.y)};
@@ -230,24 +232,38 @@ static void start_raster(Shape *shape) {
     double reach = fmax(fabs(shape->low.x) * scale.x, fabs(shape->low.y) * scale.y);
     if (!(reach < 1e9) || !isnormal(scale.x) || !isnormal(scale.y)) return;
     shape->cells_per_unit = scale;
-    shape->cells = calloc(RASTER_SIDE, RASTER_SIDE);
+    shape->cells = calloc(2, RASTER_CELLS); /* then the squares that have been tried */
 }
 
-/* A cell that the boundary crosses stays as it is, one past the visits that had it looked at. */
-static void classify(Workspace *work, Shape *shape, size_t cell) {
-    const double margin = 1e-3;
-    size_t column = cell % RASTER_SIDE, line = cell / RASTER_SIDE;
+/* Marks a square of cells, unless the boundary crosses it. */
+static bool settle_square(Workspace *work, Shape *shape, size_t column, size_t line, size_t side) {
+    const double margin = 1e-3, far = (double)side + margin;
     Point scale = shape->cells_per_unit, at = {(double)column, (double)line};
     GEOSGeometry *box = geos.GEOSGeom_createRectangle_r(
         work->context, shape->low.x + (at.x - margin) / scale.x,
-        shape->low.y + (at.y - margin) / scale.y, shape->low.x + (at.x + 1 + margin) / scale.x,
-        shape->low.y + (at.y + 1 + margin) / scale.y);
-    if (!box) return;
-    if (!geos.GEOSPreparedIntersects_r(work->context, shape->prepared, box))
-        shape->cells[cell] = CELL_OUTSIDE;
-    else if (geos.GEOSPreparedContainsProperly_r(work->context, shape->prepared, box) == 1)
-        shape->cells[cell] = CELL_INSIDE;
+        shape->low.y + (at.y - margin) / scale.y, shape->low.x + (at.x + far) / scale.x,
+        shape->low.y + (at.y + far) / scale.y);
+    if (!box) return false;
+    bool is_outside = !geos.GEOSPreparedIntersects_r(work->context, shape->prepared, box);
+    bool is_settled =
+        is_outside || geos.GEOSPreparedContainsProperly_r(work->context, shape->prepared, box) == 1;
     geos.GEOSGeom_destroy_r(work->context, box);
+    for (size_t y = line; is_settled && y < line + side; y++)
+        memset(shape->cells + y * RASTER_SIDE + column, is_outside ? CELL_OUTSIDE : CELL_INSIDE,
+               side);
+    return is_settled;
+}
+
+/* Tries the squares around a cell, the largest first and each once. A cell that the boundary
+ * crosses stays as it is, one past the visits that had it looked at. */
+static void classify(Workspace *work, Shape *shape, size_t cell) {
+    uint8_t *tried = shape->cells + RASTER_CELLS;
+    for (size_t side = LARGEST_SQUARE; side; side /= 4) {
+        size_t column = cell % RASTER_SIDE / side * side, line = cell / RASTER_SIDE / side * side;
+        uint8_t *sides = &tried[line * RASTER_SIDE + column];
+        if (!(*sides & side) && settle_square(work, shape, column, line, side)) return;
+        *sides |= (uint8_t)side;
+    }
 }
 
 int shape_test_point(Workspace *work, Shape *shape, Point point, bool counts_boundary) {

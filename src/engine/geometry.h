@@ -76,7 +76,7 @@ Status shape_read(Workspace *work, size_t argument, size_t row, Shape **out, Err
 bool point_read(const Workspace *work, size_t argument, size_t row, Point *out);
 Status shape_prepare(Workspace *work, Shape *shape, Error *err);
 
-enum { RASTER_SIDE = 256, CELL_OUTSIDE = 254, CELL_INSIDE = 255 };
+enum { RASTER_SIDE = 512, CELL_OUTSIDE = 254, CELL_INSIDE = 255 };
 
 /* 1 or 0, or 2 on failure. The shape has been prepared. */
 int shape_test_point(Workspace *work, Shape *shape, Point point, bool counts_boundary);

@@ -173,8 +173,8 @@ static void add_bounds(json_t *call, Edits *edits) {
         !json_has(node_argument(call, 1), "class", "COLUMN_REF") ||
         !json_has(node_argument(call, 2), "class", "COLUMN_REF"))
         return;
-    json_t *longitudes = node_or(NODES(within_bounds(call, false, "-360.001", "-359.999"),
-                                       within_bounds(call, false, "0", "0"),
+    json_t *longitudes = node_or(NODES(within_bounds(call, false, "0", "0"),
+                                       within_bounds(call, false, "-360.001", "-359.999"),
                                        within_bounds(call, false, "359.999", "360.001")));
     node_replace(
         edits, call,
