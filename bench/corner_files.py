@@ -69,6 +69,12 @@ def track(scale: int) -> xr.Dataset:
     return xr.Dataset({"time": time, "v": ("row", cells(rows))})
 
 
+def points(scale: int) -> xr.Dataset:
+    rows = 500_000 * scale
+    lat, lon = np.random.default_rng(5).uniform([-70, -180], [70, 180], (rows, 2)).astype("f4").T
+    return xr.Dataset({"lat": ("row", lat), "lon": ("row", lon), "v": ("row", cells(rows))})
+
+
 def _ragged(scale: int, link: dict[str, Any]) -> xr.Dataset:
     station = ("station", np.arange(1000 * scale), {"cf_role": "timeseries_id"})
     variables = link | {"station": station, "v": ("row", cells(200_000 * scale))}

@@ -82,6 +82,19 @@ def hourly_means(columns: Columns) -> Any:
     return np.add.reduceat(columns["v"], starts, dtype=float) / np.diff(starts, append=len(time))
 
 
+def box_means(columns: Columns) -> Any:
+    lat, lon = (np.floor(columns[name]).astype(np.int32) for name in ("lat", "lon"))
+    boxes = (lat + 90) * 361 + lon + 180
+    counts = np.bincount(boxes)
+    return np.bincount(boxes, columns["v"])[counts > 0] / counts[counts > 0]
+
+
+def summary(columns: Columns) -> Any:
+    """The extremes come with the distinct values. A sum stands for each column's figures."""
+    arrays = (columns[name] for name in ("lat", "lon", "v"))
+    return [len(np.unique(a)) + a.mean(dtype=float) + a.std(dtype=float, ddof=1) for a in arrays]
+
+
 def at_points(columns: Columns) -> Any:
     place = {name: pd.Index(columns[name]).get_indexer(np.arange(20) * 3) for name in "yx"}
     return columns["v"][place["y"], place["x"]]
@@ -97,6 +110,7 @@ def saved(columns: Columns) -> Any:
 POINTS = "(SELECT range * 3 AS y, range * 3 AS x FROM range(20))"
 MEAN = "SELECT avg(v) AS v FROM {0}"
 HOUR = "date_trunc('hour', time)"
+BOX = "floor(lat), floor(lon)"
 QUESTIONS = {
     "mean": Question(MEAN, ["v"], lambda c: np.mean(c["v"], dtype=float)),
     "*": Question("SELECT * FROM {0}", None, saved),
@@ -112,6 +126,12 @@ QUESTIONS = {
         f"{MEAN} GROUP BY floor(lat) ORDER BY floor(lat)", ["v", "lat"], band_means
     ),
     "by hour": Question(f"{MEAN} GROUP BY {HOUR} ORDER BY {HOUR}", ["v", "time"], hourly_means),
+    "by box": Question(f"{MEAN} GROUP BY {BOX} ORDER BY {BOX}", None, box_means),
+    "summary": Question(
+        'SELECT "distinct" + avg + std AS v FROM (SUMMARIZE SELECT lat, lon, v FROM {0})',
+        None,
+        summary,
+    ),
     "top 10": Question("SELECT * FROM {0} ORDER BY v DESC LIMIT 10", None, highest),
     "join to points": Question(
         f"FROM {{0}} JOIN {POINTS} USING (y, x) ORDER BY y", None, at_points
@@ -139,6 +159,7 @@ CORNERS: list[tuple[str, Callable[[int], Any], dict[str, str]]] = [
     ("queries", files.indexed, {"netcdf4": "by station"}),
     ("queries", files.curvilinear, {"netcdf4": "weighted,by band"}),
     ("queries", files.track, {"netcdf4": "by hour"}),
+    ("queries", files.points, {"netcdf4": "by box,summary"}),
     ("queries", files.grid, {"deflated": "top 10,join to points,self-join"}),
 ]
 
@@ -147,7 +168,7 @@ def file_name(data: Callable[[int], Any], store: str, scale: int) -> str:
     return f"{data.__name__}-{store.replace(' ', '-')}-{scale}{files.STORES[store].suffix}"
 
 
-@generated("corners", version=2)
+@generated("corners", version=3)
 def corners(folder: Path) -> None:
     for _, data, stores in CORNERS:
         for scale in SCALES:
