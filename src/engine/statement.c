@@ -333,7 +333,8 @@ static Status summarize(Statement *s, json_t *out, Error *err) {
 
 Status session_summarize(Session *session, const char *sql, json_t *out, Error *err) {
     Statement s = {.session = session, .query = sql};
-    if (!sql_names_any(array_readers, sql)) return ST_UNSUPPORTED;
+    if (!session->engine->options.settings->enable_reductions || !sql_names_any(array_readers, sql))
+        return ST_UNSUPPORTED;
     TRY(session_begin(session, sql, err));
     Status st = summarize(&s, out, err);
     duckdb_destroy_prepare(&s.prepared);

@@ -52,7 +52,7 @@ Status summary_of_plan(const Plan *plan, json_t *out, Error *err) {
     Call *call = plan->scans->call;
     Collection *c = call->collection;
     /* What is skipped is listed only for the statement that gives the answer. */
-    if (c->options.skips_errors || !c->options.settings->enable_reductions) return ST_UNSUPPORTED;
+    if (c->options.skips_errors) return ST_UNSUPPORTED;
     Arena *arena = &call->session->statement_arena;
     size_t count = plan->outputs.count;
     uint32_t *columns = ARENA_NEW(arena, uint32_t, count);

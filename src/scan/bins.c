@@ -69,10 +69,9 @@ KERNEL static void start_codes(const uint8_t *kept, size_t count, uint32_t *rest
 Status bins_load(const Reduction *reduction, Run block, Arena *arena, Binning *out, Error *err) {
     if (block.count > MOST_CELLS)
         return error_set(err, ST_INVALID, "the block is too large to sort");
-    *out = (Binning){.bin_count = reduction->bin_count,
+    *out = (Binning){.reduction = reduction,
                      .arena = arena,
                      .block = block,
-                     .has_measures = reduction->measure_count,
                      .codes = arena_alloc(arena, block.count, sizeof *out->codes),
                      .runs = arena_alloc(arena, block.count, sizeof *out->runs)};
     if (!out->codes || !out->runs) return error_nomem(err);
@@ -93,7 +92,7 @@ TileShape bins_tile_shape(const Binning *binning) {
     for (unsigned bits = 0; bits < TILE_BITS; bits++) {
         size_t widest = 0;
         int64_t most = 0;
-        for (size_t b = 0; b < binning->bin_count; b++) {
+        for (size_t b = 0; b < binning->reduction->bin_count; b++) {
             BinExtremes seen = binning->extremes[b];
             int64_t span = ((int64_t)seen.greatest - seen.least) >> shift_of(shape, b);
             if (span > most) most = span, widest = b;
@@ -118,13 +117,13 @@ Status bins_start(Binning *binning, TileShape shape, Error *err) {
     binning->shape = shape;
     binning->run_count = binning->sorted = 0;
     binning->moves_cells = false;
-    if ((shape || binning->has_measures) && !binning->sources &&
+    if ((shape || binning->reduction->measure_count) && !binning->sources &&
         !(binning->sources = arena_alloc(arena, count + 1, sizeof *binning->sources)))
         return error_nomem(err);
     if (shape && !(binning->places = ARENA_NEW(arena, uint32_t, count))) return error_nomem(err);
     start_codes(binning->block.kept, count, binning->codes);
     uint64_t codes = 1;
-    for (size_t b = 0; b < binning->bin_count; b++) {
+    for (size_t b = 0; b < binning->reduction->bin_count; b++) {
         BinExtremes seen = binning->extremes[b];
         unsigned shift = shift_of(shape, b);
         if (shift) cut_into_tiles(binning->bins[b].data, count, shift, binning->places);

@@ -26,15 +26,14 @@ typedef struct {
 typedef struct {
     Values bins[MAX_BINS]; /* of each cell, or its tile; NULL is a number of its own */
     BinExtremes extremes[MAX_BINS];
-    size_t bin_count;
     TileShape shape;
     uint32_t *places; /* of each cell within its tile */
     BinRun *runs;
     size_t run_count, sorted;
 
     Arena *arena;
+    const Reduction *reduction;
     Run block;
-    bool has_measures;
     uint32_t *codes;  /* of each cell: all of its bins in one; 0 if it is dropped */
     uint32_t *tally;  /* for each code; zeros between lines */
     int64_t *sources; /* of each sorted cell; NULL if nothing needs them */

@@ -20,6 +20,10 @@ static bool is_name(const Place *at, const char *alias) {
            is_among(at->next, "from union");
 }
 
+static bool starts_with_closing(const char *text) {
+    return token_is(token_next(&text), ")");
+}
+
 /* Returns where the text goes on, or NULL if the token is fine as it is. */
 static const char *respell_token(const Place *at, Buffer *out) {
     Token token = at->token;
@@ -37,9 +41,9 @@ static const char *respell_token(const Place *at, Buffer *out) {
         return at->after_next;
     }
     const char *after_third = at->after_next;
-    Token third = token_next(&after_third), fourth = token_next(&(const char *){after_third});
+    Token third = token_next(&after_third);
     if (token_is(token, ")") && is_among(at->next, "ignore respect") && token_is(third, "nulls") &&
-        !token_is(fourth, ")")) {
+        !starts_with_closing(after_third)) {
         buffer_printf(out, " %.*s NULLS)", (int)at->next.length, at->next.start);
         return after_third;
     }
@@ -50,7 +54,7 @@ static const char *respell_token(const Place *at, Buffer *out) {
         return at->after_token;
     }
     if (token_is(token, "approx_percentile_cont") && third.kind == TOKEN_NUMBER &&
-        token_is(fourth, ")")) {
+        starts_with_closing(after_third)) {
         buffer_puts(out, "percentile_cont"); /* WITHIN GROUP follows */
         return at->after_token;
     }
